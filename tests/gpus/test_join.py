@@ -5,7 +5,7 @@ import pytest
 from stepwatch.detect.join import memory_gap
 from stepwatch.gpus.readings import GpuProcess
 from support.cards import HOT, PID, Node, oom_kill, xid
-from support.logs import CUDA_FAULT, OUT_OF_MEMORY, traceback
+from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps, traceback
 from support.nvml import GIB, MIB, uuid_of
 
 NCCL = traceback("RuntimeError: NCCL error: unhandled system error")
@@ -88,6 +88,56 @@ def test_an_evaluation_is_not_taken_for_that():
     node.pids.add(7)
     node.cores, node.cards[0].values["utilization_ratio"] = (4.3, 4.0), 0.2
     assert not node.wait(200).kinds
+
+
+def waiting(first, last):
+    """Half of each step goes to waiting for data, says the log."""
+    return steps(first, last, 1, data=0.5, total=100_000)
+
+
+def test_a_printed_wait_that_the_gpu_works_through_is_no_finding():
+    node = Node().launch(0).play(waiting(1, 200), 1)
+    assert (node.kinds, node.monitor.board.totals.total()) == ([], 0)
+    assert "The GPU stays busy during that wait" in node.run["verdict"]
+
+
+def test_nor_is_it_one_when_the_log_was_there_before_the_daemon():
+    node = Node().launch(0).write(waiting(1, 200), live=False).play(waiting(201, 300), 1)
+    assert (node.kinds, node.monitor.board.totals.total()) == ([], 0)
+
+
+@pytest.mark.parametrize(
+    ("values", "neighbours"),
+    [
+        ({"utilization_ratio": 0.5}, []),
+        ({"utilization_ratio": None}, []),
+        ({}, [GpuProcess(7, GIB)]),
+        ({"memory_used_bytes": 20 * GIB}, []),
+    ],
+    ids=["one GPU is idle", "MIG", "a neighbour keeps it busy", "so may one in another container"],
+)
+def test_the_wait_counts_unless_the_run_itself_keeps_all_its_gpus_busy(values, neighbours):
+    node = Node().launch(0, 1)
+    node.cards[1].values |= values
+    node.cards[1].processes += neighbours
+    assert node.play(waiting(1, 200), 1).published == ["data_bound"]
+
+
+def test_a_hidden_wait_counts_once_the_gpu_falls_idle_and_ends_when_it_is_busy_again():
+    node = Node().launch(0).play(waiting(1, 600), 1)
+    node.cards[0].values["utilization_ratio"] = 0.5
+    assert node.play(waiting(601, 700), 1).published == ["data_bound"]
+    node.cards[0].values["utilization_ratio"] = 0.95
+    assert not node.play(waiting(701, 800), 1).finding("data_bound")["active"]
+
+
+def test_a_wait_that_comes_in_long_bursts_is_not_missed_between_them():
+    node = Node().launch(0)
+    for report in range(1, 11):
+        for node.cards[0].values["utilization_ratio"] in 0, 1:
+            node.wait(50)
+        node.write(waiting(100 * report, 100 * report))
+    assert node.published == ["data_bound"]
 
 
 def test_uneven_gpus_are_a_hint_that_ends_when_they_even_out():

@@ -26,6 +26,7 @@ class Casebook:
         self.run = run
         self.findings: list[Finding] = []
         self.slow_gpu: Explanation | None = None
+        self.gpu_idle_share: float | None = None  # of the latest steps; known only if the run has its GPUs to itself
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:

@@ -3,6 +3,7 @@
 from stepwatch.detect.blame import Blame
 from stepwatch.detect.casebook import Casebook, Explanation
 from stepwatch.detect.gpu_balance import GpuStraggler, StarvedGpus
+from stepwatch.detect.gpu_idleness import GpuIdleness
 from stepwatch.findings import Finding
 from stepwatch.gpus.gpu import Gpu, throttle_advice
 from stepwatch.gpus.machine import Machine
@@ -22,6 +23,7 @@ class Join:
         self._case, self._machine = case, machine
         self._blame = Blame(case, machine)
         self._starved, self._straggler = StarvedGpus(case), GpuStraggler(case)
+        self._idleness = GpuIdleness()
         self._pids: dict[int, None] = {}  # all that it has had, oldest first
         self._gpus: dict[str, Gpu] = {}  # all that it has been on
         self._best_clocks: dict[str, float] = {}
@@ -51,6 +53,8 @@ class Join:
         working = _working(own) if not run.is_over else []
         causes = [self._throttled(gpu) for gpu in working] + [self._shared(gpu, own[gpu]) for gpu in working if pids]
         case.slow_gpu = next(filter(None, causes), None)
+        is_measurable = run.last and all(gpu.is_used_only_by(own[gpu]) for gpu in working)
+        case.gpu_idle_share = self._idleness.measure(working if is_measurable else [], run.records)
         self._starved.review(now, working)
         self._straggler.review(now, working)
 

@@ -73,6 +73,12 @@ class Gpu:
         self.is_silent, self.idle_since, self.spinning_since = False, None, None
         self.recent.clear()
 
+    def is_used_only_by(self, processes: list[GpuProcess]) -> bool:
+        """NVML leaves out the processes of other containers, but their memory still shows as used."""
+        listed = sum(process.memory_bytes or 0 for process in processes)
+        has_unlisted = listed > 0 and self.values.get("memory_used_bytes", 0) - listed >= HELD_BYTES
+        return len(processes) == len(self.processes) and not has_unlisted
+
     @property
     def utilization(self) -> float | None:
         """The mean of the last seconds, since one reading covers only a fraction of a second."""

@@ -1,5 +1,6 @@
 """A run in a sentence or two, for people."""
 
+from stepwatch.detect.data_bound import is_wait_hidden
 from stepwatch.detect.diagnosis import Diagnosis
 from stepwatch.detect.join import memory_gap
 from stepwatch.findings import SEVERITIES, Finding
@@ -28,6 +29,8 @@ def verdict(diagnosis: Diagnosis) -> str:
     if not (step := run.step_seconds):
         return f"{text}. The log shows no timing; `stepwatch serve` takes it from when the lines arrive."
     text += f": a step takes {duration(step)}{_where_it_goes(run, step)}."
+    if (run.data_seconds or 0) >= diagnosis.case.thresholds.data_bound * step and is_wait_hidden(diagnosis.case):
+        text += " The GPU stays busy during that wait, so a faster loader would gain little."
     if left := run.seconds_left:
         text += f" At this pace it ends {duration(left)} after its last report."
     return f"{text} {gap}" if (gap := memory_gap(run)) else text
