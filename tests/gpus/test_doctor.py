@@ -3,8 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.nvml import GIB, SYSTEM
+import pytest
+
+from support.nvml import GIB, SYSTEM, uuid_of
 from support.programs import eventually, stepwatch
+from support.replay import Replay, lines_of
 
 
 def doctor(nvml, kernel_log, *paths):
@@ -35,3 +38,36 @@ def test_a_machine_without_a_driver_is_no_failure(nvml, kernel):
     nvml.fail(SYSTEM, 12, "Init")
     result = doctor(nvml, kernel.path)
     assert (result.returncode, "no NVIDIA driver" in result.stdout) == (0, True)
+
+
+def save(nvml, kernel, path, count=3):
+    return doctor(nvml, kernel.path, "--save-readings", path, "--save-count", count, "--gpu.interval", 0.05)
+
+
+def test_saved_readings_name_no_card_and_replay_to_the_same_verdict(nvml, kernel, tmp_path):
+    for index, uuid in enumerate(
+        ["GPU-5a1e09c3-77aa-4b02-9d1f-0c4e8b6d2f10", "GPU-5a1e09c3-77aa-4b02-9d1f-0c4e8b6d2f11"]
+    ):
+        nvml.answer(index, {"UUID": uuid})
+    nvml.answer(1, {"RemappedRows": (0, 8, 0, 1)})
+    nvml.hold(0, {7: GIB})
+    save(nvml, kernel, path := tmp_path / "readings.jsonl")
+    assert "5a1e09c3" not in path.read_text() and len(lines_of(path)) == 3
+    machine = Replay(lines_of(path)).wait(1).machine
+    assert [(found.kind, found.details["uuid"]) for found in machine.findings] == [("gpu_hardware_fault", uuid_of(1))]
+    assert machine.gpus[uuid_of(0)].processes[0].memory_bytes == GIB
+
+
+def test_a_driver_that_does_not_start_is_saved_too(nvml, kernel, tmp_path):
+    nvml.fail(SYSTEM, 18, "Init")
+    save(nvml, kernel, path := tmp_path / "readings.jsonl")
+    assert [finding.kind for finding in Replay(lines_of(path)).wait(1).machine.findings] == ["driver_mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "cause"), [("old", 1, "File exists"), ("no/new", 1, "No such file"), ("new", 0, "at least 1")]
+)
+def test_readings_are_not_saved_over_a_file_or_for_a_bad_call(nvml, kernel, tmp_path, name, count, cause):
+    (tmp_path / "old").write_text("kept")
+    result = save(nvml, kernel, tmp_path / name, count)
+    assert (result.returncode, cause in result.stderr, (tmp_path / "old").read_text()) == (2, True, "kept")

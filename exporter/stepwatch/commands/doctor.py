@@ -21,6 +21,7 @@ from stepwatch.text.quoting import printable
 HOST_PID_NAMESPACE = 0xEFFFFFFC  # its inode, which the kernel fixes
 MAX_FILES, MAX_LIVE = 5000, 10
 LIVE = 600.0  # seconds since a log was written
+SAVED_READINGS = 10  # enough for the values that take two samples
 
 # What a card may lack, by the start of a reading's name.
 READINGS = {
@@ -44,13 +45,27 @@ class Remark(NamedTuple):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="What `serve` is to watch.")
-    add_flags(parser, "kernel_log", "gpu.enabled", "gpu.timeout", "include", "exclude")
+    parser.add_argument(
+        "--save-readings",
+        metavar="FILE",
+        help="Also write what NVML says to a new file, for a bug report. The cards' UUIDs are masked.",
+    )
+    parser.add_argument(
+        "--save-count",
+        metavar="N",
+        type=int,
+        default=SAVED_READINGS,
+        help=f"How many readings to save, one each gpu.interval. Default: {SAVED_READINGS}.",
+    )
+    add_flags(parser, "kernel_log", "gpu", "include", "exclude")
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(vars(arguments), os.environ)
     if sys.platform != "linux":
         raise UserError("the daemon needs Linux; `stepwatch check` works anywhere")
+    if arguments.save_readings:
+        _save_readings(arguments.save_readings, arguments.save_count, settings)
     answer = asyncio.run(_ask_nvml(settings)) if settings.gpu.enabled else None
     gpus = answer.gpus if isinstance(answer, Snapshot) else []
     sections = {
@@ -76,6 +91,21 @@ async def _ask_nvml(settings: Settings) -> Snapshot | str:
         return await child.next(settings.gpu.timeout)
     finally:
         await child.stop()
+
+
+def _save_readings(path: str, count: int, settings: Settings) -> None:
+    from stepwatch.sources.nvml.recorder import record
+
+    if not settings.gpu.enabled:
+        raise UserError("--save-readings needs gpu.enabled")
+    if count < 1:
+        raise UserError("--save-count must be at least 1")
+    try:
+        with open(path, "x", encoding="utf-8") as file:
+            print(f"Saving {count:,} GPU reading(s) to {printable(path)}", flush=True)
+            asyncio.run(record(file, count, settings.gpu))
+    except OSError as error:
+        raise UserError(f"cannot write {printable(path)}: {error.strerror}") from None
 
 
 def _gpus(answer: Snapshot | str | None) -> Iterator[Remark]:

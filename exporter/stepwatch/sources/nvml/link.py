@@ -7,7 +7,8 @@ import sys
 from contextlib import suppress
 from typing import Self
 
-from stepwatch.gpus.readings import LATE, GpuProcess, GpuReading, MigDevice, Snapshot
+from stepwatch.gpus.readings import LATE, Snapshot
+from stepwatch.gpus.recording import from_fields
 
 MAX_LINE = 4 * 2**20
 GRACE = 1.5  # seconds for a clean shutdown, since killing a client inside the driver has wedged GPUs
@@ -39,13 +40,7 @@ class Child:
             return LATE
         if not line.endswith(b"\n"):
             return EXITED
-        fields = json.loads(line)
-        if "failed" in fields:
-            return str(fields["failed"])
-        for gpu in fields["gpus"]:
-            gpu["processes"] = [GpuProcess(*process) for process in gpu.get("processes", ())]
-            gpu["mig"] = [MigDevice(*device) for device in gpu.get("mig", ())]
-        return Snapshot(**fields | {"gpus": [GpuReading(**gpu) for gpu in fields["gpus"]]})
+        return from_fields(json.loads(line))
 
     async def stop(self) -> None:
         """It may outlive this, if it is stuck in the driver."""

@@ -1,0 +1,22 @@
+"""Writes the readings that the daemon would get to a file."""
+
+import time
+from typing import TextIO
+
+from stepwatch.gpus.recording import UuidMask, to_line
+from stepwatch.settings import Gpu
+from stepwatch.sources.nvml.link import Child
+
+
+async def record(file: TextIO, count: int, settings: Gpu) -> None:
+    """If NVML fails, its error is the last line. Each line is flushed, so Ctrl-C loses nothing."""
+    child, mask = await Child.start(settings.interval), UuidMask()
+    try:
+        for _ in range(count):
+            answer = await child.next(settings.interval + settings.timeout)
+            file.write(mask.apply(to_line(answer, time.time())))
+            file.flush()
+            if isinstance(answer, str):
+                return
+    finally:
+        await child.stop()
