@@ -100,11 +100,11 @@ class Daemon(Program):
             file.write(text)
         return path
 
+    def all_samples(self):
+        return [sample for family in text_string_to_metric_families(self.get("/metrics")) for sample in family.samples]
+
     def samples(self, name, **labels):
-        families = text_string_to_metric_families(self.get("/metrics"))
-        return [
-            s for family in families for s in family.samples if s.name == name and labels.items() <= s.labels.items()
-        ]
+        return [s for s in self.all_samples() if s.name == name and labels.items() <= s.labels.items()]
 
     def metric(self, name, **labels):
         return next((sample.value for sample in self.samples(name, **labels)), None)

@@ -1,0 +1,80 @@
+"""Saves all that a daemon could see of a scenario, so that tests/support/replay.py can play it to the core again.
+
+A recording is gzipped JSON Lines, in order of `at`, the seconds since it began. Each line has one of these keys:
+`nvml` (as `doctor --save-readings` writes it), `kernel` (a message), `log` and `processes` (of the job named in
+`job`), and for reference `clocks` (the job's own), `stacks` (py-spy's) and `smi` (nvidia-smi's readings).
+"""
+
+import gzip
+import json
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+
+from stepwatch.sources.kernel_readers import open_reader
+from stepwatch.sources.proc import Proc
+from stepwatch.sources.processes import INTERVAL, ProcessReader
+from stepwatch.sources.writers import Wanted
+from support.programs import PATIENCE, STEPWATCH, Program
+
+POLL_SECONDS = 0.05
+UNTIL_INTERRUPTED = 10**6  # readings
+
+
+class Recorder(threading.Thread):
+    def __init__(self, card, jobs, folder, gpu_interval):
+        super().__init__(daemon=True)
+        self._card, self._jobs, self._began = card, jobs, time.time()
+        self._lines, self._offsets, self._stopping = [], {}, threading.Event()
+        self._readings = folder / "readings.jsonl"
+        flags = "--save-readings", self._readings, "--save-count", UNTIL_INTERRUPTED, "--gpu.interval", gpu_interval
+        self._doctor = Program([*STEPWATCH, "doctor", *flags], folder / "doctor.output", card.env)
+        self.start()
+
+    def add(self, **fields):
+        self._lines.append({"at": time.time(), **fields})
+
+    def run(self):
+        kernel = self._card.kernel_log and open_reader(self._card.kernel_log, {}, is_same_boot=False)
+        processes, processes_due = ProcessReader(Proc()), 0.0
+        while not self._stopping.wait(POLL_SECONDS):
+            self._card.follow(self._jobs)
+            self._read_logs()
+            for message in kernel.read() if kernel else ():
+                if message.is_live and "Xid" in message.text:  # the driver's other lines hold serial numbers
+                    self.add(kernel=message.text)
+            if time.time() > processes_due:
+                processes_due = time.time() + INTERVAL
+                self._read_processes(processes)
+        if kernel:
+            kernel.close()
+
+    def save(self, path, mask):
+        self._stopping.set()
+        self.join()
+        with suppress(ProcessLookupError):
+            os.kill(self._doctor.process.pid, signal.SIGINT)
+        self._doctor.process.wait(PATIENCE)
+        lines = [json.loads(mask(json.dumps(line))) for line in self._lines]
+        lines += map(json.loads, self._readings.read_text().splitlines())
+        lines += [{"at": row.pop("at"), "job": job.name, "clocks": row} for job in self._jobs for row in job.clocks()]
+        with gzip.open(path, "wt") as file:
+            for line in sorted(lines, key=lambda line: line["at"]):
+                print(json.dumps(line | {"at": round(line["at"] - self._began, 3)}, separators=(",", ":")), file=file)
+
+    def _read_logs(self):
+        for job in self._jobs:
+            text = job.said.rpartition("\n")[0] + "\n"
+            if (new := text[self._offsets.get(job, 0) :]).strip():
+                self._offsets[job] = len(text)
+                self.add(job=job.name, log=new)
+
+    def _read_processes(self, reader):
+        runs = {job.name: (Wanted((str(job.output),)), job.output.stat().st_mtime) for job in self._jobs}
+        for name, reading in reader.read(runs, time.time()).items():
+            if reading:
+                figures = "cpu_seconds", "io_bytes", "resident_bytes", "cores", "worker_cores"
+                fields = {figure: round(getattr(reading, figure), 3) for figure in figures}
+                self.add(job=name, processes={"pids": sorted(reading.pids), **fields})

@@ -1,0 +1,120 @@
+"""What one scenario runs on: a daemon of its own, the jobs that it starts, and a recording of both."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from hardware.checks import Check
+from hardware.recorder import Recorder
+from stepwatch.gpus.recording import UuidMask
+from support.programs import ROOT, Daemon, Program, eventually
+
+GPU_INTERVAL = 0.5
+# Waiting times are shortened, so that all scenarios fit into eight minutes. No other threshold is changed.
+QUICK = {
+    "gpu.interval": GPU_INTERVAL,
+    "alerts.failure-settle": 3,
+    "alerts.condition-settle": 5,
+    "thresholds.hung-after": 6,
+}
+VERDICT_SECONDS = 45  # the longest wait for a finding that is expected
+STACK_SAMPLES_PER_SECOND = 50
+
+_LIBRARY_FOLDER = re.compile(r"""[^\s"'(]*/(?=site-packages/|dist-packages/|lib/python3)""")
+
+
+class Job(Program):
+    def __init__(self, card, folder, name, trouble, flags):
+        self.name, self.trouble, self._truth = f"{name}.log", trouble, folder / f"{name}.truth"
+        self._truth.touch()
+        command = [sys.executable, Path(__file__).with_name("job.py"), trouble, self._truth, *flags, *card.job_flags]
+        env = {"CUDA_VISIBLE_DEVICES": card.uuid, "PYTHONPATH": os.environ.get("JOB_PYTHONPATH", "")}
+        super().__init__(command, folder / "logs" / self.name, env)
+        self.pid = self.process.pid
+
+    @property
+    def is_running(self):
+        return self.process.poll() is None
+
+    def clocks(self, since=0.0, until=float("inf")):
+        """What its own clocks said at each report between these times."""
+        rows = map(json.loads, self._truth.read_text().split("\n")[:-1])
+        return [row for row in rows if since <= row["at"] <= until]
+
+
+class Rig:
+    def __init__(self, card, folder, recording):
+        self.card, self.jobs, self.daemon, self.recorder = card, [], None, None
+        self._folder, self._recording, self._uuids = folder, recording, UuidMask()
+
+    def serve(self, settings=QUICK, records=True):
+        flags = [word for name, value in settings.items() for word in (f"--{name}", value)]
+        flags += ["--kernel-log", self.card.kernel_log] if self.card.kernel_log else []
+        self.daemon = Daemon(self._folder, *flags, env=self.card.env)
+        if records:
+            self.recorder = Recorder(self.card, self.jobs, self._folder, GPU_INTERVAL)
+        eventually(lambda: self.daemon.metric("stepwatch_gpu_up", uuid=self.card.uuid), "the first reading")
+
+    def train(self, trouble, *flags, name="train"):
+        """Starts a job, and returns it once it has reported."""
+        self.jobs.append(job := Job(self.card, self._folder, name, trouble, flags))
+        eventually(lambda: job.clocks() or not job.is_running, "the job's first report")
+        assert job.clocks(), "the job ended before its first report"
+        return job
+
+    def run_of(self, job):
+        return self.daemon.run(job.name)
+
+    def wait_for_finding(self, job, kind):
+        """The finding once it is published, or None."""
+        deadline = time.monotonic() + VERDICT_SECONDS
+        while time.monotonic() < deadline:
+            if self.daemon.metric("stepwatch_finding", run=job.name, kind=kind):
+                return next(finding for finding in self.run_of(job)["findings"] if finding["kind"] == kind)
+            time.sleep(0.25)
+        return None
+
+    def gpu_metrics(self):
+        """By the name after `stepwatch_gpu_`, with the metric's own label after a colon."""
+        metrics = {}
+        for sample in self.daemon.all_samples():
+            if sample.name.startswith("stepwatch_gpu_") and sample.labels.get("uuid") == self.card.uuid:
+                labels = [value for label, value in sample.labels.items() if label not in ("gpu", "uuid")]
+                metrics[":".join([sample.name.removeprefix("stepwatch_gpu_"), *labels])] = sample.value
+        return metrics
+
+    def sample_stacks(self, job, seconds):
+        """How often py-spy saw each stack of the job's main thread, or nothing where it may not read them."""
+        path = self._folder / "stacks.txt"
+        options = f"--format raw --idle --nonblocking --rate {STACK_SAMPLES_PER_SECOND} --duration {seconds}".split()
+        subprocess.run(["py-spy", "record", *options, "--pid", str(job.pid), "--output", path], capture_output=True)
+        rows = [line.rpartition(" ") for line in path.read_text().splitlines()] if path.exists() else []
+        stacks = {stack: int(count) for stack, _, count in rows if stack.startswith("<module>")}
+        self.recorder.add(job=job.name, stacks=stacks)
+        return stacks
+
+    def mask(self, text):
+        """Takes out what identifies the card, the machine or its user."""
+        text = text.replace(f"{ROOT}/", "").replace(f"{self._folder}/", "")
+        return self._uuids.apply(_LIBRARY_FOLDER.sub("", text))
+
+    def last_output(self):
+        programs = [*self.jobs, self.daemon] if self.daemon else self.jobs
+        return "\n".join(program.said[-1500:] for program in programs)
+
+    def daemon_check(self):
+        said = self.daemon.said if self.daemon else ""
+        complaints = re.findall(r"(?m)(?:WARNING|ERROR) .*|^Traceback.*", said)
+        return Check("the daemon logs no complaint", bool(said) and not complaints, "; ".join(complaints))
+
+    def close(self):
+        for job in self.jobs:
+            job.kill()
+        if self.daemon:
+            self.daemon.stop()  # not killed, since that can interrupt a call into the driver
+        if self.recorder:
+            self.recorder.save(self._recording, self.mask)

@@ -1,0 +1,207 @@
+"""Each scenario starts jobs on a rig, and yields the checks of what stepwatch made of them."""
+
+import os
+import signal
+import time
+from functools import partial
+from statistics import fmean, stdev
+
+import psutil
+
+from hardware import smi
+from hardware.checks import Check, close_to
+from support.programs import eventually
+
+FULL_ROUND_SECONDS = 9  # in which the daemon reads even the values that it reads seldom
+AVERAGED_SECONDS = 15  # behind the daemon's utilisation, and behind its verdicts on it
+STEP_TIME_TOLERANCE = 0.03  # of the true time
+SHARE_TOLERANCE = 0.1  # between two measurements of a share of the step
+SAMPLED_SECONDS = 8
+PAIRS, PERIOD_SECONDS = 8, 3  # of the job's speed with the daemon running and suspended
+GREATEST_COST = 0.01  # of the job's speed
+
+
+def idle(rig):
+    rig.serve()
+    yield from _readings(rig)
+    yield _no_finding(rig)
+
+
+def healthy(rig):
+    rig.serve()
+    job = rig.train("none")
+    time.sleep(FULL_ROUND_SECONDS)
+    yield from _readings(rig)
+    run = rig.run_of(job)
+    yield Check("the log is joined to its GPU", run.get("gpus") == [rig.card.uuid], str(run.get("gpus")))
+    ours, truth = run.get("gpu_memory_bytes"), rig.card.smi.process_memory().get(job.pid)
+    is_same = bool(ours and truth) and abs(ours - truth) <= smi.MIB
+    yield Check("the run's GPU memory", is_same, f"{ours}; nvidia-smi {truth}")
+    truth = fmean(row["step_seconds"] for row in job.clocks(since=time.time() - AVERAGED_SECONDS))
+    yield close_to("step time, from arrival", run.get("step_seconds"), truth, STEP_TIME_TOLERANCE * truth, "the job")
+    yield _no_finding(rig)
+
+
+def slow_loader(rig):
+    """The log prints no timing."""
+    rig.serve()
+    job = rig.train("slow_loader")
+    yield _finding(rig, job, "data_bound", inferred=True)
+    yield from _data_wait(rig, job)
+
+
+def timed_loader(rig):
+    """The same loader, with the wait in the log."""
+    rig.serve()
+    job = rig.train("slow_loader", "--print-timing")
+    yield _finding(rig, job, "data_bound", severity="warning")
+
+
+def hidden_loader(rig):
+    """The log prints a long wait for data, but the GPU works off its queue meanwhile."""
+    rig.serve()
+    job = rig.train("hidden_loader", "--print-timing")
+    time.sleep(AVERAGED_SECONDS)
+    yield from _data_wait(rig, job)
+    yield _no_finding(rig)
+
+
+def leak(rig):
+    rig.serve()
+    job = rig.train("leak")
+    yield _finding(rig, job, "memory_growth", cause="gpu")
+    (ours,) = [finding["details"].get("seconds_until_full") for finding in rig.run_of(job)["findings"]] or [None]
+    began, before = time.monotonic(), rig.card.smi.process_memory()[job.pid]
+    time.sleep(4)
+    rate = (rig.card.smi.process_memory()[job.pid] - before) / (time.monotonic() - began)
+    truth = (rig.card.smi.readings()["memory_total_bytes"] - before) / max(rate, 1)
+    yield close_to("seconds until the card is full", ours, truth, 0.2 * truth, "by nvidia-smi")
+
+
+def failure(trouble, kind, rig, xid=None, **details):
+    rig.serve()
+    job = rig.train(trouble)
+    yield _finding(rig, job, kind, severity="critical", **details)
+    run, published = rig.run_of(job), [sample.labels["kind"] for sample in rig.daemon.samples("stepwatch_finding")]
+    yield Check("the run failed of that", (run["state"], run.get("root_cause")) == ("failed", kind), run["state"])
+    yield Check("it is the only alert", published == [kind], ", ".join(published))
+    if xid:
+        named = [(found["details"].get("xid"), found["details"].get("uuid")) for found in run["findings"]]
+        yield Check("it names the Xid and the GPU", named == [(xid, rig.card.uuid)], str(named))
+        count = rig.gpu_metrics().get(f"xid_errors_total:{xid}")
+        yield Check("the Xid is counted once", count == 1, str(count))
+
+
+def shared(rig):
+    rig.serve()
+    job = rig.train("none")
+    eventually(lambda: "baseline_step_seconds" in rig.run_of(job), "the job's baseline")
+    neighbour = rig.train("none", name="neighbour")
+    check = _finding(rig, job, "slowdown", cause="gpu_shared", uuid=rig.card.uuid)
+    yield check
+    yield Check("it names the neighbour", f"process {neighbour.pid}" in check.detail, f"process {neighbour.pid}")
+
+
+def hang(trouble, rig):
+    rig.serve()
+    yield _finding(rig, rig.train(trouble), "stall", severity="critical", cause="hung")
+
+
+def cost(rig):
+    """With the default settings. The job is limited by its calls into the driver, where NVML could get in its way."""
+    rig.serve(settings={}, records=False)
+    job = rig.train("small_kernels")
+    time.sleep(PERIOD_SECONDS)
+    daemon = psutil.Process(rig.daemon.process.pid)
+    ratios, used = [], -_cpu_seconds(daemon)
+    try:
+        for pair in range(PAIRS):
+            order = (signal.SIGCONT, signal.SIGSTOP)[:: -1 if pair % 2 else 1]  # so that a drift cancels out
+            seconds = {number: _step_seconds_after(number, daemon, job) for number in order}
+            ratios.append(seconds[signal.SIGCONT] / seconds[signal.SIGSTOP])
+    finally:
+        os.killpg(daemon.pid, signal.SIGCONT)
+    used += _cpu_seconds(daemon)
+    slowing, error = fmean(ratios) - 1, 2 * stdev(ratios) / PAIRS**0.5
+    detail = f"steps take {slowing:+.2%} ± {error:.2%} with the daemon running"
+    yield Check("the job is not slowed", slowing - error < GREATEST_COST, detail, is_measurement=True)
+    memory = sum(process.memory_info().rss for process in [daemon, *daemon.children()]) / smi.MIB
+    yield Check("the daemon's own cost", None, f"{used / (PAIRS * PERIOD_SECONDS):.1%} of a core, {memory:.0f} MiB")
+
+
+def _step_seconds_after(number, daemon, job):
+    os.killpg(daemon.pid, number)
+    began = time.time()
+    time.sleep(PERIOD_SECONDS)
+    return fmean(row["step_seconds"] for row in job.clocks(since=began)[1:])
+
+
+def _cpu_seconds(daemon):
+    return sum(sum(process.cpu_times()[:2]) for process in [daemon, *daemon.children()])
+
+
+def _readings(rig):
+    samples, began, before = [], time.monotonic(), rig.gpu_metrics()
+    while time.monotonic() - began < FULL_ROUND_SECONDS:
+        samples.append(rig.card.smi.readings())
+        time.sleep(0.2)
+    ours, seconds = rig.gpu_metrics(), time.monotonic() - began
+    samples += [rig.card.smi.readings(), rig.card.smi.slow_readings()]
+    rig.recorder.add(smi=samples[-2] | samples[-1])
+    not_readings = "info", "up", "xid_errors_total", "last_xid_timestamp_seconds", "process_memory_bytes"
+    yield from smi.compare({key: ours[key] for key in ours if key.partition(":")[0] not in not_readings}, samples)
+    if "energy_joules_total" in ours:
+        # The counter is read only every few seconds, so its rate over so short a time is rough.
+        watts = fmean(sample["power_watts"] for sample in samples if "power_watts" in sample)
+        rate = (ours["energy_joules_total"] - before["energy_joules_total"]) / seconds
+        yield close_to("energy counter's rate, in watts", rate, watts, 0.35 * watts, "nvidia-smi's power")
+
+
+def _data_wait(rig, job):
+    """CUDA events say for how long the GPU had nothing to do. Stacks only say for how long the program waited."""
+    began = time.time()
+    stacks = rig.sample_stacks(job, SAMPLED_SECONDS)
+    busy = rig.run_of(job).get("gpu_utilization_ratio")
+    idle_share = None if busy is None else 1 - busy
+    truth = _share(job.clocks(since=time.time() - AVERAGED_SECONDS), "gpu_wait_seconds")
+    yield close_to("share of time that the GPU waits", idle_share, truth, SHARE_TOLERANCE, "CUDA events")
+    if not stacks:
+        yield Check("share of stacks in the loader", None, "py-spy may not read the job's stacks here")
+        return
+    sampled = sum(count for stack, count in stacks.items() if "__next__" in stack) / sum(stacks.values())
+    truth = _share(job.clocks(since=began), "data_seconds")
+    yield close_to("share of stacks in the loader", sampled, truth, SHARE_TOLERANCE, "the job")
+
+
+def _share(clocks, name):
+    return sum(row[name] for row in clocks) / sum(row["step_seconds"] for row in clocks)
+
+
+def _finding(rig, job, kind, **expected):
+    name = f"finds {kind}"
+    if not (finding := rig.wait_for_finding(job, kind)):
+        return Check(name, False, f"it found: {[found['summary'] for found in rig.run_of(job)['findings']]}")
+    return Check(name, expected.items() <= (finding | finding["details"]).items(), finding["summary"])
+
+
+def _no_finding(rig):
+    report = rig.daemon.report()
+    findings = [*report["findings"], *(finding for run in report["runs"] for finding in run["findings"])]
+    return Check("no finding", not findings, " ".join(finding["summary"] for finding in findings))
+
+
+SCENARIOS = {
+    "idle": idle,
+    "healthy": healthy,
+    "slow_loader": slow_loader,
+    "timed_loader": timed_loader,
+    "hidden_loader": hidden_loader,
+    "leak": leak,
+    "out_of_memory": partial(failure, "out_of_memory", "gpu_out_of_memory"),
+    "device_assert": partial(failure, "device_assert", "cuda_fault", xid=43, cause="application"),
+    "illegal_access": partial(failure, "illegal_access", "cuda_fault", xid=31, cause="application"),
+    "shared": shared,
+    "host_hang": partial(hang, "host_hang"),
+    "gpu_hang": partial(hang, "gpu_hang"),
+    "cost": cost,
+}
