@@ -5,11 +5,15 @@ import time
 import pytest
 
 from stepwatch.runs.run import Processes
+from support.cards import Node
 from support.core import START, Simulation, check
 from support.logs import OUT_OF_MEMORY, steps, traceback
 
+BANNER = "***** Running training *****\n"
 CTRL_C = traceback("KeyboardInterrupt")
 DISK_FULL = traceback("OSError: [Errno 28] No space left on device")
+HANDLED = traceback("torch.OutOfMemoryError: CUDA out of memory.", top="train_step")
+TIME_LIMIT = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2025-12-31T22:00:00 DUE TO TIME LIMIT ***\n"
 TORCHRUN = """\
 torch.distributed.elastic.multiprocessing.errors.ChildFailedError:
 Root Cause (first observed failure):
@@ -129,3 +133,171 @@ def test_an_exception_about_a_loss_that_was_nan_is_the_same_failure():
 @pytest.mark.parametrize(("line", "attempt"), [("Saved checkpoint to a.pt", 1), ("Resuming from checkpoint a.pt", 2)])
 def test_only_a_job_that_died_loads_a_checkpoint_after_its_traceback(line, attempt):
     assert check(steps(1, 10) + OUT_OF_MEMORY + f"{line}\n" + steps(11, 20)).run["attempt"] == attempt
+
+
+@pytest.mark.parametrize(
+    "before",
+    [steps(1, 10) + OUT_OF_MEMORY, steps(1, 10) + "Training complete.\n", TIME_LIMIT],
+    ids=["a death", "the finish", "the job's end before any step"],
+)
+def test_a_start_up_banner_after_an_ending_begins_one_attempt(before):
+    simulation = Simulation().write(before).wait(30).write(BANNER)
+    assert (simulation.run["attempt"], simulation.run["state"]) == (2, "starting")
+    run = simulation.play(steps(1, 3), 1.0).run
+    assert (run["attempt"], run["state"]) == (2, "running")
+
+
+def test_one_ranks_banner_after_anothers_early_death_is_the_same_attempt():
+    run = Simulation().write(BANNER + OUT_OF_MEMORY + BANNER).run
+    assert (run["attempt"], run["state"]) == (1, "failed")
+
+
+def test_the_banner_of_an_old_output_file_does_not_come_after_the_death_in_its_error_file():
+    simulation = Simulation().write(TIME_LIMIT, "job.err", live=False)
+    run = simulation.write(BANNER + steps(1, 10), "job.out", live=False).run
+    assert (run["attempt"], run["root_cause"]) == (1, "preempted")
+
+
+@pytest.mark.parametrize(("text", "state"), [(BANNER, "starting"), (steps(11, 11), "running")], ids=["banner", "step"])
+def test_a_run_that_vanished_comes_back_as_the_next_attempt(text, state):
+    node = Node().launch(0).train(10).die()
+    assert node.run["root_cause"] == "vanished"
+    run = node.write(text).run
+    assert (run["attempt"], run["state"], node.finding("vanished")["active"]) == (2, state, False)
+
+
+def test_a_new_attempt_shows_none_of_the_last_ones_figures():
+    figures = {"loss", "step_seconds", "baseline_step_seconds", "root_cause"}
+    simulation = Simulation().write(steps(1, 40) + OUT_OF_MEMORY)
+    assert figures <= simulation.run.keys()
+    assert not figures & simulation.write(BANNER).run.keys()
+
+
+def test_the_time_for_which_a_job_was_down_is_no_step_time():
+    line = "step {}/1000 loss 0.5\n".format
+    node = Node().launch(0).play("".join(map(line, range(1, 11))), 2).die().launch(0)
+    run = node.play(line(11) + line(12), 2).run
+    assert (run["attempt"], run["step_seconds"]) == (2, 2)
+
+
+def test_a_baseline_from_before_the_daemons_restart_is_not_the_next_attempts():
+    simulation = Simulation()
+    simulation.monitor.roster.remembered_baselines["train.log"] = 1.0
+    simulation.write("step 50 loss 0.5\n").write(OUT_OF_MEMORY)
+    run = simulation.play("".join(f"step {n} loss 0.5\n" for n in range(1, 41)), 2).run
+    assert (run["attempt"], run["baseline_step_seconds"]) == (2, 2)
+
+
+def test_a_failure_that_history_shows_to_be_over_has_no_date_and_no_alert():
+    simulation = Simulation().write(steps(1, 10) + OUT_OF_MEMORY + steps(1, 5), live=False).wait(60)
+    finding = simulation.finding("gpu_out_of_memory")
+    assert (finding["active"], finding.get("ended_at"), simulation.published) == (False, None, [])
+
+
+def test_an_earlier_attempts_failure_is_named_for_a_cause_that_was_printed_last():
+    lost_peer = traceback("RuntimeError: NCCL error: remote process exited or there was a network error")
+    assert check(steps(1, 10) + lost_peer + HANDLED + steps(1, 5)).kinds == ["gpu_out_of_memory"]
+
+
+def test_a_death_in_an_error_file_that_is_read_first_is_the_last_attempts():
+    simulation = Simulation().write(OUT_OF_MEMORY, "job.err", live=False)
+    run = simulation.write(steps(1, 50) + steps(21, 30), "job.out", live=False).wait(60).run
+    assert (run["attempt"], run["root_cause"]) == (2, "gpu_out_of_memory")
+    assert (simulation.finding("gpu_out_of_memory")["active"], simulation.published) == (True, ["gpu_out_of_memory"])
+
+
+def test_a_container_that_died_before_its_first_step_was_an_attempt():
+    run = Simulation().write(OUT_OF_MEMORY, pod(1)).wait(10).write(BANNER, pod(1, 1)).run
+    assert (run["attempt"], run["state"]) == (2, "starting")
+
+
+def test_attempts_whose_logs_were_never_seen_are_not_counted():
+    assert running(pod(1, restarts=3)).run["attempt"] == 1
+
+
+@pytest.mark.parametrize(
+    "late",
+    [OUT_OF_MEMORY, "Training complete.\n", steps(11, 15, loss=float("nan"))],
+    ids=["an error", "the finish", "a loss that is NaN"],
+)
+def test_what_is_read_late_from_the_last_container_is_not_about_this_one(late):
+    simulation = running(pod(1)).play(steps(1, 3), 1.0, pod(1, 1)).write(late, pod(1)).wait(10)
+    assert (simulation.run["attempt"], simulation.run["state"], simulation.kinds) == (2, "running", [])
+
+
+def replace_file(simulation, *, is_rotation=False):
+    """The log is overwritten or rotated, and the new file is still empty."""
+    simulation.diagnosis.next_file(simulation.diagnosis.run.main.member, simulation.now, continues=is_rotation)
+    return simulation
+
+
+@pytest.mark.parametrize(("after", "is_rotation"), [(60, True), (2, False)], ids=["rotated", "overwritten just now"])
+def test_not_every_new_file_after_a_death_is_a_rerun(after, is_rotation):
+    simulation = replace_file(running().write(OUT_OF_MEMORY).wait(after), is_rotation=is_rotation)
+    assert (simulation.wait(10).run["attempt"], simulation.run["state"]) == (1, "failed")
+
+
+def test_a_log_that_is_emptied_while_the_steps_go_on_is_the_same_attempt():
+    assert replace_file(running().wait(10)).play(steps(11, 13), 1.0).run["attempt"] == 1
+
+
+def test_a_failure_ends_when_its_log_is_overwritten_and_its_alert_stays():
+    simulation = replace_file(Simulation().write(steps(1, 10) + OUT_OF_MEMORY, live=False).wait(60))
+    assert simulation.finding("gpu_out_of_memory")["ended_at"] == simulation.now
+    assert simulation.wait(10).published == ["gpu_out_of_memory"]
+
+
+def test_a_step_that_is_read_just_as_the_processes_go_is_the_dying_attempts():
+    node = Node().launch(0).train(10).write(OUT_OF_MEMORY)
+    node.pids = set()
+    assert (node.train(1).run["attempt"], node.run["root_cause"]) == (1, "gpu_out_of_memory")
+
+
+def test_steps_that_are_read_after_the_processes_went_still_show_an_error_to_be_handled():
+    node = Node().launch(0).play(steps(1, 10), 1).die(HANDLED).write(steps(11, 20))
+    assert (node.run["attempt"], node.kinds) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("seconds", "between"), [(60, ""), (0, "reading a shard\n" * 10)], ids=["a minute later", "further down"]
+)
+def test_steps_well_after_torchruns_report_are_a_reruns(seconds, between):
+    run = running().write(OUT_OF_MEMORY + TORCHRUN).wait(seconds).write(between + steps(11, 20)).run
+    assert (run["attempt"], run["state"]) == (2, "running")
+
+
+@pytest.mark.parametrize(
+    ("first", "seconds", "second"),
+    [
+        (OUT_OF_MEMORY, 10, DISK_FULL),
+        (OUT_OF_MEMORY, 120, traceback("OSError: [Errno 28] No space left on device", top="save")),
+        (OUT_OF_MEMORY, 120, traceback("KeyError: 'best'")),
+        (OUT_OF_MEMORY, 120, traceback("OSError: [Errno 28] No space left on device", prefix="[rank1]: ")),
+        (CTRL_C, 1, traceback("KeyError: 'best'")),
+    ],
+    ids=["soon after", "from a handler", "maybe another process's", "another rank's", "in the clean-up after Ctrl-C"],
+)
+def test_a_second_error_may_belong_to_the_same_death(first, seconds, second):
+    assert running().write(first).wait(seconds).write(second).run["attempt"] == 1
+
+
+@pytest.mark.parametrize(
+    ("exception", "attempt"),
+    [("KeyError: 'best'", 2), ("RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection reset by peer", 1)],
+    ids=["an error of its own", "a lost peer"],
+)
+def test_once_the_processes_have_gone_a_later_death_is_a_reruns_unless_it_only_lost_a_peer(exception, attempt):
+    node = Node().launch(0).train(10).die(OUT_OF_MEMORY).wait(30)
+    assert node.write(traceback(exception)).run["attempt"] == attempt
+
+
+def test_steps_after_the_schedulers_grace_period_are_a_new_attempt():
+    run = running().write(TIME_LIMIT).wait(90).play(steps(11, 20), 1.0).run
+    assert (run["attempt"], run["state"]) == (2, "running")
+
+
+@pytest.mark.parametrize(("minute", "attempt"), [(0, 1), (10, 2)])
+def test_in_history_the_timestamps_tell_whether_steps_were_in_the_grace_period(minute, attempt):
+    before = "".join(f"2025-12-31 21:59:{40 + n} {steps(n, n, 1.0)}" for n in range(1, 11))
+    after = "".join(f"2025-12-31 22:{minute:02}:{n} {steps(n, n, 1.0)}" for n in range(11, 21))
+    assert check(before + TIME_LIMIT + after).run["attempt"] == attempt

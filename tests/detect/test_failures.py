@@ -1,5 +1,6 @@
 import pytest
 
+from support.cards import Node
 from support.core import Simulation, check
 from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps, traceback
 
@@ -117,3 +118,67 @@ def test_steps_in_the_schedulers_grace_period_are_no_new_attempt():
 def test_a_warning_does_not_hide_a_stall():
     simulation = Simulation().play(BEFORE, 0.4).write("WARNING: CUDA out of memory\n").wait(3 * 3600)
     assert simulation.kinds == ["stall"]
+
+
+@pytest.mark.parametrize(
+    ("text", "state"),
+    [(steps(21, 100, total=100), "finished"), (steps(21, 21, total=100) + OUT_OF_MEMORY, "failed")],
+    ids=["the last step", "a step and a death"],
+)
+def test_an_ending_shows_as_soon_as_it_is_read(text, state):
+    assert Simulation().play(BEFORE, 0.4).wait(5).write(text).run["state"] == state
+
+
+def test_an_error_that_may_have_been_handled_is_listed_as_soon_as_it_is_read():
+    simulation = Simulation().play(BEFORE, 0.4).write(steps(21, 21, total=100) + HANDLED)
+    assert (simulation.kinds, simulation.run["state"]) == (["gpu_out_of_memory"], "running")
+
+
+@pytest.mark.parametrize(
+    ("error", "state", "kinds"),
+    [(HANDLED, "finished", []), (OUT_OF_MEMORY, "failed", ["gpu_out_of_memory"])],
+    ids=["handled", "a death"],
+)
+def test_saying_that_training_is_complete_dismisses_an_error_but_not_a_death(error, state, kinds):
+    simulation = check(BEFORE + error + "Training complete.\n")
+    assert (simulation.run["state"], simulation.kinds) == (state, kinds)
+
+
+@pytest.mark.parametrize(
+    ("line", "error", "name"),
+    [
+        ("[rank0]: step {} loss 1.5\n", "[rank1]: CUDA out of memory. Tried to allocate 2.00 GiB\n", "job.out"),
+        ("step {} loss 1.5\n", HANDLED, "job.err"),
+        ("\rEpoch 1:  1%| | {}/900 [00:10<14:00,  1.00it/s, loss=1.5]\n", HANDLED, "job.out"),
+    ],
+    ids=["of another rank", "in another file", "that are a bar's frames"],
+)
+def test_it_takes_three_reports_to_dismiss_an_error_if_they_may_be_a_dying_jobs(line, error, name):
+    simulation = Simulation().write("".join(map(line.format, range(1, 11))), "job.out").write(error, name).wait(10)
+    assert simulation.write(line.format(11) + line.format(12), "job.out").kinds == ["gpu_out_of_memory"]
+    assert simulation.write(line.format(13), "job.out").kinds == []
+
+
+def test_a_failure_is_held_from_the_last_error_of_its_cascade():
+    simulation = Simulation().play(BEFORE, 0.4).write(OUT_OF_MEMORY).wait(600)
+    simulation.write(traceback("RuntimeError: NCCL error: unhandled system error", prefix="[rank1]: "))
+    assert simulation.wait(880).published == ["gpu_out_of_memory"]
+    assert simulation.wait(40).published == []
+
+
+def test_an_error_that_may_have_been_handled_is_believed_once_the_processes_have_gone():
+    assert Node().launch(0).train(5, 30).die(HANDLED).published == ["gpu_out_of_memory"]
+
+
+def test_a_death_waits_for_three_reports_while_the_processes_live():
+    node = Node().launch(0).train(5, 30).write(OUT_OF_MEMORY)
+    assert (node.wait(80).run["state"], node.published) == ("running", [])
+    assert (node.wait(20).run["state"], node.published) == ("failed", ["gpu_out_of_memory"])
+
+
+@pytest.mark.parametrize("cores", [1.0, 0.0], ids=["busy", "idle"])
+def test_an_error_before_the_first_step_waits_ten_minutes_while_the_processes_live(cores):
+    node = Node().launch(0).write(HANDLED)
+    node.cores = (cores, 0.0)
+    assert node.wait(580).published == []
+    assert node.wait(40).published == ["gpu_out_of_memory"]
