@@ -3,6 +3,7 @@
 import pytest
 
 from stepwatch.runs.run import Processes
+from support.cards import Node
 from support.core import Simulation, check
 from support.logs import steps
 
@@ -127,3 +128,98 @@ def test_a_straggler_is_found_across_sibling_files():
 
 def test_ranks_that_take_turns_to_wait_are_no_stragglers():
     assert check(ranks(lambda step, rank: 0.5 if step % 4 == rank else 0.01)).kinds == []
+
+
+def episodes(simulation):
+    return [(finding["kind"], finding["active"]) for finding in simulation.run["findings"]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "log"),
+    [
+        ("data_bound", steps(1, 60, 1.0, 0.6)),
+        ("memory_growth", with_memory(lambda step: 4000 + 20 * step, count=100)),
+        ("timer_not_reset", "".join(steps(step, step, 0.5 * step) for step in range(10, 300, 10))),
+        ("straggler", ranks(lambda step, rank: 0.5 if rank == 2 else 0.01)),
+    ],
+    ids=["data", "memory", "timer", "straggler"],
+)
+def test_a_condition_ends_with_its_attempt_and_is_found_anew_in_the_next(kind, log):
+    assert episodes(Simulation().write(log).write(log)) == [(kind, False), (kind, True)]
+
+
+def test_a_new_attempt_is_not_data_bound_on_the_last_ones_evidence():
+    assert episodes(check(steps(1, 60, 1.0, 0.6) + steps(1, 3, 1.0, 0.6))) == [("data_bound", False)]
+
+
+def test_host_memory_that_leaks_again_in_the_next_attempt_is_found_anew():
+    simulation = Simulation().write(steps(1, 1, 10.0))
+    for step in [*range(2, 80), *range(1, 80)]:
+        resident = GIB + step * 10 * 2**20
+        simulation.diagnosis.run.processes = Processes(simulation.now, frozenset({1}), 10.0 * step, 0, resident, GIB)
+        simulation.play(steps(step, step, 10.0), 10.0)
+    assert episodes(simulation) == [("memory_growth", False), ("memory_growth", True)]
+
+
+@pytest.mark.parametrize(
+    "end", [lambda node: node.write("Training complete.\n"), Node.die], ids=["it finishes", "its processes go"]
+)
+def test_a_condition_ends_with_the_run_and_is_dated_by_its_last_line(end):
+    node = Node().launch(0).play(steps(1, 30, 1.0, 0.6), 1)
+    last_written = node.now
+    assert end(node).wait(10).finding("data_bound").get("ended_at") == last_written
+
+
+def test_a_kind_that_is_turned_off_alerts_nobody():
+    simulation = Simulation(runs=[{"match": "*", "disable": "data_bound"}])
+    assert simulation.play(steps(1, 100, 1.0, 0.6), 1.0).published == []
+
+
+def test_the_alert_for_a_loss_that_was_nan_resolves_when_it_is_finite_again():
+    simulation = Simulation().play(steps(1, 10, 1.0) + steps(11, 30, 1.0, loss=float("nan")), 1.0)
+    assert simulation.published == ["loss_nonfinite"]
+    simulation.play(steps(31, 33, 1.0), 1.0)
+    assert (episodes(simulation), simulation.published) == ([("loss_nonfinite", False)], [])
+
+
+def test_the_printed_times_are_forgotten_once_the_timer_is_known_never_to_be_reset():
+    simulation = check("".join(steps(step, step, 0.5 * step) for step in range(100, 114)))
+    run = simulation.run
+    assert simulation.kinds == ["timer_not_reset"]
+    assert (run["step_seconds"], run["median_step_seconds"], run.get("baseline_step_seconds")) == (0.5, 0.5, None)
+
+
+class TestWhenRankZerosLogIsFoundAfterAnothers:
+    """The run follows its lowest rank, so what was learnt from the other is dropped."""
+
+    WAITING = steps(1, 60, 1.0, 0.6)
+
+    def read(self, other, own):
+        simulation = Simulation().write(other, "train.rank1.log")
+        return simulation.write(own, "train.rank0.log").wait(1)
+
+    def test_the_figures_are_rank_zeros_alone(self):
+        run = self.read(steps(1, 60, 1.0), steps(1, 3, 2.0)).run
+        assert (run["attempt"], run["records"], run["step_seconds"], run["median_step_seconds"]) == (1, 3, 2, 2)
+        assert "baseline_step_seconds" not in run
+
+    def test_its_steps_are_not_held_to_the_others_baseline(self):
+        simulation = self.read(steps(1, 200, 1.0), steps(1, 60, 2.0))
+        assert (simulation.kinds, simulation.run["baseline_step_seconds"]) == ([], 2)
+
+    @pytest.mark.parametrize("other", [WAITING, WAITING + steps(61, 90, 1.0)], ids=["active", "over"])
+    def test_the_others_conditions_are_withdrawn(self, other):
+        assert check(other).kinds == ["data_bound"]
+        assert self.read(other, steps(1, 3, 1.0)).kinds == []
+
+    def test_those_of_an_earlier_attempt_stay(self):
+        assert episodes(self.read(self.WAITING * 2, steps(1, 3, 1.0))) == [("data_bound", False)]
+
+    def test_a_loss_that_is_nan_stays(self):
+        assert self.read(steps(1, 9, loss=float("nan")), steps(1, 3)).kinds == ["loss_nonfinite"]
+
+    def test_the_notice_that_output_is_held_back_stays(self):
+        simulation = Simulation()
+        for first in 1, 101, 201:
+            simulation.wait(100).write(steps(first, first + 99, 1.0), "train.rank1.log")
+        assert simulation.write(steps(1, 3, 1.0), "train.rank0.log").kinds == ["output_buffered"]

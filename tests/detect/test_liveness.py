@@ -3,6 +3,7 @@
 import pytest
 
 from stepwatch.runs.run import Processes
+from support.cards import Node
 from support.core import Simulation
 from support.logs import OUT_OF_MEMORY, steps
 
@@ -152,3 +153,59 @@ def test_a_job_with_two_logs_dies_once(console):
 def test_an_inference_server_does_not_stall():
     simulation = Simulation().write(BANNER).wait(5).write("INFO:     Uvicorn running on http://0.0.0.0:8000\n")
     assert live(simulation, 3600).kinds == []
+
+
+def test_a_pause_that_ended_well_raises_the_limit_to_twice_its_length():
+    simulation = running().play(steps(61, 61, 1.0, total=1000), 1500)
+    assert simulation.wait(2900).kinds == []
+    assert simulation.wait(200).kinds == ["stall"]
+
+
+def test_a_pause_that_the_timestamps_of_its_history_show_raises_it_too():
+    log = "".join(f"2025-12-31 23:{10 if n < 15 else 35}:{n} {steps(n, n, 1.0)}" for n in range(10, 20))
+    simulation = Simulation().write(log, live=False)
+    assert simulation.wait(2900).kinds == []
+    assert simulation.wait(200).kinds == ["stall"]
+
+
+def test_a_stall_does_not_raise_the_limit_for_the_next():
+    simulation = running().wait(2000)
+    assert simulation.published == ["stall"]
+    assert simulation.play(steps(61, 63, 1.0, total=1000), 1.0).published == []
+    assert simulation.wait(1900).published == ["stall"]
+
+
+def test_a_hang_is_over_as_soon_as_the_next_step_is_read():
+    node = Node().launch(0)
+    node.cores = (0.0, 0.0)
+    assert node.train(10).wait(200).finding("stall")["active"]
+    assert node.write(steps(11, 11, 1.0, total=100_000)).finding("stall").get("ended_at") == node.now
+
+
+def test_a_silence_that_turns_out_to_be_a_hang_is_raised_again_as_critical():
+    simulation = live(running().wait(1900), 200)
+    findings = [(finding["severity"], finding["active"]) for finding in simulation.run["findings"]]
+    assert (findings, simulation.published) == ([("warning", False), ("critical", True)], ["stall"])
+
+
+def test_a_job_that_is_gone_with_no_known_total_is_no_longer_running():
+    assert Node().launch(0).play(steps(1, 10), 1).die().run["state"] == "unknown"
+
+
+def test_an_error_that_is_read_late_takes_the_place_of_the_vanishing():
+    node = Node().launch(0).train(10).die()
+    assert node.published == ["vanished"]
+    assert node.write(OUT_OF_MEMORY).wait(10).kinds == node.published == ["gpu_out_of_memory"]
+
+
+def test_an_unlabelled_evaluation_bar_is_a_sign_of_life():
+    frames = "".join(f" 10%|#| {n}/20 [{10 * n}:00<99:00, 600.00s/it]\n" for n in range(1, 6))
+    assert running().play(frames, 600).kinds == []
+
+
+def test_an_attempt_that_is_still_buffered_is_told_so_again():
+    simulation = Simulation().write(BANNER)
+    for first in 1, 101, 201, 1, 101, 201:
+        simulation.wait(100).write(steps(first, first + 99, 1.0))
+    findings = [(finding["kind"], finding["active"]) for finding in simulation.run["findings"]]
+    assert findings == [("output_buffered", False), ("output_buffered", True)]

@@ -125,3 +125,22 @@ def test_a_log_that_counts_only_epochs_has_an_end_and_can_slow_down():
     assert simulation.finding("slowdown")["summary"].startswith("Epochs have slowed by 100%")
     assert simulation.run["expected_end_at"] == pytest.approx(simulation.now + 56 * 120, abs=200)
     assert not {"step_seconds", "baseline_step_seconds"} & simulation.run.keys()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "severity"),
+    [
+        (lambda step: 1.0 if step < 16 else 1.5, "warning"),
+        (lambda step: 1.0 if step < 16 else 1.2, "info"),
+        (lambda step: 1.0 + 0.02 * min(step, 25), "info"),
+    ],
+    ids=["a large jump", "a small jump", "a large but gradual rise"],
+)
+def test_within_the_first_steps_only_a_large_jump_is_more_than_a_notice(seconds, severity):
+    log = "".join(steps(step, step, seconds(step)) for step in range(1, 90))
+    assert check(log).finding("slowdown")["severity"] == severity
+
+
+def test_a_slowdown_that_was_over_within_a_minute_is_kept_as_a_notice():
+    finding = check(STEADY + slowed(2.0, last=220) + steps(221, 260, 1.0, total=5000)).finding("slowdown")
+    assert (finding["severity"], finding["active"]) == ("info", False)

@@ -225,3 +225,31 @@ def test_a_run_that_the_kernel_killed_is_one_alert_that_says_so():
 
 def test_somebody_else_s_kill_does_not_explain_a_run_that_vanished():
     assert Node().launch(0).train(10).hear(oom_kill(7, "java")).die().kinds == ["vanished"]
+
+
+def test_a_job_that_went_on_stepping_after_a_fault_did_not_die_of_it():
+    node = Node().launch(0).train(10).hear(xid(48)).train(200).die(NCCL)
+    assert (node.run["root_cause"], node.kinds) == ("collective_failure", ["collective_failure"])
+
+
+def test_a_mild_xid_does_not_explain_a_death_ten_minutes_later():
+    node = Node().launch(0).train(10).hear(xid(31, pid=PID)).wait(600).die(CUDA_FAULT)
+    assert "xid" not in node.finding("cuda_fault")["details"]
+
+
+def test_a_fault_of_the_last_attempt_s_gpu_is_not_this_attempt_s():
+    node = Node().launch(0).train(10).die(OUT_OF_MEMORY).launch(1).play(steps(1, 10), 1)
+    assert blame(node.hear(xid(48, 0)).die(CUDA_FAULT).finding("cuda_fault")) == ("unknown", None)
+
+
+def test_a_run_that_the_kernel_killed_is_never_shown_as_vanished():
+    node = Node().launch(0).train(10).hear(oom_kill(PID))
+    node.pids = set()
+    assert {kind for _ in range(20) for kind in node.wait(1).kinds} == {"host_out_of_memory"}
+
+
+def test_a_neighbour_that_arrives_during_a_slowdown_is_named_at_the_next_step():
+    node = Node().launch(0).train(60).train(30, 2)
+    assert blame(node.finding("slowdown")) == ("compute", None)
+    node.cards[0].processes.append(GpuProcess(7, GIB, 0.45))
+    assert blame(node.train(1, 2).finding("slowdown")) == ("gpu_shared", uuid_of(0))
