@@ -3,6 +3,8 @@ import pytest
 from support.core import Simulation, check, parse
 from support.logs import OUT_OF_MEMORY, steps, traceback
 
+BANNER = "***** Running training *****\n"
+
 
 def standing(text):
     run = check(text).diagnosis.run
@@ -257,3 +259,64 @@ def test_epochs_that_count_from_zero_up_to_their_limit_finish_there():
 def test_a_paste_of_the_trainers_figures_and_its_last_frame_keeps_them_all():
     text = "".join(f"{{'loss': 0.{n}, 'learning_rate': 0.001, 'epoch': 0.{n}}}\n" for n in (1, 2, 3))
     assert [record.get("loss") for record in parse(text + bar(90, upto=1))] == [0.1, 0.2, 0.3, None]
+
+
+def position(text):
+    run = check(text).run
+    return run["attempt"], run["step"], run["records"]
+
+
+def test_a_counter_that_goes_back_to_its_start_is_no_slower_ranks_copy():
+    assert position(steps(1, 3) + steps(1, 2)) == (2, 2, 5)
+
+
+def test_a_step_that_is_printed_again_at_a_later_time_is_no_slower_ranks_copy():
+    text = "".join(f"2025-12-31 10:{n:02}:00 step {step} loss 0.5\n" for n, step in enumerate([10, 20, 30, 40, 30]))
+    assert position(text) == (2, 30, 5)
+
+
+def test_a_resume_from_just_before_the_death_is_no_slower_ranks_copy():
+    assert position(steps(1, 20) + OUT_OF_MEMORY + steps(19, 19)) == (2, 19, 21)
+
+
+def test_copies_are_passed_over_again_once_the_next_attempt_is_under_way():
+    assert position(steps(1, 20) + OUT_OF_MEMORY + steps(11, 15) + steps(14, 16)) == (2, 16, 26)
+
+
+def test_the_same_step_after_a_start_up_banner_is_a_new_attempt():
+    assert position(steps(1, 20) + BANNER + steps(20, 20)) == (2, 20, 21)
+
+
+def test_another_kind_of_line_after_a_start_up_banner_is_a_new_attempt_at_once():
+    assert position(steps(1, 20) + BANNER + "iter 5 loss 0.5\n") == (2, 5, 21)
+
+
+def test_a_second_counter_between_the_reports_is_never_followed():
+    text = "".join(steps(n, n) + f"iter {100 + n} loss 0.5\n" for n in range(1, 11))
+    assert position(text) == (1, 10, 10)
+
+
+def test_a_bar_that_starts_again_after_a_death_counts_from_the_start():
+    lap = bar(30, figures=", loss=0.5")
+    assert position(lap * 2 + OUT_OF_MEMORY + lap) == (2, 30, 90)
+
+
+def test_a_resume_further_into_an_earlier_epoch_is_a_new_attempt():
+    line = "Epoch {epoch}/5 batch {step}/100 loss 0.5"
+    assert position(epochs(line, (1, 2)) + epochs(line, [3], [10, 20]) + epochs(line, [2], [50])) == (2, 150, 23)
+
+
+def test_an_epoch_that_goes_back_while_the_steps_go_on_is_no_new_attempt():
+    text = "".join(f"epoch {epoch} step {10 * n} loss 0.5\n" for n, epoch in enumerate([1, 1, 2, 2, 1, 1], 1))
+    assert position(text) == (1, 60, 6)
+
+
+def test_a_rerun_with_fewer_batches_in_an_epoch_is_no_evaluation():
+    before = epochs("Epoch 1/5 batch {step}/100 loss 0.5", [1], range(10, 61, 10))
+    after = epochs("Epoch 1/5 batch {step}/50 loss 0.5", [1], [10, 20])
+    assert position(before + OUT_OF_MEMORY + after) == (2, 20, 8)
+
+
+def test_the_bars_of_epochs_that_differ_in_length_are_all_followed():
+    text = "".join(bar(total, f"Epoch {n}:", ", loss=0.5") for n, total in enumerate([30, 20, 25], 1))
+    assert position(text)[::2] == (1, 75)

@@ -158,3 +158,13 @@ def test_the_span_in_which_the_job_was_down_can_be_dropped():
     simulation.play("step 11 loss 0.5\n", 20).diagnosis.run.lane.clock.drop_span()
     simulation.play("step 12 loss 0.5\nstep 13 loss 0.5\n", 2)
     assert {sample.seconds for sample in simulation.diagnosis.run.samples} == {2}
+
+
+@pytest.mark.parametrize(
+    ("between", "printed", "step_seconds"),
+    [("Running evaluation\n", 1.2, 1.0), ("Running evaluation\n", 1.06, 1.03), ("", 1.2, 1.1)],
+    ids=["slow after a pause", "nearly as usual after a pause", "slow with no pause"],
+)
+def test_a_printed_time_is_left_out_only_if_it_seems_to_hold_a_pause(between, printed, step_seconds):
+    text = f"step 1 loss 0.5 step_time 1.0s\n{between}step 2 loss 0.5 step_time {printed}s\n"
+    assert check(text).run["step_seconds"] == pytest.approx(step_seconds)
