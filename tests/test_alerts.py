@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import pytest
 
-from stepwatch.alerts import KEEP_RESOLVED, LONGEST_REREADING, MAX_FAILURES, REDISCOVERY, Alert, Board
+from stepwatch.alerts import KEEP_RESOLVED, LONGEST_REREADING, MAX_FAILURES, REDISCOVERY, Alert, AlertTracker
 from stepwatch.findings import KINDS, Finding
 from support.core import Simulation
 from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps, traceback
@@ -29,7 +29,7 @@ def review(board, now, *findings, owner=RUN, is_complete=True):
 
 def restarted(board, now, into=None):
     saved = json.dumps([asdict(alert) for alert in [*board.firing.values(), *board.resolved]])
-    into = into or Board()
+    into = into or AlertTracker()
     into.restore([Alert(**fields) for fields in json.loads(saved)], now)
     return into
 
@@ -42,7 +42,7 @@ def restart(simulation, downtime=5):
 
 
 def test_a_finding_is_published_once_it_has_settled():
-    board, slow = Board(), condition(cause="data")
+    board, slow = AlertTracker(), condition(cause="data")
     assert not review(board, 59, slow)
     (alert,) = review(board, 61, slow)
     assert (alert.name, alert.starts_at) == ("StepwatchSlowdown", 60)
@@ -52,13 +52,13 @@ def test_a_finding_is_published_once_it_has_settled():
 
 
 def test_a_condition_that_passes_before_it_settles_is_never_published():
-    board, slow = Board(), condition()
+    board, slow = AlertTracker(), condition()
     slow.end(30)
     assert not review(board, 61, slow) + board.resolved
 
 
 def test_later_evidence_changes_the_words_and_not_the_labels():
-    board, death = Board(), failure(kind="collective_failure")
+    board, death = AlertTracker(), failure(kind="collective_failure")
     (alert,) = review(board, 10, death)
     labels = dict(alert.labels)
     death.kind, death.summary, death.details, death.publish_at = "cuda_fault", "Rank 3.", {"uuid": "GPU-1"}, 500
@@ -67,7 +67,7 @@ def test_later_evidence_changes_the_words_and_not_the_labels():
 
 
 def test_a_condition_holds_until_recovery():
-    board, slow = Board(), condition()
+    board, slow = AlertTracker(), condition()
     assert review(board, 100_000, slow)
     slow.end(100_001)
     assert not review(board, 100_002, slow)
@@ -77,14 +77,14 @@ def test_a_condition_holds_until_recovery():
 
 
 def test_a_condition_that_comes_back_begins_after_its_first_episode():
-    board, slow = Board(), condition()
+    board, slow = AlertTracker(), condition()
     review(board, 61, slow)
     review(board, 100)
     assert review(board, 200, slow)[0].starts_at == 100
 
 
 def test_a_failure_holds_for_its_time_though_its_run_is_gone():
-    board = Board()
+    board = AlertTracker()
     review(board, 10, failure())
     assert review(board, 899)
     assert not review(board, 905)
@@ -92,7 +92,7 @@ def test_a_failure_holds_for_its_time_though_its_run_is_gone():
 
 
 def test_a_failure_that_was_nothing_is_withdrawn_at_once():
-    board, death = Board(), failure()
+    board, death = AlertTracker(), failure()
     review(board, 10, death)
     death.withdraw()
     assert not review(board, 11)
@@ -100,7 +100,7 @@ def test_a_failure_that_was_nothing_is_withdrawn_at_once():
 
 
 def test_a_repeat_extends_the_alert_in_whatever_order_it_is_listed():
-    board, first, second = Board(), failure("1"), failure("2", at=608)
+    board, first, second = AlertTracker(), failure("1"), failure("2", at=608)
     review(board, 10, first)
     review(board, 610, second, first)
     (alert,) = review(board, 1499)
@@ -118,16 +118,16 @@ def test_a_repeat_extends_the_alert_in_whatever_order_it_is_listed():
     ],
 )
 def test_different_troubles_are_different_alerts(owner, findings):
-    assert len(review(Board(), 100, *findings, owner=owner)) == 2
+    assert len(review(AlertTracker(), 100, *findings, owner=owner)) == 2
 
 
 def test_info_is_published_and_notifies_nobody():
-    (alert,) = review(Board(), 61, condition(kind="timer_not_reset"))
+    (alert,) = review(AlertTracker(), 61, condition(kind="timer_not_reset"))
     assert not alert.notifies
 
 
 def test_a_condition_found_again_after_a_restart_is_the_same_alert():
-    board = Board()
+    board = AlertTracker()
     (before,) = review(board, 61, condition(cause="gpu_throttled"))
     board, again = restarted(board, 1000), condition("other", at=1060, cause="unknown")
     assert review(board, 1001, again) == review(board, 5000, again) == [before]
@@ -135,7 +135,7 @@ def test_a_condition_found_again_after_a_restart_is_the_same_alert():
 
 
 def test_a_restored_condition_waits_for_the_logs_to_be_read_but_not_for_ever():
-    board = Board()
+    board = AlertTracker()
     review(board, 61, condition())
     patient, busy = restarted(board, 1000), restarted(board, 1000)
     assert review(patient, 2000, is_complete=False)
@@ -145,7 +145,7 @@ def test_a_restored_condition_waits_for_the_logs_to_be_read_but_not_for_ever():
 
 
 def test_past_failures_are_bounded():
-    board = Board()
+    board = AlertTracker()
     board.review(10, [({"run": str(n)}, failure(str(n))) for n in range(2 * MAX_FAILURES)], True)
     review(board, 2000)
     assert len(board.resolved) == MAX_FAILURES
@@ -198,7 +198,7 @@ def test_a_new_failure_while_the_daemon_was_down_is_published():
 
 
 def test_a_past_failure_that_goes_on_after_a_restart_is_published_again():
-    board, endless = Board(), failure(kind="loss_nonfinite")
+    board, endless = AlertTracker(), failure(kind="loss_nonfinite")
     review(board, 10, endless)
     board = restarted(board, 5000)
     review(board, 5000)

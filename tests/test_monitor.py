@@ -7,8 +7,8 @@ import pytest
 from stepwatch.detect.slowdown import Slowdown
 from stepwatch.formats.reader import Reader
 from stepwatch.monitor import Chunk
-from stepwatch.runs.naming import member_of
-from stepwatch.runs.run import Processes
+from stepwatch.runs.naming import log_file_of
+from stepwatch.runs.run import ProcessReading
 from stepwatch.settings import Settings
 from support.core import Simulation
 from support.logs import OUT_OF_MEMORY, steps, traceback
@@ -89,13 +89,13 @@ def test_a_run_that_is_over_expires():
 def test_a_live_run_takes_the_place_of_a_dead_one_but_not_of_a_live_one():
     simulation = having("live.log", limits={"runs": 2}).write(steps(1, 5, total=5), "done.log")
     assert list(simulation.write(steps(1, 5), "new.log").write(steps(1, 5), "late.log").runs) == ["live.log", "new.log"]
-    assert simulation.monitor.tally.dropped["runs"]
+    assert simulation.monitor.error_counters.dropped["runs"]
 
 
 def test_one_users_flood_of_runs_does_not_crowd_out_anothers():
     simulation = having(*(f"{number}.log" for number in range(10)), limits={"runs": 4})
     simulation.monitor.feed(
-        Chunk(member_of("/x.log", "x.log", "ada"), steps(1, 5).encode(), simulation.now), simulation.now
+        Chunk(log_file_of("/x.log", "x.log", "ada"), steps(1, 5).encode(), simulation.now), simulation.now
     )
     assert (len(simulation.runs), "x.log" in simulation.runs) == (4, True)
 
@@ -112,8 +112,8 @@ def test_an_exception_costs_one_line_and_is_counted(monkeypatch, owner, method, 
 
     monkeypatch.setattr(owner, method, fails_once)
     simulation = Simulation()
-    simulation.monitor.feed(Chunk(member_of("a.log", "a.log"), steps(1, 9).encode(), simulation.now), simulation.now)
-    assert (simulation.run["step"], simulation.monitor.tally.errors) == (9, {component: 1})
+    simulation.monitor.feed(Chunk(log_file_of("a.log", "a.log"), steps(1, 9).encode(), simulation.now), simulation.now)
+    assert (simulation.run["step"], simulation.monitor.error_counters.errors) == (9, {component: 1})
 
 
 def test_a_data_set_with_the_logs_stem_stays_out_of_its_run():
@@ -139,7 +139,7 @@ def test_a_nan_loss_in_a_log_and_its_copy_is_one_alert():
 @pytest.mark.parametrize(("workload", "published"), [(None, []), ("team/job-0/main", ["crash"])])
 def test_at_exit_only_a_sidecar_believes_an_error_of_a_job_that_seems_alive(workload, published):
     simulation = Simulation(workload=workload).play(steps(1, 9, 30.0), 30)
-    simulation.diagnosis.run.processes = Processes(simulation.now, frozenset({7}), 0.0, 0, 0)
+    simulation.analyzer.run.processes = ProcessReading(simulation.now, frozenset({7}), 0.0, 0, 0)
     simulation.write(traceback("KeyError: 'label'")).monitor.review(simulation.now, is_last=True)
     assert simulation.published == published
 

@@ -55,7 +55,7 @@ def _subject(labels: dict[str, str]) -> tuple[str | None, ...]:
     return labels.get("run"), gpu, labels["kind"], labels["severity"], memory
 
 
-class Board:
+class AlertTracker:
     """What is published now."""
 
     def __init__(self) -> None:

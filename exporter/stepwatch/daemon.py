@@ -59,8 +59,8 @@ class Daemon:
             *(("logs", service) for service in extra),
         ]
         monitor.board.restore([Alert(**fields) for fields in store.get("alerts", [])], time.time())
-        monitor.roster.remembered_baselines = store.get("baselines", {})
-        monitor.roster.remembered_names = store.get("names", {})
+        monitor.registry.remembered_baselines = store.get("baselines", {})
+        monitor.registry.remembered_names = store.get("names", {})
 
     async def run(self) -> None:
         monitor, stop, loop = self._monitor, asyncio.Event(), asyncio.get_running_loop()
@@ -87,7 +87,7 @@ class Daemon:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=0.3)
-        await self._last_words()
+        await self._shut_down()
         await server.cleanup()
 
     async def _keep_running(self, component: str, job: Callable[[], Awaitable[None]]) -> None:
@@ -95,7 +95,7 @@ class Daemon:
             try:
                 return await job()
             except Exception:
-                self._monitor.tally.error(component)
+                self._monitor.error_counters.error(component)
                 await asyncio.sleep(1)
 
     async def _review_regularly(self) -> None:
@@ -118,10 +118,10 @@ class Daemon:
             self._store.put("alerts", [asdict(alert) for alert in alerts])
             if self._follower.is_ready:  # until then the runs are not all known
                 self._store.put("baselines", monitor.arrival_baselines())
-                self._store.put("names", monitor.roster.odd_names())
+                self._store.put("names", monitor.registry.odd_names())
         self._notifier.review(now)
 
-    async def _last_words(self) -> None:
+    async def _shut_down(self) -> None:
         """A sidecar is told to stop just after its job has died, and that failure must still go out."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._poller.drain(), DRAIN_SECONDS)

@@ -10,7 +10,7 @@ class UserError(Exception):
     """A bad call, setting or input. The message is one line that names the cause."""
 
 
-class Tally:
+class ErrorCounters:
     """Counts what was dropped or went wrong inside, and says each kind once."""
 
     def __init__(self) -> None:

@@ -6,13 +6,13 @@ It does no I/O and reads no clock, so `serve` and `check` give the same verdicts
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from stepwatch.alerts import Board, Owner
-from stepwatch.detect.diagnosis import Diagnosis
-from stepwatch.errors import Tally
+from stepwatch.alerts import AlertTracker, Owner
+from stepwatch.analyzer import RunAnalyzer
+from stepwatch.errors import ErrorCounters
 from stepwatch.findings import Finding
 from stepwatch.gpus.machine import Machine
-from stepwatch.roster import Entry, Roster
-from stepwatch.runs.naming import Member, workload_labels
+from stepwatch.registry import RunCandidate, RunRegistry
+from stepwatch.runs.naming import LogFile, workload_labels
 from stepwatch.settings import Settings
 
 REVIEW_EVERY = 5.0  # seconds, for a run of which nothing surprising is known
@@ -23,7 +23,7 @@ Opens = Literal["", "rotation", "overwrite"]
 
 
 class Chunk(NamedTuple):
-    member: Member
+    file: LogFile
     data: bytes
     seen: float  # now, or for history when the file was last written
     live: bool = False
@@ -35,76 +35,76 @@ class Chunk(NamedTuple):
 class Monitor:
     def __init__(self, settings: Settings, is_simulated: bool = False) -> None:
         self.settings, self.is_simulated = settings, is_simulated
-        self.tally = Tally()
+        self.error_counters = ErrorCounters()
         self.machine = Machine(settings)
-        self.board = Board()
-        self.roster = Roster(settings, self.tally)
-        self.entries = self.roster.entries
+        self.board = AlertTracker()
+        self.registry = RunRegistry(settings, self.error_counters)
+        self.entries = self.registry.entries
         self._custom = [pattern.compile() for pattern in settings.patterns]
 
     def configure(self, settings: Settings) -> None:
-        self.settings = self.machine.settings = self.roster.settings = settings
+        self.settings = self.machine.settings = self.registry.settings = settings
         self._custom[:] = [pattern.compile() for pattern in settings.patterns]
         for entry in self.entries.values():
-            entry.diagnosis.configure(settings)
+            entry.analyzer.configure(settings)
 
-    def entry(self, member: Member, now: float) -> Entry:
-        if member.key not in self.entries:
-            self.entries[member.key] = Entry(self._diagnosis(member), now)
-        entry = self.entries[member.key]
-        entry.diagnosis.stream(member)
-        entry.is_table &= member.is_table
+    def entry(self, file: LogFile, now: float) -> RunCandidate:
+        if file.key not in self.entries:
+            self.entries[file.key] = RunCandidate(self._analyzer(file), now)
+        entry = self.entries[file.key]
+        entry.analyzer.stream(file)
+        entry.is_table &= file.is_table
         if entry.is_table:
-            self.roster.tables[member.key] = entry
+            self.registry.tables[file.key] = entry
         return entry
 
-    def expect(self, member: Member, now: float) -> None:
+    def expect(self, file: LogFile, now: float) -> None:
         """A file was found whose history is yet to be read. Its run publishes nothing until then."""
-        self.entry(member, now).behind.add(member.path)
+        self.entry(file, now).behind.add(file.path)
 
     def feed(self, chunk: Chunk, now: float) -> None:
-        member = chunk.member
-        entry = self.entry(member, now)
+        file = chunk.file
+        entry = self.entry(file, now)
         if chunk.is_preview:
             if not entry.behind:
                 return
-            diagnosis = entry.preview = entry.preview or self._diagnosis(member)
-            diagnosis.run.history_complete = False
+            analyzer = entry.preview = entry.preview or self._analyzer(file)
+            analyzer.run.history_complete = False
         else:
-            diagnosis = entry.diagnosis
-            (entry.behind.add if chunk.is_behind else entry.behind.discard)(member.path)
+            analyzer = entry.analyzer
+            (entry.behind.add if chunk.is_behind else entry.behind.discard)(file.path)
         if chunk.opens:
-            diagnosis.next_file(member, chunk.seen, continues=chunk.opens == "rotation")
+            analyzer.next_file(file, chunk.seen, continues=chunk.opens == "rotation")
         if chunk.data:
-            diagnosis.feed(member, chunk.data, chunk.seen, chunk.live)
-        entry.deleted.discard(member.path)
+            analyzer.feed(file, chunk.data, chunk.seen, chunk.live)
+        entry.deleted.discard(file.path)
         entry.touched_at = now
         if entry.preview and not entry.behind:
-            entry.diagnosis.run.processes, entry.preview = entry.preview.run.processes, None
-        if entry.is_shown and diagnosis.is_routine:
+            entry.analyzer.run.processes, entry.preview = entry.preview.run.processes, None
+        if entry.is_shown and analyzer.is_routine:
             entry.review_at = min(entry.review_at, now + 1)  # together with the other runs, which is cheaper
         elif not chunk.is_behind:
             self.review_entry(entry, now)
 
-    def forget(self, member: Member, now: float) -> None:
+    def forget(self, file: LogFile, now: float) -> None:
         """The file is gone."""
-        if (entry := self.entries.get(member.key)) and member.path not in entry.deleted:
-            entry.deleted.add(member.path)
-            entry.behind.discard(member.path)
+        if (entry := self.entries.get(file.key)) and file.path not in entry.deleted:
+            entry.deleted.add(file.path)
+            entry.behind.discard(file.path)
             entry.touched_at = now
 
-    def review_entry(self, entry: Entry, now: float, is_final: bool = False) -> None:
+    def review_entry(self, entry: RunCandidate, now: float, is_final: bool = False) -> None:
         entry.review_at = now + REVIEW_EVERY
-        diagnosis = entry.current
+        analyzer = entry.current
         if (entry.behind and not entry.preview and not entry.is_shown) or not entry.is_run:
             return
-        self.roster.find_original(entry)
-        if not entry.is_shown and not entry.copy_of and not self.roster.admit(entry):
+        self.registry.find_original(entry)
+        if not entry.is_shown and not entry.copy_of and not self.registry.admit(entry):
             return
-        diagnosis.run.is_unlinked = bool(diagnosis.run.stream and diagnosis.run.stream.member.path in entry.deleted)
-        diagnosis.review(now, is_final)
-        if diagnosis.run.root_cause == "vanished":
-            diagnosis.ending.excuse_if_explained([other.run for other in self.diagnoses()])
+        analyzer.run.is_unlinked = bool(analyzer.run.stream and analyzer.run.stream.file.path in entry.deleted)
+        analyzer.review(now, is_final)
+        if analyzer.run.root_cause == "vanished":
+            analyzer.ending.excuse_if_explained([other.run for other in self.analyzers()])
 
     def review(self, now: float, is_last: bool = False) -> None:
         """Call about once a second. `is_last`: the daemon is about to end, so a failure cannot wait to settle."""
@@ -113,12 +113,12 @@ class Monitor:
             if (now < entry.review_at and not is_last) or key not in self.entries:
                 continue
             if self._has_expired(entry, now):
-                self.roster.remove(key)
+                self.registry.remove(key)
             else:
                 self.review_entry(entry, now)
         if is_last:
-            for diagnosis in self.diagnoses():
-                diagnosis.ending.settle(now)
+            for analyzer in self.analyzers():
+                analyzer.ending.settle(now)
             for finding in self.machine.findings:
                 finding.settle(now)
         is_complete = not any(entry.behind for entry in self.entries.values())
@@ -126,36 +126,36 @@ class Monitor:
 
     def arrival_baselines(self) -> dict[str, float]:
         """The baselines that reading the logs again would not give back."""
-        runs = [diagnosis.run for diagnosis in self.diagnoses()]
-        unused = {d.run.name: d.remembered_baseline for d in self.diagnoses() if d.remembered_baseline}
+        runs = [analyzer.run for analyzer in self.analyzers()]
+        unused = {d.run.name: d.remembered_baseline for d in self.analyzers() if d.remembered_baseline}
         return unused | {
             run.name: run.baseline_seconds for run in runs if run.baseline_seconds and run.basis == "arrival"
         }
 
-    def diagnoses(self) -> list[Diagnosis]:
+    def analyzers(self) -> list[RunAnalyzer]:
         return [entry.current for entry in self.entries.values() if entry.is_shown]
 
-    def labels_of(self, diagnosis: Diagnosis) -> dict[str, str]:
+    def labels_of(self, analyzer: RunAnalyzer) -> dict[str, str]:
         """The run's pod or Slurm job."""
         configured = dict(workload_labels(self.settings.workload)) if self.settings.workload else {}
-        return diagnosis.run.labels | configured
+        return analyzer.run.labels | configured
 
-    def owner_of(self, diagnosis: Diagnosis) -> Owner:
-        return {"run": diagnosis.run.name, "site": self.settings.site, **self.labels_of(diagnosis)}
+    def owner_of(self, analyzer: RunAnalyzer) -> Owner:
+        return {"run": analyzer.run.name, "site": self.settings.site, **self.labels_of(analyzer)}
 
     def _publishable(self) -> Iterator[tuple[Owner, Finding]]:
-        for diagnosis in self.diagnoses():
-            if diagnosis.case.findings:
-                owner = self.owner_of(diagnosis)
-                yield from ((owner, finding) for finding in diagnosis.publishable())
+        for analyzer in self.analyzers():
+            if analyzer.case.findings:
+                owner = self.owner_of(analyzer)
+                yield from ((owner, finding) for finding in analyzer.publishable())
         yield from (({"host": self.settings.host}, finding) for finding in self.machine.findings)
 
-    def _diagnosis(self, member: Member) -> Diagnosis:
-        return Diagnosis(member.name, self.settings, self._custom, self.machine, self.tally)
+    def _analyzer(self, file: LogFile) -> RunAnalyzer:
+        return RunAnalyzer(file.name, self.settings, self._custom, self.machine, self.error_counters)
 
-    def _has_expired(self, entry: Entry, now: float) -> bool:
+    def _has_expired(self, entry: RunCandidate, now: float) -> bool:
         run, idle = entry.current.run, now - entry.touched_at
-        if idle > KEEP_DELETED and len(entry.deleted) == len(entry.diagnosis.run.streams):
+        if idle > KEEP_DELETED and len(entry.deleted) == len(entry.analyzer.run.streams):
             return True
         if entry.behind or run.has_processes:
             return False

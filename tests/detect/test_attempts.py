@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from stepwatch.runs.run import Processes
+from stepwatch.runs.run import ProcessReading
 from support.cards import Node
 from support.core import START, Simulation, check
 from support.logs import OUT_OF_MEMORY, steps, traceback
@@ -56,7 +56,7 @@ def test_a_failure_is_placed_where_it_happened_and_not_where_the_next_attempt_be
 
 def test_a_resume_at_the_next_step_is_a_new_attempt_if_the_processes_had_gone():
     simulation = running().write(OUT_OF_MEMORY)
-    simulation.diagnosis.run.processes = Processes(simulation.now, frozenset(), 0.0, 0, 0)
+    simulation.analyzer.run.processes = ProcessReading(simulation.now, frozenset(), 0.0, 0, 0)
     simulation.wait(30).play(steps(11, 20, 1.0), 1.0)
     assert (simulation.run["attempt"], simulation.published) == (2, ["gpu_out_of_memory"])
 
@@ -73,7 +73,7 @@ def test_a_later_death_is_a_reruns_own():
 
 def test_overwriting_the_log_of_a_run_that_ended_begins_an_attempt():
     simulation = running().write(CTRL_C).wait(60)
-    simulation.diagnosis.next_file(simulation.diagnosis.run.main.member, simulation.now, continues=False)
+    simulation.analyzer.next_file(simulation.analyzer.run.main.file, simulation.now, continues=False)
     assert (simulation.write("Loading data\n").run["state"], simulation.run["attempt"]) == ("starting", 2)
 
 
@@ -182,7 +182,7 @@ def test_the_time_for_which_a_job_was_down_is_no_step_time():
 
 def test_a_baseline_from_before_the_daemons_restart_is_not_the_next_attempts():
     simulation = Simulation()
-    simulation.monitor.roster.remembered_baselines["train.log"] = 1.0
+    simulation.monitor.registry.remembered_baselines["train.log"] = 1.0
     simulation.write("step 50 loss 0.5\n").write(OUT_OF_MEMORY)
     run = simulation.play("".join(f"step {n} loss 0.5\n" for n in range(1, 41)), 2).run
     assert (run["attempt"], run["baseline_step_seconds"]) == (2, 2)
@@ -227,7 +227,7 @@ def test_what_is_read_late_from_the_last_container_is_not_about_this_one(late):
 
 def replace_file(simulation, *, is_rotation=False):
     """The log is overwritten or rotated, and the new file is still empty."""
-    simulation.diagnosis.next_file(simulation.diagnosis.run.main.member, simulation.now, continues=is_rotation)
+    simulation.analyzer.next_file(simulation.analyzer.run.main.file, simulation.now, continues=is_rotation)
     return simulation
 
 

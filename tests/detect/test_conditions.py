@@ -2,7 +2,7 @@
 
 import pytest
 
-from stepwatch.runs.run import Processes
+from stepwatch.runs.run import ProcessReading
 from support.cards import Node
 from support.core import Simulation, check
 from support.logs import steps
@@ -68,7 +68,7 @@ def test_other_rises_are_healthy(megabytes):
 def test_host_memory_counts_when_it_will_run_out(room, kinds):
     simulation = Simulation().write(steps(1, 1, 10.0))
     for step in range(2, 80):
-        simulation.diagnosis.run.processes = Processes(
+        simulation.analyzer.run.processes = ProcessReading(
             simulation.now, frozenset({1}), 10.0 * step, 0, GIB + step * 10 * 2**20, room
         )
         simulation.play(steps(step, step, 10.0), 10.0)
@@ -156,7 +156,9 @@ def test_host_memory_that_leaks_again_in_the_next_attempt_is_found_anew():
     simulation = Simulation().write(steps(1, 1, 10.0))
     for step in [*range(2, 80), *range(1, 80)]:
         resident = GIB + step * 10 * 2**20
-        simulation.diagnosis.run.processes = Processes(simulation.now, frozenset({1}), 10.0 * step, 0, resident, GIB)
+        simulation.analyzer.run.processes = ProcessReading(
+            simulation.now, frozenset({1}), 10.0 * step, 0, resident, GIB
+        )
         simulation.play(steps(step, step, 10.0), 10.0)
     assert episodes(simulation) == [("memory_growth", False), ("memory_growth", True)]
 
@@ -165,8 +167,9 @@ def test_host_memory_that_leaks_again_in_the_next_attempt_is_found_anew():
     "end", [lambda node: node.write("Training complete.\n"), Node.die], ids=["it finishes", "its processes go"]
 )
 def test_a_condition_ends_with_the_run_and_is_dated_by_its_last_line(end):
-    node = Node().launch(0).play(steps(1, 30, 1.0, 0.6), 1)
-    last_written = node.now
+    node = Node().launch(0)
+    node.cards[0].values["utilization_ratio"] = 0.4
+    last_written = node.play(steps(1, 30, 1.0, 0.6), 1).now
     assert end(node).wait(10).finding("data_bound").get("ended_at") == last_written
 
 

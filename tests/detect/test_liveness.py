@@ -2,7 +2,7 @@
 
 import pytest
 
-from stepwatch.runs.run import Processes
+from stepwatch.runs.run import ProcessReading
 from support.cards import Node
 from support.core import Simulation
 from support.logs import OUT_OF_MEMORY, steps
@@ -16,11 +16,11 @@ def running(last=60, total=1000):
 
 def live(simulation, seconds, cores=0.0, io=0, pids=(7,), **state):
     """Time passes, in which the job's processes use this much of a CPU and move this many bytes a second."""
-    run = simulation.diagnosis.run
+    run = simulation.analyzer.run
     for _ in range(seconds // 5):
         cpu, moved = (run.processes.cpu_seconds, run.processes.io_bytes) if run.processes else (0, 0)
         if pids or run.processes.pids:
-            run.processes = Processes(
+            run.processes = ProcessReading(
                 simulation.now, frozenset(pids), cpu + 5 * cores, moved + 5 * io, 1, cores=cores, **state
             )
         simulation.wait(5)
@@ -93,7 +93,7 @@ def test_a_job_that_is_gone_well_short_of_its_end_has_vanished():
 
 
 @pytest.mark.parametrize(
-    ("last", "total", "last_words"),
+    ("last", "total", "log_tail"),
     [
         (60, None, ""),
         (95, 100, ""),
@@ -103,8 +103,8 @@ def test_a_job_that_is_gone_well_short_of_its_end_has_vanished():
     ],
     ids=["no known total", "nearly there", "early stopping", "straight after an evaluation", "a farewell"],
 )
-def test_other_exits_are_no_alert(last, total, last_words):
-    assert live(live(running(last, total), 5, cores=1).write(last_words), 20, pids=()).kinds == []
+def test_other_exits_are_no_alert(last, total, log_tail):
+    assert live(live(running(last, total), 5, cores=1).write(log_tail), 20, pids=()).kinds == []
 
 
 def test_a_death_with_an_error_has_not_vanished():
@@ -137,16 +137,16 @@ def test_a_job_may_stop_early_in_silence_at_an_epochs_end(batch, kinds):
 
 def test_a_job_whose_log_was_moved_away_is_not_judged():
     simulation = live(running(), 5, cores=1)
-    simulation.monitor.forget(simulation.diagnosis.run.main.member, simulation.now)
+    simulation.monitor.forget(simulation.analyzer.run.main.file, simulation.now)
     assert live(simulation, 20, pids=()).kinds == []
 
 
 @pytest.mark.parametrize("console", ["", steps(1, 60, total=1000)], ids=["only the error", "the steps too"])
 def test_a_job_with_two_logs_dies_once(console):
     simulation = running().write(console, "console.log")
-    for diagnosis in simulation.monitor.diagnoses():
-        diagnosis.run.known_pids = frozenset({7})
-        diagnosis.run.processes = Processes(simulation.now, frozenset(), 0.0, 0, 0)
+    for analyzer in simulation.monitor.analyzers():
+        analyzer.run.known_pids = frozenset({7})
+        analyzer.run.processes = ProcessReading(simulation.now, frozenset(), 0.0, 0, 0)
     assert simulation.write(OUT_OF_MEMORY, "console.log").wait(30).published == ["gpu_out_of_memory"]
 
 

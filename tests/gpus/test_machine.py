@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stepwatch.gpus.kernel import KernelParser
-from stepwatch.gpus.readings import GpuProcess, GpuReading, Snapshot
+from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
 from support.cards import HEALTHY, HOT, Node, oom_kill, xid
 from support.nvml import GIB, uuid_of
 
@@ -131,7 +131,7 @@ def test_an_xid_told_by_both_sources_is_counted_once(is_kernel_first):
     node = Node().wait(1)
     tellers = [
         lambda: node.hear(xid(31, 1, pid=7), xid(31, 1, pid=7)),
-        lambda: node.machine.observe(Snapshot("580.65", node.cards, xids=[(1, 31), (1, 31)]), node.now),
+        lambda: node.machine.observe(NvmlReading("580.65", node.cards, xids=[(1, 31), (1, 31)]), node.now),
     ]
     for tell in tellers[:: 1 if is_kernel_first else -1]:
         tell()

@@ -15,7 +15,7 @@ from support.programs import ROOT
 
 def samples(simulation, name):
     page = metrics_page(simulation.monitor, own.Health(), simulation.now)
-    assert not simulation.monitor.tally.errors
+    assert not simulation.monitor.error_counters.errors
     families = text_string_to_metric_families(page)
     return [(sample.labels, sample.value) for family in families for sample in family.samples if sample.name == name]
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from stepwatch.findings import KINDS, alert_name
+from stepwatch.findings.kinds import KINDS, alert_name
 from support.monitoring import RULE_FILES, load, promtool, shipped_rules
 from support.programs import ROOT
 

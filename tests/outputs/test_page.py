@@ -12,14 +12,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepwatch.gpus.readings import GpuProcess, GpuReading, Snapshot
+from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
 from stepwatch.outputs.metrics.own import Health
 from stepwatch.outputs.page import scales, triage
 from stepwatch.outputs.page.charts import Charts
 from stepwatch.outputs.page.routes import page_routes
 from stepwatch.outputs.page.standalone import DETAILED, standalone_page
 from stepwatch.outputs.server import listen
-from stepwatch.runs.naming import member_of
+from stepwatch.runs.naming import log_file_of
 from support.core import Simulation, check
 from support.logs import OUT_OF_MEMORY, steps
 
@@ -49,7 +49,7 @@ def names(page):
 
 
 def charts_of(simulation):
-    case = triage.case_of(simulation.diagnosis)
+    case = triage.case_of(simulation.analyzer)
     return {chart.subject.title: chart for chart in Charts(case.run, case.findings).all()}
 
 
@@ -104,7 +104,7 @@ def test_log_lines_are_shown_only_where_the_setting_allows(wish, is_quoted):
 
 def test_the_link_of_an_alert_still_explains_a_run_whose_log_was_deleted():
     simulation = Simulation().write(steps(1, 40) + OUT_OF_MEMORY).wait(20)
-    simulation.monitor.forget(member_of("/logs/train.log", "train.log"), simulation.now)
+    simulation.monitor.forget(log_file_of("/logs/train.log", "train.log"), simulation.now)
     assert not simulation.wait(200).runs
     text = words(fetch(simulation, "/run?name=train.log", status=404))
     assert "There is no run of this name now" in text
@@ -131,7 +131,7 @@ def test_a_gpu_shows_the_readings_that_it_has_and_the_runs_that_are_on_it():
     simulation = Simulation(runs=[{"match": "train.log", "gpus": [1]}])
     values = {"utilization_ratio": 0.9, "memory_used_bytes": 2**33, "memory_total_bytes": 2**34, "power_watts": 250}
     gpus = [GpuReading(0, "GPU-a", "T4"), GpuReading(1, "GPU-b", "T4", "", values, [GpuProcess(7, 2**33)])]
-    simulation.monitor.machine.observe(Snapshot("550.54", gpus), simulation.now)
+    simulation.monitor.machine.observe(NvmlReading("550.54", gpus), simulation.now)
     assert words(fetch(simulation.write(steps(1, 40)))).endswith(
         "GPUs T4 · driver 550.54 GPU 0 no known run GPU 1 busy 90% memory 8/16 GiB 250 W train.log"
     )
@@ -149,7 +149,7 @@ def test_without_gpus_it_says_why():
 def test_a_fault_of_the_machine_is_in_the_headline_and_on_its_gpu():
     simulation = Simulation()
     machine = simulation.monitor.machine
-    machine.observe(Snapshot("550.54", [GpuReading(0, "GPU-a", "T4", "0000:3b:00")]), simulation.now)
+    machine.observe(NvmlReading("550.54", [GpuReading(0, "GPU-a", "T4", "0000:3b:00")]), simulation.now)
     machine.hear("NVRM: Xid (PCI:0000:3b:00): 79, pid=7, name=<b>, GPU has fallen off the bus.", simulation.now)
     for page in fetch(simulation.wait(20)), standalone_page(simulation.monitor, simulation.now):
         assert words(page).startswith("1 GPU needs attention")

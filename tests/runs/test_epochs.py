@@ -4,8 +4,8 @@ from support.core import Simulation, check
 
 
 def pace(simulation):
-    lane = simulation.diagnosis.run.lane
-    return lane.epochs.seconds, lane.epochs.seconds_left(lane.progress)
+    counter = simulation.analyzer.run.counter
+    return counter.epochs.seconds, counter.epochs.seconds_left(counter.position)
 
 
 def stamped(minutes):

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from stepwatch.sources import allowance, follower
+from stepwatch.sources import follower, scan_budget
 from support.folder import Watch, write
 from support.logs import OUT_OF_MEMORY, steps
 
@@ -104,13 +104,13 @@ def test_a_pipe_with_a_logs_name_is_not_waited_on(tmp_path):
 
 
 def test_a_data_set_costs_a_few_tries_and_hides_no_log(tmp_path):
-    for number in range(3 * allowance.FILES):
+    for number in range(3 * scan_budget.FILES):
         write(tmp_path / f"data/labels/{number}.txt", "0 0.5 0.5 0.1 0.1\n")
     write(tmp_path / "data/labels/train.log", LOG)
     write(tmp_path / "results/curve.txt", LOG)
     watch = Watch(tmp_path).poll().poll()
     assert set(watch.runs) == {"data/labels/train.log", "results/curve.txt"}
-    assert len(watch.follower.logs) < 1.5 * allowance.FILES
+    assert len(watch.follower.logs) < 1.5 * scan_budget.FILES
 
 
 def test_only_the_end_of_a_long_file_that_shows_no_training_is_read(tmp_path):
@@ -161,7 +161,7 @@ def test_one_namespaces_flood_of_files_does_not_crowd_out_another(tmp_path):
     write(pod("quiet", 1), LOG)
     assert "quiet/job-1/main" in watch.poll().runs
     assert len(watch.follower.logs) == 10
-    assert watch.monitor.tally.dropped["files"]
+    assert watch.monitor.error_counters.dropped["files"]
 
 
 def test_new_paths_leave_the_old_ones_in_their_place(tmp_path):

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from stepwatch.sources.jobs import Job
 from stepwatch.sources.proc import Proc
+from stepwatch.sources.process_tree import ProcessTree
 from stepwatch.sources.processes import ProcessReader
 from stepwatch.sources.writers import Wanted
 from support.programs import ROOT, eventually
@@ -159,7 +159,7 @@ def test_a_task_of_a_slurm_array_is_found_by_its_logs_name(tmp_path):
 def test_a_helper_that_outlives_the_training_is_not_its_life(tmp_path):
     for pid in 900001, 900002:
         fake_process(tmp_path, pid, "python", "/")
-    job, trainer = Job(Proc(str(tmp_path)), {900001, 900002}), tmp_path / "900001/stat"
+    job, trainer = ProcessTree(Proc(str(tmp_path)), {900001, 900002}), tmp_path / "900001/stat"
     job.read({}, 0.0)
     trainer.write_text(trainer.read_text().replace(" 0" * 17, " 0" * 9 + " 500" + " 0" * 7))
     job.read({}, 2.0)

@@ -12,7 +12,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
-from stepwatch.detect.diagnosis import Diagnosis
+from stepwatch.analyzer import RunAnalyzer
 from support.folder import Watch
 from support.logs import steps
 
@@ -33,18 +33,18 @@ class Rotations(RuleBasedStateMachine):
         self.read = []
         self.watch = Watch(self.folder)
         self.clock = self.watch.now
-        real_open, real_report = os.open, Diagnosis.report
+        real_open, real_report = os.open, RunAnalyzer.report
 
         def guarded_open(path, *arguments):  # chmod means nothing to root
             if self.is_denied and str(path).startswith(str(self.log)):
                 raise PermissionError(errno.EACCES, "Permission denied", path)
             return real_open(path, *arguments)
 
-        def report(diagnosis, stream, lane, record, sample):
+        def report(analyzer, stream, counter, record, sample):
             self.read.append(record.step)
-            real_report(diagnosis, stream, lane, record, sample)
+            real_report(analyzer, stream, counter, record, sample)
 
-        self.guard, self.spy = patch("os.open", guarded_open), patch.object(Diagnosis, "report", report)
+        self.guard, self.spy = patch("os.open", guarded_open), patch.object(RunAnalyzer, "report", report)
 
     def teardown(self):
         self.close()

@@ -1,7 +1,7 @@
 """Simulated readings for the core."""
 
-from stepwatch.gpus.readings import GpuProcess, GpuReading, Snapshot
-from stepwatch.runs.run import Processes
+from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
+from stepwatch.runs.run import ProcessReading
 from support.core import Simulation
 from support.logs import steps
 from support.nvml import GIB, bus_of, uuid_of
@@ -41,12 +41,12 @@ class Node(Simulation):
     def wait(self, seconds):
         for _ in range(int(seconds)):
             if self.cards:
-                self.machine.observe(Snapshot("580.65", self.cards), self.now)
-            for diagnosis in self.monitor.diagnoses() if self.pids is not None else ():
+                self.machine.observe(NvmlReading("580.65", self.cards), self.now)
+            for analyzer in self.monitor.analyzers() if self.pids is not None else ():
                 cores, workers = self.cores
-                since = diagnosis.run.processes
+                since = analyzer.run.processes
                 if self.pids or since.pids:
-                    diagnosis.run.processes = Processes(
+                    analyzer.run.processes = ProcessReading(
                         self.now, frozenset(self.pids), self.now * cores, 0, GIB, cores=cores, worker_cores=workers
                     )
             super().wait(1)
@@ -69,8 +69,8 @@ class Node(Simulation):
         self.step += count
         return self.play(text if has_data_wait else text.replace(" | data_time 0.0100s", ""), seconds)
 
-    def die(self, last_words=""):
-        self.write(last_words)
+    def die(self, last_output=""):
+        self.write(last_output)
         self.pids = set()
         for card in self.cards:
             card.processes = []

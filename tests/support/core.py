@@ -2,11 +2,11 @@
 
 import json
 
-from stepwatch.errors import Tally
+from stepwatch.errors import ErrorCounters
 from stepwatch.monitor import Chunk, Monitor
 from stepwatch.outputs.report import report, to_json
-from stepwatch.runs.naming import member_of
-from stepwatch.runs.stream import Stream
+from stepwatch.runs.naming import log_file_of
+from stepwatch.runs.stream import LogStream
 from stepwatch.runs.transcript import Transcript
 from stepwatch.settings import Settings
 
@@ -21,8 +21,8 @@ class Simulation:
     def write(self, text, name="train.log", *, live=True, age=0.0):
         """Text that arrives now; or, if not `live`, that was in a file last written `age` seconds ago."""
         data = text.encode() if isinstance(text, str) else text
-        self.monitor.feed(Chunk(member_of(f"/logs/{name}", name), data, self.now - age, live), self.now)
-        assert not self.monitor.tally.errors
+        self.monitor.feed(Chunk(log_file_of(f"/logs/{name}", name), data, self.now - age, live), self.now)
+        assert not self.monitor.error_counters.errors
         return self
 
     def play(self, text, gap, name="train.log"):
@@ -36,7 +36,7 @@ class Simulation:
         while self.now < end:
             self.now = min(end, self.now + max(1.0, seconds / 200))
             self.monitor.review(self.now)
-        assert not self.monitor.tally.errors
+        assert not self.monitor.error_counters.errors
         return self
 
     @property
@@ -49,9 +49,9 @@ class Simulation:
         return run
 
     @property
-    def diagnosis(self):
-        (diagnosis,) = self.monitor.diagnoses()
-        return diagnosis
+    def analyzer(self):
+        (analyzer,) = self.monitor.analyzers()
+        return analyzer
 
     @property
     def kinds(self):
@@ -70,23 +70,23 @@ class Simulation:
 def check(text, name="train.log", **settings):
     """As `stepwatch check` would see a file with this text."""
     simulation = Simulation(**settings)
-    member = member_of(f"/logs/{name}", name)
-    entry = simulation.monitor.entry(member, START)
+    file = log_file_of(f"/logs/{name}", name)
+    entry = simulation.monitor.entry(file, START)
     entry.is_named = True
-    entry.diagnosis.feed(member, text.encode() if isinstance(text, str) else text, START, live=False)
-    entry.diagnosis.finish(member)
+    entry.analyzer.feed(file, text.encode() if isinstance(text, str) else text, START, live=False)
+    entry.analyzer.finish(file)
     simulation.monitor.review_entry(entry, START, is_final=True)
-    assert not simulation.monitor.tally.errors
+    assert not simulation.monitor.error_counters.errors
     return simulation
 
 
 def parse(*reads, name="train.log", patterns=()):
     """The records of a file whose bytes come in these reads."""
-    transcript, tally = Transcript(), Tally()
+    transcript, error_counters = Transcript(), ErrorCounters()
     custom = [pattern.compile() for pattern in Settings(patterns=list(patterns)).patterns]
-    stream = Stream(member_of(name, name), transcript, custom, tally)
+    stream = LogStream(log_file_of(name, name), transcript, custom, error_counters)
     for data in reads:
         stream.feed(data.encode() if isinstance(data, str) else data, START, live=False)
     stream.finish()
-    assert not tally.errors
+    assert not error_counters.errors
     return [{"line": record.line, "format": record.format, **record.public()} for record in transcript.take_all()]

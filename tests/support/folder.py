@@ -27,12 +27,12 @@ class Watch:
         while self.step():
             pass
         self.monitor.review(self.now)
-        assert not self.monitor.tally.errors
+        assert not self.monitor.error_counters.errors
         return self
 
     @property
     def runs(self):
-        return {diagnosis.run.name: diagnosis.run for diagnosis in self.monitor.diagnoses()}
+        return {analyzer.run.name: analyzer.run for analyzer in self.monitor.analyzers()}
 
     @property
     def records(self):

@@ -4,7 +4,7 @@ import gzip
 import json
 
 from stepwatch.gpus.recording import from_fields
-from stepwatch.runs.run import Processes
+from stepwatch.runs.run import ProcessReading
 from support.core import START, Simulation
 
 
@@ -34,6 +34,6 @@ class Replay(Simulation):
             self.write(line["log"], line["job"])
         elif "processes" in line:
             fields = line["processes"] | {"pids": frozenset(line["processes"]["pids"])}
-            for diagnosis in self.monitor.diagnoses():
-                if diagnosis.run.name == line["job"]:
-                    diagnosis.run.processes = Processes(self.now, **fields)
+            for analyzer in self.monitor.analyzers():
+                if analyzer.run.name == line["job"]:
+                    analyzer.run.processes = ProcessReading(self.now, **fields)

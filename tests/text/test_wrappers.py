@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from stepwatch.errors import Tally
+from stepwatch.errors import ErrorCounters
 from stepwatch.text.framing import MAX_LINE, Framer
 from stepwatch.text.timestamps import Timestamps
 from support.core import START, Simulation, parse
@@ -91,7 +91,7 @@ def test_the_newest_frame_is_read_at_once_and_a_printed_line_only_when_it_ends()
     assert Simulation().write(f"\r{FRAME}").run["step"] == 20
     simulation = Simulation().write(f"{LINE}\nstep 21 loss 0.4")
     assert simulation.run["step"] == 20
-    assert simulation.write("01\n").diagnosis.run.loss == 0.401
+    assert simulation.write("01\n").analyzer.run.loss == 0.401
 
 
 def test_text_glued_to_a_frame_is_a_line_of_its_own():
@@ -100,11 +100,11 @@ def test_text_glued_to_a_frame_is_a_line_of_its_own():
 
 
 def test_an_overlong_line_is_dropped_whole_and_counted():
-    tally = Tally()
-    framer = Framer(Timestamps(), tally)
+    error_counters = ErrorCounters()
+    framer = Framer(Timestamps(), error_counters)
     reads = [b"first\n", *[b"x" * MAX_LINE] * 3, b"end\nlast\n"]
     assert [line for data in reads for batch in framer.feed(data) for line in batch.lines] == [
         (1, "first"),
         (3, "last"),
     ]
-    assert tally.dropped["long_line"] == 1
+    assert error_counters.dropped["long_line"] == 1

@@ -12,10 +12,10 @@ from stepwatch.config import add_flags, load_settings
 from stepwatch.errors import UserError
 from stepwatch.monitor import Chunk, Monitor
 from stepwatch.outputs.report import report, to_json
-from stepwatch.roster import Entry
+from stepwatch.registry import RunCandidate
 from stepwatch.settings import Limits
-from stepwatch.sources.allowance import UNPROVEN, Allowance
 from stepwatch.sources.files import Log, find_logs, read
+from stepwatch.sources.scan_budget import UNPROVEN, ScanBudget
 from stepwatch.text.quoting import printable
 
 LONG = 20 * 2**20  # bytes from which a file gets a progress bar
@@ -46,20 +46,20 @@ def run(arguments: argparse.Namespace) -> int:
         entry.behind.clear()
     for entry in list(monitor.entries.values()):
         monitor.review_entry(entry, now, is_final=True)
-    if arguments.logs and not monitor.diagnoses():
+    if arguments.logs and not monitor.analyzers():
         print(f"stepwatch: found no training log in {printable(', '.join(arguments.logs))}", file=sys.stderr)
     _tell(monitor, arguments, now)
     findings = [
         *monitor.machine.findings,
-        *(finding for diagnosis in monitor.diagnoses() for finding in diagnosis.case.shown()),
+        *(finding for analyzer in monitor.analyzers() for finding in analyzer.case.shown()),
     ]
     return int(any(finding.severity != "info" for finding in findings))
 
 
 def _read_logs(paths: list[str], monitor: Monitor) -> None:
-    allowance = Allowance()
-    for root, log in find_logs(paths, monitor.settings, allowance):
-        entry = monitor.entry(log.member, 0)
+    budget = ScanBudget()
+    for root, log in find_logs(paths, monitor.settings, budget):
+        entry = monitor.entry(log.file, 0)
         entry.is_named |= log.is_named
         try:
             _read_log(log, entry, monitor)
@@ -68,21 +68,21 @@ def _read_logs(paths: list[str], monitor: Monitor) -> None:
                 raise
             print(f"stepwatch: {error}", file=sys.stderr)
         if entry.is_run and not log.is_named:
-            allowance.note_run(root, log.member.path)
+            budget.note_run(root, log.file.path)
 
 
-def _read_log(log: Log, entry: Entry, monitor: Monitor) -> None:
-    stream, length = entry.diagnosis.stream(log.member), 0
+def _read_log(log: Log, entry: RunCandidate, monitor: Monitor) -> None:
+    stream, length = entry.analyzer.stream(log.file), 0
     for path in log.paths:
         with _progress(path) as advance:
             for data, modified in read(path, advance):
-                monitor.feed(Chunk(log.member, data, modified, is_behind=True), 0)
+                monitor.feed(Chunk(log.file, data, modified, is_behind=True), 0)
                 length += len(data)
                 if log.is_doubtful and length > UNPROVEN and not entry.is_run:
                     return
         if path != log.paths[-1]:
             stream.next_file(continues=True)
-    entry.diagnosis.finish(log.member)
+    entry.analyzer.finish(log.file)
 
 
 @contextmanager

@@ -12,10 +12,10 @@ from typing import Literal, NamedTuple
 
 from stepwatch.config import add_flags, load_settings
 from stepwatch.errors import UserError
-from stepwatch.gpus.readings import GpuReading, Snapshot
+from stepwatch.gpus.readings import GpuReading, NvmlReading
 from stepwatch.settings import Settings
-from stepwatch.sources.allowance import Allowance
 from stepwatch.sources.files import find_logs
+from stepwatch.sources.scan_budget import ScanBudget
 from stepwatch.text.quoting import printable
 
 HOST_PID_NAMESPACE = 0xEFFFFFFC  # its inode, which the kernel fixes
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.save_readings:
         _save_readings(arguments.save_readings, arguments.save_count, settings)
     answer = asyncio.run(_ask_nvml(settings)) if settings.gpu.enabled else None
-    gpus = answer.gpus if isinstance(answer, Snapshot) else []
+    gpus = answer.gpus if isinstance(answer, NvmlReading) else []
     sections = {
         "GPUs": _gpus(answer),
         "Kernel log": _kernel_log(settings),
@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(has_failed)
 
 
-async def _ask_nvml(settings: Settings) -> Snapshot | str:
+async def _ask_nvml(settings: Settings) -> NvmlReading | str:
     from stepwatch.sources.nvml.link import Child
 
     child = await Child.start(1)
@@ -108,10 +108,10 @@ def _save_readings(path: str, count: int, settings: Settings) -> None:
         raise UserError(f"cannot write {printable(path)}: {error.strerror}") from None
 
 
-def _gpus(answer: Snapshot | str | None) -> Iterator[Remark]:
+def _gpus(answer: NvmlReading | str | None) -> Iterator[Remark]:
     from stepwatch.gpus.problems import explain
 
-    if not isinstance(answer, Snapshot):
+    if not isinstance(answer, NvmlReading):
         reason = explain(answer) if answer else "gpu.enabled is off"
         yield Remark("note" if answer in (None, "library_not_found") else "FAIL", f"No GPU readings: {reason}.")
         return
@@ -170,7 +170,7 @@ def _logs(settings: Settings, gpus: list[GpuReading]) -> Iterator[Remark]:
     written: dict[str, float] = {}
     for given in settings.paths:
         try:
-            paths = [log.paths[-1] for _, log in islice(find_logs([given], settings, Allowance()), MAX_FILES)]
+            paths = [log.paths[-1] for _, log in islice(find_logs([given], settings, ScanBudget()), MAX_FILES)]
         except UserError as error:
             yield Remark("FAIL", f"{str(error)[:1].upper()}{str(error)[1:]}.")
             continue

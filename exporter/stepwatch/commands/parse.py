@@ -5,15 +5,15 @@ import os
 import sys
 
 from stepwatch.config import add_flags, load_settings
-from stepwatch.errors import Tally
+from stepwatch.errors import ErrorCounters
 from stepwatch.formats.families import FAMILIES
 from stepwatch.formats.record import Record
 from stepwatch.outputs.report import to_json
-from stepwatch.runs.stream import Stream
+from stepwatch.runs.stream import LogStream
 from stepwatch.runs.transcript import Transcript
 from stepwatch.settings import Settings
-from stepwatch.sources.allowance import Allowance
 from stepwatch.sources.files import find_logs, read
+from stepwatch.sources.scan_budget import ScanBudget
 from stepwatch.text.quoting import printable
 
 NOTHING_FOUND = """\
@@ -36,11 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(vars(arguments), os.environ)
-    custom, tally, allowance = [pattern.compile() for pattern in settings.patterns], Tally(), Allowance()
+    custom, error_counters, budget = [pattern.compile() for pattern in settings.patterns], ErrorCounters(), ScanBudget()
     has_explained = has_records = False
-    for root, log in find_logs(arguments.logs, settings, allowance):
+    for root, log in find_logs(arguments.logs, settings, budget):
         transcript = Transcript()
-        stream = Stream(log.member, transcript, custom, tally)
+        stream = LogStream(log.file, transcript, custom, error_counters)
         for path in log.paths:
             for data, modified in read(path):
                 stream.feed(data, modified, live=False)
@@ -52,9 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
             stream.next_file(continues=True)
         if transcript.records:
             has_records = True
-            allowance.note_run(root, log.member.path)
+            budget.note_run(root, log.file.path)
         elif log.is_named:
-            _explain(log.member.path, lines, settings, is_brief=has_explained)
+            _explain(log.file.path, lines, settings, is_brief=has_explained)
             has_explained = True
     if not has_records and not has_explained:
         print(f"stepwatch: found no progress reports in {printable(', '.join(arguments.logs))}", file=sys.stderr)

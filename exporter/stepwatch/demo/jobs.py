@@ -68,10 +68,10 @@ class Job:
     def tick(self, second: int, now: float) -> str:
         """What it prints in the second that ends now."""
         plan = self.plan
-        dies_at, last_words = DEATHS.get(plan.fate, (0, ()))
-        if 0 <= second - dies_at < len(last_words) and self._step < plan.total:
+        dies_at, log_tail = DEATHS.get(plan.fate, (0, ()))
+        if 0 <= second - dies_at < len(log_tail) and self._step < plan.total:
             self.is_running = False
-            return last_words[second - dies_at]
+            return log_tail[second - dies_at]
         if not self.is_running:
             if second != RESUBMITTED:
                 return ""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stepwatch.demo.gpus import CUDA, DRIVER, Card, kernel_line
 from stepwatch.demo.jobs import OPENING, PLANS, ROUND, Job
 from stepwatch.gpus.machine import Machine
-from stepwatch.gpus.readings import Snapshot
+from stepwatch.gpus.readings import NvmlReading
 
 HOST = "simulated-node"
 # Its processes cannot be seen, so each run is told its GPUs, as one in another container would be.
@@ -18,7 +18,7 @@ class Moment(NamedTuple):
     at: float
     logs: dict[str, str]  # what was printed, by the log's name
     kernel: str | None
-    snapshot: Snapshot
+    snapshot: NvmlReading
 
     def tell(self, machine: Machine) -> None:
         machine.observe(self.snapshot, self.at)
@@ -40,4 +40,4 @@ class Node:
     def tick(self, now: float) -> Moment:
         second = next(self._seconds) % ROUND
         logs = {job.plan.log: text for job in self._jobs if (text := job.tick(second, now))}
-        return Moment(now, logs, kernel_line(second), Snapshot(DRIVER, [card.read() for card in self._cards], CUDA))
+        return Moment(now, logs, kernel_line(second), NvmlReading(DRIVER, [card.read() for card in self._cards], CUDA))

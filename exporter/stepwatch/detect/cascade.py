@@ -9,7 +9,7 @@ from stepwatch.formats.signatures.crashes import CUT_SHORT
 from stepwatch.formats.signatures.launchers import ROOT_CAUSE
 from stepwatch.formats.signatures.schedulers import STEP_CANCELLED, WORKERS_SIGTERM
 from stepwatch.formats.tracebacks import ErrorLine
-from stepwatch.runs.stream import Stream
+from stepwatch.runs.stream import LogStream
 
 _FROM_OUTSIDE = (STOPPED, "preempted")
 
@@ -17,7 +17,7 @@ _FROM_OUTSIDE = (STOPPED, "preempted")
 @dataclass(slots=True, eq=False)
 class Error:
     what: ErrorLine
-    stream: Stream
+    stream: LogStream
     line: int
     rank: int | None
     local_rank: int | None  # within its node, where a launcher says no more
@@ -75,7 +75,7 @@ def root_of(errors: Sequence[Error], hints: Sequence[Error]) -> Error:
 
 def _without_aftermath(errors: Sequence[Error]) -> list[Error]:
     """Within a file, whose order is known, a signal after a death is clean-up, and so is an error after a signal."""
-    first: dict[Stream, Error] = {}
+    first: dict[LogStream, Error] = {}
     for error in errors:
         if error.is_believed and not (error.weight is Weight.ECHO and error.signature.kind in _FROM_OUTSIDE):
             first.setdefault(error.stream, error)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from stepwatch.findings import KINDS, Finding, Severity, Source, finding_id
 from stepwatch.formats.record import Record
 from stepwatch.runs.run import Run
-from stepwatch.runs.stream import Stream
+from stepwatch.runs.stream import LogStream
 from stepwatch.settings import Settings
 from stepwatch.text.quoting import quote
 
@@ -37,7 +37,7 @@ class Casebook:
         """A condition that began to hold at `at`, by the daemon's clock."""
         severity = severity or KINDS[kind].severity
         identity = finding_id(self.run.name, self.run.attempt, kind, severity, self.run.records)
-        finding = Finding(identity, kind, severity, source, path=self.run.main.member.path, started_at=at)
+        finding = Finding(identity, kind, severity, source, path=self.run.main.file.path, started_at=at)
         finding.report = self.run.records
         finding.publish_at = at + self.settings.alerts.condition_settle
         self.findings.append(finding)
@@ -46,12 +46,12 @@ class Casebook:
         return finding
 
     def open_at(
-        self, kind: str, record: Record, *, severity: Severity | None = None, stream: Stream | None = None
+        self, kind: str, record: Record, *, severity: Severity | None = None, stream: LogStream | None = None
     ) -> Finding:
         """A condition that this report showed."""
         stream = stream or self.run.stream or self.run.main
         finding = self.open(kind, stream.seen, severity=severity)
-        finding.path, finding.line = stream.member.path, record.line
+        finding.path, finding.line = stream.file.path, record.line
         finding.started_at = self.time_of(record)
         finding.evidence = [quote(record.text)]
         return finding

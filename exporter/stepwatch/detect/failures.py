@@ -5,14 +5,14 @@ from math import inf
 
 from stepwatch.detect.cascade import Error, root_of
 from stepwatch.detect.casebook import Casebook
-from stepwatch.detect.obituary import describe
+from stepwatch.detect.failure_summary import describe
 from stepwatch.findings import Finding, finding_id
 from stepwatch.formats.record import Record
 from stepwatch.formats.signatures import PREFACE, RECOVERED, STOPPED, Weight
 from stepwatch.formats.signatures.crashes import CUT_SHORT, LONE_EXCEPTION
 from stepwatch.formats.signatures.launchers import ROOT_CAUSE
 from stepwatch.formats.tracebacks import ErrorLine
-from stepwatch.runs.stream import Stream
+from stepwatch.runs.stream import LogStream
 
 MAX_ERRORS = 128
 MAX_HINTS = 8
@@ -42,7 +42,7 @@ class Failures:
         self._is_flushing = False
         self._root: Error | None = None  # None whenever it must be chosen anew
 
-    def add(self, stream: Stream, what: ErrorLine, line: int, rank: int | None) -> None:
+    def add(self, stream: LogStream, what: ErrorLine, line: int, rank: int | None) -> None:
         signature = what.signature
         # Libraries print exceptions that they caught as they are imported.
         is_noise = signature is LONE_EXCEPTION and not self._case.run.last
@@ -57,7 +57,7 @@ class Failures:
             self._hints = [*self._fresh_hints(), self._error(stream, what, line, rank)][-MAX_HINTS:]
             self._root = None
 
-    def _error(self, stream: Stream, what: ErrorLine, line: int, rank: int | None) -> Error:
+    def _error(self, stream: LogStream, what: ErrorLine, line: int, rank: int | None) -> Error:
         named, local = (what.signature.number(group, what.text) for group in ("rank", "local_rank"))
         if named is not None or local is not None or (what.signature.final and "slurmstepd" in what.text):
             rank = named  # a launcher speaks of another process than itself
@@ -87,7 +87,7 @@ class Failures:
     def _fresh_hints(self) -> list[Error]:
         return [hint for hint in self._hints if hint.records == self._case.run.records]
 
-    def _recover(self, stream: Stream) -> None:
+    def _recover(self, stream: LogStream) -> None:
         """Skipping a batch can still leave the other ranks waiting, so what was handled stays as a hint."""
         handled = [error for error in self.errors if error.stream is stream and not error.what.is_sure]
         self._hints = [*self._hints, *(error for error in handled if error.weight is Weight.SPECIFIC)][-MAX_HINTS:]
@@ -107,14 +107,14 @@ class Failures:
     def dismiss(self) -> None:
         self._drop(self.errors)
 
-    def are_before(self, stream: Stream) -> bool:
+    def are_before(self, stream: LogStream) -> bool:
         """Whether what the stream says now came after the errors. History is not read in order across files."""
         return all(
             error.stream is stream or stream.seen > error.seen + (FLUSH if error.live else OLDER)
             for error in self.errors
         )
 
-    def is_restart(self, stream: Stream, record: Record, went_back: bool) -> bool:
+    def is_restart(self, stream: LogStream, record: Record, went_back: bool) -> bool:
         """Take a new report into account. Steps that go on dismiss an error; after a death they are a new attempt."""
         if went_back:
             if not self.has_died():
@@ -142,7 +142,7 @@ class Failures:
         self._drop(outlived)
         return False
 
-    def _is_late_output(self, stream: Stream, record: Record) -> bool:
+    def _is_late_output(self, stream: LogStream, record: Record) -> bool:
         """`torchrun --tee` buffers the ranks' steps, and writes them right below its own closing report."""
         report = next(
             (error for error in self.errors if error.signature is ROOT_CAUSE and error.stream is stream), None
@@ -152,7 +152,7 @@ class Failures:
         self._is_flushing |= record.line - report.line <= BELOW_REPORT
         return self._is_flushing
 
-    def is_another_death(self, stream: Stream, what: ErrorLine, rank: int | None) -> bool:
+    def is_another_death(self, stream: LogStream, what: ErrorLine, rank: int | None) -> bool:
         """A process dies only once, so this is a rerun's, which neither announced itself nor took a step."""
         deaths = [error for error in self.errors if error.what.is_sure] if what.uncaught else []
         if not deaths or what.signature.weight < Weight.OWN:
@@ -165,7 +165,7 @@ class Failures:
         is_later = stream.live and stream.seen > deaths[-1].seen + RERUN
         return is_later and (is_same_process or self._case.run.is_gone)
 
-    def _is_in_grace(self, error: Error, stream: Stream, record: Record) -> bool:
+    def _is_in_grace(self, error: Error, stream: LogStream, record: Record) -> bool:
         if error.signature.kind != "preempted" or not error.is_the_jobs_end:
             return False
         if error.live:

@@ -5,8 +5,8 @@ from math import inf
 
 from stepwatch.detect.casebook import Casebook
 from stepwatch.findings import Finding, Severity
-from stepwatch.formats.record import Grade
-from stepwatch.runs.run import Processes
+from stepwatch.formats.record import DetailLevel
+from stepwatch.runs.run import ProcessReading
 from stepwatch.text.quoting import quote
 from stepwatch.units import duration
 
@@ -26,8 +26,8 @@ class Liveness:
         self.longest_gap = 0.0
         self.stall: Finding | None = None
         self.vanished: Finding | None = None
-        self._busy: Processes | None = None  # the last reading at which the processes had done something
-        self._io: Processes | None = None  # likewise, for input and output alone
+        self._busy: ProcessReading | None = None  # the last reading at which the processes had done something
+        self._io: ProcessReading | None = None  # likewise, for input and output alone
         self._stopped_at: float | None = None
         self._is_excused = False
 
@@ -73,7 +73,7 @@ class Liveness:
             self._case.withdraw(self.vanished)
         self.vanished, self._is_excused = None, True
 
-    def _hang(self, processes: Processes, silence: float, is_buffered: bool) -> str | None:
+    def _hang(self, processes: ProcessReading, silence: float, is_buffered: bool) -> str | None:
         """What shows that it hangs, if anything does."""
         run, least = self._case.run, self._case.thresholds.hung_after
         self._busy, self._io = _active(self._busy, processes, IDLE_CORES), _active(self._io, processes, None)
@@ -120,22 +120,22 @@ class Liveness:
             else "Ask the scheduler whether the job still runs. It may be hung, or have been killed without a word."
         )
 
-    def _was_cut_short(self, gone: Processes) -> bool:
+    def _was_cut_short(self, gone: ProcessReading) -> bool:
         run = self._case.run
-        if not (run.last and run.lane and run.stream) or (run.share_done or 1) >= WELL_SHORT:
+        if not (run.last and run.counter and run.stream) or (run.share_done or 1) >= WELL_SHORT:
             return False
-        if (run.steps_left or inf) <= (run.lane.progress.stride or run.lane.progress.advance):
+        if (run.steps_left or inf) <= (run.counter.position.stride or run.counter.position.advance):
             return False  # no further report was due
-        if run.stream.lines > run.last.line and _FAREWELL.search(run.last_words):
+        if run.stream.lines > run.last.line and _FAREWELL.search(run.log_tail):
             return False
         # Early stopping exits after an epoch's evaluation, often without a word.
-        if run.lane.grade <= Grade.SUMMARY:  # then every report ends an epoch
+        if run.counter.detail <= DetailLevel.SUMMARY:  # then every report ends an epoch
             return gone.at - run.written_at > max(AFTER_EPOCH, (run.report_gap or 0) / 4)
         left_in_epoch = (run.last.steps_per_epoch or inf) - (run.last.step or 0)
-        at_epoch_end = 0 <= left_in_epoch < max(run.lane.progress.stride, 2)
-        return not (at_epoch_end or run.stream.pauses > run.lane.pauses)
+        at_epoch_end = 0 <= left_in_epoch < max(run.counter.position.stride, 2)
+        return not (at_epoch_end or run.stream.pauses > run.counter.pauses)
 
-    def _vanish(self, gone: Processes) -> None:
+    def _vanish(self, gone: ProcessReading) -> None:
         case, run = self._case, self._case.run
         assert run.last
         finding = self.vanished = case.open("vanished", gone.at, source="process")
@@ -152,7 +152,7 @@ class Liveness:
         )
 
 
-def _active(before: Processes | None, now: Processes, idle_cores: float | None) -> Processes:
+def _active(before: ProcessReading | None, now: ProcessReading, idle_cores: float | None) -> ProcessReading:
     """`now` if the processes have worked since `before`, and `before` if not."""
     if before is None or now.pids != before.pids:
         return now

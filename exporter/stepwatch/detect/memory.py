@@ -3,7 +3,7 @@
 from stepwatch.detect.casebook import Casebook
 from stepwatch.findings import Finding
 from stepwatch.formats.record import Record
-from stepwatch.runs.run import Processes
+from stepwatch.runs.run import ProcessReading
 from stepwatch.units import duration, size
 
 SETTLING = 30  # readings that are ignored
@@ -113,7 +113,7 @@ class HostMemory:
         self._read_at = 0.0
         self._finding: Finding | None = None
 
-    def review(self, processes: Processes) -> None:
+    def review(self, processes: ProcessReading) -> None:
         run, growth = self._case.run, self._growth
         if not run.last or processes.at < self._read_at + HOST_SECONDS or processes.room_bytes is None:
             return

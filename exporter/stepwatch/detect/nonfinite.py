@@ -5,7 +5,7 @@ from math import isfinite
 from stepwatch.detect.casebook import Casebook
 from stepwatch.findings import Finding
 from stepwatch.formats.record import Record
-from stepwatch.runs.stream import Stream
+from stepwatch.runs.stream import LogStream
 
 LASTING = 3  # reports; fewer are a batch that overflowed and was skipped
 
@@ -24,11 +24,11 @@ class NonFiniteLoss:
         self._reports = 0
         self._finite = 0.0
 
-    def add(self, stream: Stream, record: Record) -> None:
+    def add(self, stream: LogStream, record: Record) -> None:
         loss = record.loss if record.loss is not None else record.loss_term
         if loss and isfinite(loss):
             self._finite = loss
-            if self._first and (record.rank, record.voice) == (self._first.rank, self._first.voice):
+            if self._first and (record.rank, record.counter_key) == (self._first.rank, self._first.counter_key):
                 self._recover(record)
         elif disguise := self._disguise(record, loss):
             self._raise(stream, record, disguise)
@@ -45,7 +45,7 @@ class NonFiniteLoss:
         # Hugging Face Trainer leaves NaN out of its mean, and older releases print no gradient norm.
         return "is NaN, which the trainer prints as 0," if record.beside_bar and (self._finite > 0.05) else None
 
-    def _raise(self, stream: Stream, record: Record, disguise: str) -> None:
+    def _raise(self, stream: LogStream, record: Record, disguise: str) -> None:
         if record is self._latest:
             return
         self._latest, self._reports = record, self._reports + 1

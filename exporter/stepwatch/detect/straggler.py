@@ -6,7 +6,7 @@ from statistics import median
 from stepwatch.detect.casebook import Casebook
 from stepwatch.findings import Finding
 from stepwatch.formats.record import Record
-from stepwatch.runs.stream import Stream
+from stepwatch.runs.stream import LogStream
 from stepwatch.text.quoting import quote
 from stepwatch.units import duration
 
@@ -19,11 +19,11 @@ class Straggler:
     def __init__(self, case: Casebook) -> None:
         self._case = case
         self._waits: dict[int, deque[float]] = {}
-        self._latest: dict[int, tuple[Stream, Record]] = {}
+        self._latest: dict[int, tuple[LogStream, Record]] = {}
         self._is_new = False
         self._finding: Finding | None = None
 
-    def add(self, stream: Stream, record: Record, rank: int, data_seconds: float) -> None:
+    def add(self, stream: LogStream, record: Record, rank: int, data_seconds: float) -> None:
         if rank in self._waits or len(self._waits) < MAX_RANKS:
             self._waits.setdefault(rank, deque(maxlen=WINDOW)).append(data_seconds)
             self._latest[rank], self._is_new = (stream, record), True

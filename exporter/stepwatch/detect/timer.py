@@ -12,9 +12,9 @@ class TimerNotReset:
 
     def review(self) -> None:
         run = self._case.run
-        if not (run.lane and run.last):
+        if not (run.counter and run.last):
             return
-        timer = run.lane.clock.timer
+        timer = run.counter.clock.timer
         if not timer.is_cumulative:
             if self.finding:
                 self._case.withdraw(self.finding)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stepwatch.formats.generic import GenericReader, Reading
 from stepwatch.formats.plans import Role
-from stepwatch.formats.record import Grade, Record
+from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.formats.values import clock_seconds, rounding_error
 from stepwatch.formats.vocabulary import EVALUATION, SAMPLE_NOUNS, STEP_NOUNS
 
@@ -105,25 +105,25 @@ class BarReader:
         if not has_loss and (label.is_vague or counted == "samples" or (rate and len(rate) > 7)):
             return Role.PAUSE, Record()
         self.drawn = True
-        record.voice = f"bar of {total}"
+        record.counter_key = f"bar of {total}"
         if not count or rate == "?":
-            self._at_zero = record.voice
+            self._at_zero = record.counter_key
             return Role.NOTHING, record
-        if record.voice == self._at_zero:
+        if record.counter_key == self._at_zero:
             self._at_zero, record.opens_bar = "", True
         elapsed = clock_seconds(match["elapsed"])
         left = clock_seconds(match["left"]) if match["left"] else None
         record.is_frame, record.bar_seconds = True, elapsed + (left or 0)
         limit = int(total) if total and total != "?" else None
         if counted == "epochs" or (record.epoch is None and label.names_epoch):
-            record.epoch, record.total_epochs, record.eta_seconds, record.grade = count, limit, left, Grade.EPOCH
+            record.epoch, record.total_epochs, record.eta_seconds, record.detail = count, limit, left, DetailLevel.EPOCH
             return Role.REPORT, record
-        record.grade = Grade.FULL if has_loss else Grade.COUNTER
+        record.detail = DetailLevel.FULL if has_loss else DetailLevel.COUNTER
         if record.epoch is None or not (label.names_epoch or yolo):
             record.step_limit, record.eta_seconds = limit, left
         else:
             record.steps_per_epoch, record.epoch_eta_seconds, record.per_epoch = limit, left, True
-            record.voice = "bar of an epoch" if self._lightning or yolo else record.voice
+            record.counter_key = "bar of an epoch" if self._lightning or yolo else record.counter_key
         if counted == "samples":
             record.samples, record.step_limit, record.steps_per_epoch = count, None, None
             record.samples_per_second = float(rate) if unit.endswith("/s") else None

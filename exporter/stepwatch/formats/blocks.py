@@ -4,7 +4,7 @@ import re
 
 from stepwatch.formats.generic import Reading
 from stepwatch.formats.plans import Role
-from stepwatch.formats.record import Grade, Record
+from stepwatch.formats.record import DetailLevel, Record
 
 NEARBY = 12  # lines between a counter and the figures that belong to it
 
@@ -55,5 +55,5 @@ class Blocks:
         self._counter = None
         counter.absorb(figures)
         counter.vague_time |= figures.vague_time
-        counter.grade = Grade.EPOCH if counter.step is None else Grade.FULL
+        counter.detail = DetailLevel.EPOCH if counter.step is None else DetailLevel.FULL
         return Role.REPORT, counter

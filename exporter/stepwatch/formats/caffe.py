@@ -33,7 +33,7 @@ class CaffeReader:
             self._trace(match["pass"], moment)
         if not match["step"]:
             return Role.NOTHING, record
-        record.format = record.voice = "caffe"
+        record.format = record.counter_key = "caffe"
         record.step = int(match["step"])
         if match["lr"]:
             record.learning_rate = float(match["lr"])

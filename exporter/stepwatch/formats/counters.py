@@ -34,10 +34,10 @@ class Counters:
             self._take_limit(chosen["epoch"][0], "total_epochs")
         constants: dict[str, Any] = {}
         if "step" in chosen:
-            constants["voice"] = self._settle_step()
+            constants["counter_key"] = self._settle_step()
         elif within_epoch is not None:
             chosen["step"] = within_epoch, _COUNTER
-            constants.update(voice="batch", per_epoch=True)
+            constants.update(counter_key="batch", per_epoch=True)
             self._take_limit(within_epoch, "steps_per_epoch")
         if family.counts_samples and "step" in chosen:
             chosen["samples"] = chosen.pop("step")

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from stepwatch.formats.record import PUBLIC, Grade, Record
+from stepwatch.formats.record import PUBLIC, DetailLevel, Record
 from stepwatch.formats.values import Convert, clock_seconds, converter, count
 from stepwatch.text.timestamps import Timestamps, find_timestamp
 
@@ -43,7 +43,7 @@ class CustomFormat:
         if not (match := self.pattern.search(line)):
             return None
         record = Record()
-        record.format = record.voice = self.name
+        record.format = record.counter_key = self.name
         if stamp := find_timestamp(match.groupdict().get("timestamp") or line):
             record.timestamp = timestamps.read(stamp[0])
         for group, text in match.groupdict().items():
@@ -60,5 +60,5 @@ class CustomFormat:
             elif group != "timestamp" or not stamp:
                 setattr(record, "clock_seconds" if group == "elapsed_seconds" else group, value)
         if record.step is None:
-            record.grade = Grade.EPOCH
+            record.detail = DetailLevel.EPOCH
         return record if record.step is not None or record.epoch is not None else None

@@ -28,7 +28,7 @@ class DarknetReader:
             return Role.NOTHING, record
         if " images" not in line or not (match := _REPORT.search(line)):
             return (Role.NOTHING, record) if "Region " in line and " Avg " in line else None
-        record.format = record.voice = "darknet"
+        record.format = record.counter_key = "darknet"
         record.step, record.loss, record.learning_rate = int(match["step"]), float(match["loss"]), float(match["rate"])
         record.step_seconds, record.data_seconds, record.excludes_data = float(match["seconds"]), self._loaded, True
         if match["hours"] and float(match["hours"]) >= 0:

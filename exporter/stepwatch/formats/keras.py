@@ -37,7 +37,7 @@ class KerasReader:
             return Role.PAUSE, Record()
         self._total, self._closed = total, step == total
         record = Record()
-        record.format = record.voice = "keras"
+        record.format = record.counter_key = "keras"
         record.step, record.steps_per_epoch = step, total
         record.loss = float(figures["loss"]) if "loss" in figures else None  # a GAN has no total
         record.is_frame = record.per_epoch = True

@@ -9,7 +9,7 @@ from typing import Any
 from stepwatch.formats.counters import Chosen, Counters
 from stepwatch.formats.families import Family
 from stepwatch.formats.meanings import HELD_OUT, meanings_of
-from stepwatch.formats.record import Grade, Record
+from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.formats.tokens import Slot
 from stepwatch.formats.values import COUNTS, Convert, clock_seconds, converter
 from stepwatch.formats.vocabulary import LOSSES, Meaning
@@ -76,13 +76,13 @@ def plan_for(slots: tuple[Slot, ...], family: Family) -> Plan:
         else:
             constants["has_one_term"] = True
     if not counts_steps:
-        constants.update(grade=Grade.EPOCH, voice="epoch")
+        constants.update(detail=DetailLevel.EPOCH, counter_key="epoch")
     elif family.is_summary:
-        constants.update(grade=Grade.SUMMARY, voice="summary")
+        constants.update(detail=DetailLevel.SUMMARY, counter_key="summary")
     elif held_out and not timed:
-        constants["grade"] = Grade.SUMMARY
+        constants["detail"] = DetailLevel.SUMMARY
     elif not has_loss and not timed:
-        constants["grade"] = Grade.COUNTER
+        constants["detail"] = DetailLevel.COUNTER
     if family.first_epoch == 0:
         constants["first_epoch"] = 0
     constants.update(beside_bar=family.beside_bar, excludes_data=family.excludes_data)

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Any
 
 
-class Grade(IntEnum):
+class DetailLevel(IntEnum):
     """How much a kind of line says about training. Where a log has several kinds, the best one is followed."""
 
     EPOCH = 1  # counts epochs only
@@ -27,8 +27,8 @@ class Record:
     line: int = 0
     text: str = ""
     format: str = "generic"
-    voice: str = ""  # tells apart the counters of one log: a bar beside printed lines, or two bars
-    grade: Grade = Grade.FULL
+    counter_key: str = ""  # tells apart the counters of one log: a bar beside printed lines, or two bars
+    detail: DetailLevel = DetailLevel.FULL
 
     timestamp: float | None = None
     rank: int | None = None
@@ -74,7 +74,7 @@ class Record:
 
     def absorb(self, other: "Record") -> None:
         """Take in what another line says about the same step."""
-        corrects = _REDRAWN if other.grade >= self.grade else ()
+        corrects = _REDRAWN if other.detail >= self.detail else ()
         for name in _FIGURES:
             if (value := getattr(other, name)) is not None and (name in corrects or getattr(self, name) is None):
                 setattr(self, name, value)

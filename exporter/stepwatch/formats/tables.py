@@ -12,7 +12,7 @@ from typing import Any
 from stepwatch.formats.families import CSV, JSON_LINES, Family, family_of
 from stepwatch.formats.generic import GenericReader, Reading
 from stepwatch.formats.plans import MAX_VALUES, Plan, Role, plan_for
-from stepwatch.formats.record import PUBLIC, Grade, Record
+from stepwatch.formats.record import PUBLIC, DetailLevel, Record
 from stepwatch.formats.tokens import PATTERNS, Shape, Slot, snake
 from stepwatch.formats.values import COUNTS, count, epoch
 from stepwatch.formats.vocabulary import EVALUATION, VOCABULARY
@@ -90,9 +90,9 @@ def _own_record(entry: dict[str, Any]) -> Record | None:
     if not (counts_steps or "epoch" in entry) or len(entry) < 2:
         return None
     record = Record()
-    record.format, record.voice = "stepwatch", "step"
+    record.format, record.counter_key = "stepwatch", "step"
     if not counts_steps:
-        record.grade = Grade.EPOCH
+        record.detail = DetailLevel.EPOCH
     try:
         for name, value in entry.items():
             if name == "phases":

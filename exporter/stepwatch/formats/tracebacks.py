@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from stepwatch.formats.error_context import is_quoted, is_warning
 from stepwatch.formats.signatures import HARMLESS, RECOVERED, STOPPED, Signature, Weight
 from stepwatch.formats.signatures.crashes import CUT_SHORT, EXCEPTION, EXCEPTION_NAME, LONE_EXCEPTION
 from stepwatch.formats.signatures.launchers import ROOT_CAUSE
-from stepwatch.formats.tone import is_quoted, is_warning
 
 _HEADING = "traceback (most recent call last)"
 _IGNORED = ("exception ignored ", "--- logging error ", "error in atexit._run_exitfuncs")

@@ -14,7 +14,7 @@ from stepwatch.gpus.faults import MAX_DEVICES, PROBLEMS, Fault, Faults, fault_of
 from stepwatch.gpus.gpu import Gpu
 from stepwatch.gpus.incidents import Incident, Incidents
 from stepwatch.gpus.kernel import Event, KernelParser
-from stepwatch.gpus.readings import LATE, GpuReading, NvmlState, Snapshot
+from stepwatch.gpus.readings import LATE, GpuReading, NvmlReading, NvmlState
 from stepwatch.gpus.xids import COMMON, RECOVERY_CHANGED, TEARDOWN
 from stepwatch.settings import Settings
 
@@ -55,7 +55,7 @@ class Machine:
     def findings(self) -> list[Finding]:
         return self.docket.findings
 
-    def observe(self, snapshot: Snapshot, now: float) -> None:
+    def observe(self, snapshot: NvmlReading, now: float) -> None:
         self.driver_version, self.cuda_version = snapshot.driver_version, snapshot.cuda_version
         self.nvml_state, self.nvml_error, self.read_at, self._has_events = "up", "", now, snapshot.has_events
         self.nvml_errors.update(snapshot.errors)

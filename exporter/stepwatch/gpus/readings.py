@@ -38,7 +38,7 @@ class GpuReading:
 
 
 @dataclass(slots=True)
-class Snapshot:
+class NvmlReading:
     driver_version: str
     gpus: list[GpuReading]
     cuda_version: str = ""

@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict, replace
 from typing import Any
 
-from stepwatch.gpus.readings import GpuProcess, GpuReading, MigDevice, Snapshot
+from stepwatch.gpus.readings import GpuProcess, GpuReading, MigDevice, NvmlReading
 
 _UUID = re.compile(r"\b(GPU|MIG)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
 
@@ -24,17 +24,17 @@ class UuidMask:
         return f"{uuid[1]}-00000000-0000-0000-0000-{number:012d}"
 
 
-def to_line(answer: Snapshot | str, at: float) -> str:
+def to_line(answer: NvmlReading | str, at: float) -> str:
     """`answer` is a reading, or the name of the error that came in its place."""
-    fields = asdict(answer) if isinstance(answer, Snapshot) else {"failed": answer}
+    fields = asdict(answer) if isinstance(answer, NvmlReading) else {"failed": answer}
     return json.dumps({"at": round(at, 3), "nvml": fields}, separators=(",", ":")) + "\n"
 
 
-def from_fields(fields: dict[str, Any]) -> Snapshot | str:
+def from_fields(fields: dict[str, Any]) -> NvmlReading | str:
     """Reads what the NVML child prints, which is also what a saved line holds under `nvml`."""
     if "failed" in fields:
         return str(fields["failed"])
-    return replace(Snapshot(**fields), gpus=[_gpu_reading(gpu) for gpu in fields["gpus"]])
+    return replace(NvmlReading(**fields), gpus=[_gpu_reading(gpu) for gpu in fields["gpus"]])
 
 
 def _gpu_reading(fields: dict[str, Any]) -> GpuReading:

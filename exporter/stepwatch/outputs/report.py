@@ -5,7 +5,7 @@ from math import isfinite
 from statistics import fmean
 from typing import Any
 
-from stepwatch.detect.diagnosis import Diagnosis
+from stepwatch.analyzer import RunAnalyzer
 from stepwatch.findings import Finding
 from stepwatch.monitor import Monitor
 from stepwatch.outputs.verdict import verdict
@@ -16,14 +16,14 @@ _FIGURES = ("learning_rate", "gradient_norm", "memory_bytes", "samples_per_secon
 
 def report(monitor: Monitor, quotes: bool = True) -> dict[str, Any]:
     return {
-        "runs": [run_report(diagnosis, monitor, quotes) for diagnosis in monitor.diagnoses()],
+        "runs": [run_report(analyzer, monitor, quotes) for analyzer in monitor.analyzers()],
         "findings": [finding_report(finding, quotes) for finding in monitor.machine.findings],
         "simulated": monitor.is_simulated or None,
     }
 
 
-def run_report(diagnosis: Diagnosis, monitor: Monitor, quotes: bool) -> dict[str, Any]:
-    run = diagnosis.run
+def run_report(analyzer: RunAnalyzer, monitor: Monitor, quotes: bool) -> dict[str, Any]:
+    run = analyzer.run
     utilizations = [gpu.utilization for gpu in run.gpus if gpu.utilization is not None]
     return {
         "name": run.name,
@@ -34,8 +34,8 @@ def run_report(diagnosis: Diagnosis, monitor: Monitor, quotes: bool) -> dict[str
         "attempt": run.attempt,
         "records": run.records,
         "history_complete": run.history_complete,
-        "labels": monitor.labels_of(diagnosis) or None,
-        "verdict": verdict(diagnosis),
+        "labels": monitor.labels_of(analyzer) or None,
+        "verdict": verdict(analyzer),
         "epoch": run.last.epoch if run.last else None,
         "step": run.step,
         "planned_steps": run.planned_steps,
@@ -54,7 +54,7 @@ def run_report(diagnosis: Diagnosis, monitor: Monitor, quotes: bool) -> dict[str
         "gpu_memory_bytes": max((gpu.memory_bytes or 0 for gpu in run.gpus), default=0) or None,
         "gpu_utilization_ratio": fmean(utilizations) if utilizations else None,
         "root_cause": run.root_cause,
-        "findings": [finding_report(finding, quotes) for finding in diagnosis.case.shown()],
+        "findings": [finding_report(finding, quotes) for finding in analyzer.case.shown()],
     }
 
 

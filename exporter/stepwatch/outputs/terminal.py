@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from stepwatch.detect.diagnosis import Diagnosis
+from stepwatch.analyzer import RunAnalyzer
 from stepwatch.findings import KINDS, Finding
 from stepwatch.monitor import Monitor
 from stepwatch.outputs.verdict import verdict, worst
@@ -33,8 +33,8 @@ def sparkline(values: list[float]) -> str:
 
 
 def show(monitor: Monitor, console: Console) -> None:
-    for diagnosis in monitor.diagnoses():
-        _show_run(diagnosis, console)
+    for analyzer in monitor.analyzers():
+        _show_run(analyzer, console)
         console.print()
     if monitor.machine.findings:
         console.print(Text("This machine", "bold"))
@@ -44,12 +44,12 @@ def show(monitor: Monitor, console: Console) -> None:
         console.print(Text("The kernel log shows no GPU fault."))
 
 
-def _show_run(diagnosis: Diagnosis, console: Console) -> None:
-    run, findings = diagnosis.run, diagnosis.case.shown()
+def _show_run(analyzer: RunAnalyzer, console: Console) -> None:
+    run, findings = analyzer.run, analyzer.case.shown()
     facts = [run.format] if run.format else []
     if run.last:
         planned = f" of {run.planned_steps:,}" if run.planned_steps else ""
-        facts.append(diagnosis.case.position() + planned)
+        facts.append(analyzer.case.position() + planned)
     facts += [f"attempt {run.attempt}"] * (run.attempt > 1)
     facts += [f"loss {run.loss:.4g}"] if run.loss is not None else []
     facts += [size(memory)] if (memory := run.figure("memory_bytes")) else []
@@ -62,7 +62,7 @@ def _show_run(diagnosis: Diagnosis, console: Console) -> None:
         figures = f"  {duration(run.step_seconds)} now, median {duration(run.median_step_seconds or 0)} ({run.basis})"
         console.print(Text.assemble(("  step time  ", "dim"), (line, "blue"), figures))
     if not worst(findings):
-        _indented(console, Text(verdict(diagnosis)), 2)
+        _indented(console, Text(verdict(analyzer)), 2)
     for finding in findings:
         _show_finding(finding, console)
 

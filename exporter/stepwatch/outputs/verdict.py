@@ -1,7 +1,7 @@
 """A run in a sentence or two, for people."""
 
+from stepwatch.analyzer import RunAnalyzer
 from stepwatch.detect.data_bound import is_wait_hidden
-from stepwatch.detect.diagnosis import Diagnosis
 from stepwatch.detect.join import memory_gap
 from stepwatch.findings import SEVERITIES, Finding
 from stepwatch.runs.run import Run
@@ -16,20 +16,20 @@ def worst(findings: list[Finding]) -> Finding | None:
     return max(active, key=lambda finding: SEVERITIES.index(finding.severity), default=None)
 
 
-def verdict(diagnosis: Diagnosis) -> str:
-    run, findings = diagnosis.run, diagnosis.case.shown()
+def verdict(analyzer: RunAnalyzer) -> str:
+    run, findings = analyzer.run, analyzer.case.shown()
     if finding := worst(findings):
         return finding.summary
     if not run.last:
         return f"{_ENDINGS[run.state]}." if run.state in _ENDINGS else "No training progress in this log."
     if run.state in _ENDINGS:
-        return f"{_ENDINGS[run.state]} at {diagnosis.case.position()}."
+        return f"{_ENDINGS[run.state]} at {analyzer.case.position()}."
     is_clean = all(finding.severity == "info" for finding in findings)
     text = ("Healthy" if is_clean else "Recovered") + (" as far as the log goes" if run.state == "unknown" else "")
     if not (step := run.step_seconds):
         return f"{text}. The log shows no timing; `stepwatch serve` takes it from when the lines arrive."
     text += f": a step takes {duration(step)}{_where_it_goes(run, step)}."
-    if (run.data_seconds or 0) >= diagnosis.case.thresholds.data_bound * step and is_wait_hidden(diagnosis.case):
+    if (run.data_seconds or 0) >= analyzer.case.thresholds.data_bound * step and is_wait_hidden(analyzer.case):
         text += " The GPU stays busy during that wait, so a faster loader would gain little."
     if left := run.seconds_left:
         text += f" At this pace it ends {duration(left)} after its last report."

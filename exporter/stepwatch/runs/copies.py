@@ -8,9 +8,9 @@ AGREEMENTS = 3
 
 
 def is_copy(table: Run, log: Run) -> bool:
-    if table.records and share_stem(table.main.member, log.main.member):
+    if table.records and share_stem(table.main.file, log.main.file):
         return True
-    if not are_near(table.main.member.path, log.main.member.path):
+    if not are_near(table.main.file.path, log.main.file.path):
         return False
     # One of the two may count steps from 0.
     for offset in 0, 1:

@@ -1,7 +1,7 @@
 """Finds the timer that is started once and never reset, and recovers the true figures from it."""
 
 from stepwatch.formats.record import Record
-from stepwatch.runs.progress import Progress
+from stepwatch.runs.position import Position
 
 TOLERANCE = 0.35
 PROOF = 12  # fitting rises in a row that prove it even when the time has not doubled; a close fit counts for more
@@ -18,20 +18,20 @@ class CumulativeTimer:
         self._began_at = 0.0
         self._suspects: list[tuple[Record, float, float | None]] = []  # their printed time, and the true one if so
 
-    def correct(self, record: Record, last: Record | None, printed: float, progress: Progress) -> float | None:
+    def correct(self, record: Record, last: Record | None, printed: float, position: Position) -> float | None:
         """The step's true time, which is also left in the record. None where it cannot be known."""
         before, self.printed = self.printed, printed
-        rise, steps = printed - before, progress.advance
+        rise, steps = printed - before, position.advance
         # Nearly every report ends here: a clock rises by its own mean step, and a step time by more or not at all.
         if not self.is_cumulative and (
             rise <= 0 or (rise * (record.step or 0) > 2 * printed * steps and not record.timestamp)
         ):
             self._evidence = 0
             return printed
-        if last is None or not steps or (progress.new_epoch and rise < 0):
+        if last is None or not steps or (position.new_epoch and rise < 0):
             self._evidence = 0
             return _leave(record, printed, None) if self.is_cumulative else printed
-        if 0 < rise < printed and (evidence := _evidence(record, last, printed, rise, progress)):
+        if 0 < rise < printed and (evidence := _evidence(record, last, printed, rise, position)):
             if not self._evidence:
                 self._began_at, self._suspects = before, [(last, before, None)]
             self._evidence, self._misfits = self._evidence + evidence, 0
@@ -58,15 +58,15 @@ class CumulativeTimer:
         return _leave(record, printed, seconds) if doubled else printed
 
 
-def _evidence(record: Record, last: Record, printed: float, rise: float, progress: Progress) -> int:
+def _evidence(record: Record, last: Record, printed: float, rise: float, position: Position) -> int:
     """A clock rises by the time that has passed, which without timestamps is about its own mean step for each step."""
     if record.timestamp and last.timestamp and (gap := record.timestamp - last.timestamp) > (0 if gap % 1 else 3):
         error = abs(rise - gap) / gap
-        return 0 if error > TOLERANCE else PROOF if error < 0.1 and progress.advance >= 10 and record.vague_time else 1
-    share = rise / progress.advance / printed
+        return 0 if error > TOLERANCE else PROOF if error < 0.1 and position.advance >= 10 and record.vague_time else 1
+    share = rise / position.advance / printed
     error = abs(share * ((record.step or 0) + 1) - 1)
     if error > TOLERANCE and record.epoch is not None:
-        error = abs(share * ((progress.step or 0) + 1) - 1)
+        error = abs(share * ((position.step or 0) + 1) - 1)
     return 0 if error > TOLERANCE else PROOF // 2 if error < 0.03 and record.vague_time else 1
 
 

@@ -3,7 +3,7 @@
 from collections import deque
 
 from stepwatch.formats.record import Record
-from stepwatch.runs.progress import Progress
+from stepwatch.runs.position import Position
 from stepwatch.runs.timing import TICKS_PER_SAMPLE, Sample
 from stepwatch.stats import middle
 
@@ -44,6 +44,6 @@ class EpochClock:
     def seconds(self) -> float | None:
         return middle([sample.seconds for sample in self._recent]) if self._recent else None
 
-    def seconds_left(self, progress: Progress) -> float | None:
-        seconds, done, total = self.seconds, progress.share_done, progress.total_epochs
+    def seconds_left(self, position: Position) -> float | None:
+        seconds, done, total = self.seconds, position.share_done, position.total_epochs
         return seconds * total * (1 - done) if seconds and total and done is not None else None

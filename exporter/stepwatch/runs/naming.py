@@ -28,7 +28,7 @@ _STREAM = re.compile(
 _TABLE = re.compile(r"\.(?:jsonl?|csv)$")
 
 
-class Member(NamedTuple):
+class LogFile(NamedTuple):
     """A log's place in its run."""
 
     path: str  # of the live file, as the user named it
@@ -54,13 +54,13 @@ def live_name(name: str) -> str:
     return match[1] if match else name
 
 
-def member_of(path: str, name: str, owner: str = "") -> Member:
+def log_file_of(path: str, name: str, owner: str = "") -> LogFile:
     """`name` is the path below the watched folder."""
     if pod := _POD.search(path):
         namespace, pod_name, uid, container, restarts = pod.groups()
         labels = workload_labels(name := f"{namespace}/{pod_name}/{container}")
         key = f"{name} {uid}"
-        return Member(path, name, key, generation=int(restarts), labels=labels, pod_uid=uid, owner=namespace)
+        return LogFile(path, name, key, generation=int(restarts), labels=labels, pod_uid=uid, owner=namespace)
     key, rank, generation = live_name(path), None, 0
     if attempt := _ATTEMPT.search(key):
         key, generation = key.replace(attempt[0], ""), int(attempt[1])
@@ -75,7 +75,7 @@ def member_of(path: str, name: str, owner: str = "") -> Member:
     # Any other table of the same stem may be the data set, so it must first show reports: see copies.py.
     key = key.removesuffix(".log.json").removesuffix(".log")
     job = _SLURM_JOB.search(name)
-    return Member(
+    return LogFile(
         path,
         printable(name),
         key,
@@ -93,7 +93,7 @@ def workload_labels(workload: str) -> tuple[tuple[str, str], ...]:
     return tuple(zip(names, workload.split("/"), strict=False))
 
 
-def share_stem(table: Member, log: Member) -> bool:
+def share_stem(table: LogFile, log: LogFile) -> bool:
     return _TABLE.sub("", table.key) == log.key
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Literal
 
-from stepwatch.formats.record import Grade, Record
+from stepwatch.formats.record import DetailLevel, Record
+from stepwatch.runs.counters import StepCounter
 from stepwatch.runs.history import History
-from stepwatch.runs.lanes import Lane
-from stepwatch.runs.stream import Stream
+from stepwatch.runs.stream import LogStream
 from stepwatch.runs.timing import Sample
 from stepwatch.stats import middle
 
@@ -22,7 +22,7 @@ OPENING = 200  # losses kept, by which a JSON or CSV copy of the log is recognis
 
 
 @dataclass(frozen=True, slots=True)
-class Processes:
+class ProcessReading:
     """The job's processes on this machine, at one moment. No pids means that all have gone."""
 
     at: float
@@ -54,14 +54,14 @@ class GpuUse:
 class Run:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.streams: dict[str, Stream] = {}
+        self.streams: dict[str, LogStream] = {}
         self.copies: list[str] = []  # paths of JSON or CSV logs of the same steps
         self.state: State = "starting"
         self.root_cause: str | None = None
         self.attempt = 1
         self.history_complete = True
-        self.lane: Lane | None = None  # the reports that the metrics follow
-        self.stream: Stream | None = None  # and their file
+        self.counter: StepCounter | None = None  # the reports that the metrics follow
+        self.stream: LogStream | None = None  # and their file
         self.last: Record | None = None  # of this attempt
         self.said_finished = False
         self.figures: Record | None = None  # the latest line with a loss, which a bar's frames may lack
@@ -71,26 +71,26 @@ class Run:
         self.opening: dict[float, float] = {}
         self.reported_at: float | None = None  # by the daemon's clock
         self.alive_at = 0.0  # likewise: the last report, evaluation or checkpoint
-        self.processes: Processes | None = None  # None while none has been seen
+        self.processes: ProcessReading | None = None  # None while none has been seen
         self.known_pids: frozenset[int] = frozenset()  # the last that were seen alive
-        self.last_words = b""  # the end of what was last written
+        self.log_tail = b""  # the end of what was last written
         self.is_unlinked = False  # its log was deleted or moved, so it may be writing where we cannot see
         self.gpus: tuple[GpuUse, ...] = ()
         self._earlier_records = 0
 
-    def is_led_by(self, stream: Stream, lane: Lane) -> bool:
-        """Whether the metrics should follow this lane from now on."""
-        if self.lane is None or self.stream is None or lane.replaces is self.lane:
+    def is_led_by(self, stream: LogStream, counter: StepCounter) -> bool:
+        """Whether the metrics should follow this counter from now on."""
+        if self.counter is None or self.stream is None or counter.replaces is self.counter:
             return True
-        return _standing(stream, lane) < _standing(self.stream, self.lane)
+        return _standing(stream, counter) < _standing(self.stream, self.counter)
 
-    def follow(self, stream: Stream, lane: Lane, goes_on: bool) -> None:
-        """`goes_on`: the lane is the next attempt's. Otherwise it is a better account of the same one."""
-        if goes_on and self.lane:
-            self._earlier_records += self.lane.records
+    def follow(self, stream: LogStream, counter: StepCounter, goes_on: bool) -> None:
+        """`goes_on`: the counter is the next attempt's. Otherwise it is a better account of the same one."""
+        if goes_on and self.counter:
+            self._earlier_records += self.counter.records
         elif not goes_on:
             self.history, self.opening, self.last = History(), {}, None
-        self.stream, self.lane = stream, lane
+        self.stream, self.counter = stream, counter
         self.samples.clear()
 
     def restart(self) -> None:
@@ -103,7 +103,7 @@ class Run:
         self.attempt += earlier.attempt
         self._earlier_records += earlier.records
 
-    def add(self, lane: Lane, record: Record, sample: Sample | None) -> None:
+    def add(self, counter: StepCounter, record: Record, sample: Sample | None) -> None:
         self.last, self.said_finished = record, False
         if sample:
             self.samples.append(sample)
@@ -111,8 +111,8 @@ class Run:
             self.figures = record
             if len(self.opening) < OPENING:
                 self.note_loss(record, record.loss)
-        if lane.records + self._earlier_records >= self.history.due:
-            latest = sample or lane.clock.latest
+        if counter.records + self._earlier_records >= self.history.due:
+            latest = sample or counter.clock.latest
             self.history.add(
                 self.records,
                 self.step if record.step is not None else record.epoch,
@@ -129,18 +129,18 @@ class Run:
             self.opening[self.step or record.epoch or 0] = loss
 
     @property
-    def main(self) -> Stream:
-        return min(self.streams.values(), key=lambda stream: stream.member.precedence)
+    def main(self) -> LogStream:
+        return min(self.streams.values(), key=lambda stream: stream.file.precedence)
 
     @property
     def files(self) -> list[str]:
-        members = sorted((stream.member for stream in self.streams.values()), key=lambda member: member.precedence)
-        return [member.path for member in members] + self.copies
+        files = sorted((stream.file for stream in self.streams.values()), key=lambda file: file.precedence)
+        return [file.path for file in files] + self.copies
 
     @property
     def labels(self) -> dict[str, str]:
         """Its pod or Slurm job, where known."""
-        named = {key: value for stream in self.streams.values() for key, value in stream.member.labels}
+        named = {key: value for stream in self.streams.values() for key, value in stream.file.labels}
         return dict(self.processes.labels if self.processes else ()) | named  # which every daemon can see
 
     @property
@@ -150,14 +150,14 @@ class Run:
     @property
     def is_training(self) -> bool:
         """A lone summary line or JSON object is as likely a result as a report."""
-        lane, stream = self.lane, self.stream
+        counter, stream = self.counter, self.stream
         if (
-            lane
+            counter
             and stream
-            and (self.records > 1 or (lane.grade > Grade.EPOCH and not stream.member.path.endswith(".json")))
+            and (self.records > 1 or (counter.detail > DetailLevel.EPOCH and not stream.file.path.endswith(".json")))
         ):
             return True
-        return any(stream.is_training and not stream.member.is_table for stream in self.streams.values())
+        return any(stream.is_training and not stream.file.is_table for stream in self.streams.values())
 
     @property
     def is_over(self) -> bool:
@@ -179,11 +179,11 @@ class Run:
 
     @property
     def records(self) -> int:
-        return self._earlier_records + (self.lane.records if self.lane else 0)
+        return self._earlier_records + (self.counter.records if self.counter else 0)
 
     @property
     def format(self) -> str | None:
-        return self.lane.format if self.lane else None
+        return self.counter.format if self.counter else None
 
     @property
     def phases(self) -> dict[str, float]:
@@ -191,15 +191,15 @@ class Run:
 
     @property
     def step(self) -> int | None:
-        return self.lane.progress.step if self.lane else None
+        return self.counter.position.step if self.counter else None
 
     @property
     def planned_steps(self) -> int | None:
-        return self.lane.progress.total_steps if self.lane else None
+        return self.counter.position.total_steps if self.counter else None
 
     @property
     def share_done(self) -> float | None:
-        return self.lane.progress.share_done if self.lane and self.last else None
+        return self.counter.position.share_done if self.counter and self.last else None
 
     @property
     def loss(self) -> float | None:
@@ -234,8 +234,8 @@ class Run:
         """The usual time from one report to the next."""
         step_seconds = self.step_seconds
         return (
-            step_seconds * (self.lane.progress.stride or self.lane.progress.advance or 1)
-            if step_seconds and self.lane
+            step_seconds * (self.counter.position.stride or self.counter.position.advance or 1)
+            if step_seconds and self.counter
             else None
         )
 
@@ -252,9 +252,9 @@ class Run:
         planned, step, step_seconds = self.planned_steps, self.step, self.step_seconds
         if planned and step is not None and step_seconds:
             return (planned - step) * step_seconds
-        if not (self.lane and self.last):
+        if not (self.counter and self.last):
             return None
-        by_epochs = self.lane.epochs.seconds_left(self.lane.progress)
+        by_epochs = self.counter.epochs.seconds_left(self.counter.position)
         return self.last.eta_seconds if by_epochs is None else by_epochs
 
     @property
@@ -263,6 +263,6 @@ class Run:
         return self.reported_at + left if self.reported_at and left is not None and not self.is_over else None
 
 
-def _standing(stream: Stream, lane: Lane) -> tuple[int, bool, int, bool, int]:
-    member = stream.member
-    return -member.generation, lane.grade == Grade.EPOCH, lane.rank or 0, member.is_table, -lane.grade
+def _standing(stream: LogStream, counter: StepCounter) -> tuple[int, bool, int, bool, int]:
+    file = stream.file
+    return -file.generation, counter.detail == DetailLevel.EPOCH, counter.rank or 0, file.is_table, -counter.detail

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from stepwatch.errors import Tally
+from stepwatch.errors import ErrorCounters
 from stepwatch.formats.blocks import NEARBY
-from stepwatch.formats.clues import NO_CLUES, Clues, clues_in
 from stepwatch.formats.custom import CustomFormat
+from stepwatch.formats.keywords import NO_MATCHES, KeywordMatches, find_keywords
 from stepwatch.formats.marks import Mark, Marker
 from stepwatch.formats.plans import Role
 from stepwatch.formats.reader import Reader
-from stepwatch.formats.record import Grade, Record
+from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.formats.tracebacks import ErrorLine, ErrorReader
-from stepwatch.runs.lanes import Lane, Process, is_repeat
-from stepwatch.runs.naming import Member
+from stepwatch.runs.counters import CounterSelector, StepCounter, is_repeat
+from stepwatch.runs.naming import LogFile
 from stepwatch.runs.timing import Sample
 from stepwatch.text.framing import Batch, Framer, Line
 from stepwatch.text.prefixes import may_have_prefix, strip_prefix
@@ -36,33 +36,35 @@ class Source:
 
 
 class Listener(Protocol):
-    def report(self, stream: "Stream", lane: Lane, record: Record, sample: Sample | None) -> None: ...
+    def report(self, stream: "LogStream", counter: StepCounter, record: Record, sample: Sample | None) -> None: ...
 
-    def figures(self, stream: "Stream", record: Record) -> None:
+    def figures(self, stream: "LogStream", record: Record) -> None:
         """A loss or the like, from a line that adds to the last report or stands beside it."""
 
-    def mark(self, stream: "Stream", mark: Mark, line: Line) -> None: ...
+    def mark(self, stream: "LogStream", mark: Mark, line: Line) -> None: ...
 
-    def error(self, stream: "Stream", error: ErrorLine, line: int, rank: int | None) -> None: ...
+    def error(self, stream: "LogStream", error: ErrorLine, line: int, rank: int | None) -> None: ...
 
 
-class Stream:
-    def __init__(self, member: Member, listener: Listener, custom: Sequence[CustomFormat], tally: Tally) -> None:
-        self.member = member
+class LogStream:
+    def __init__(
+        self, file: LogFile, listener: Listener, custom: Sequence[CustomFormat], error_counters: ErrorCounters
+    ) -> None:
+        self.file = file
         self.seen = 0.0  # when the text in hand arrived, or for history when the file was last written
         self.live = False
         self.lines = 0
         self.pauses = 0  # lines that showed an evaluation or a checkpoint
         self.resumes = 0  # of those, the ones in which a checkpoint was loaded
         self.planned: dict[Mark, int] = {}
-        self._listener, self._custom, self._tally = listener, custom, tally
+        self._listener, self._custom, self._error_counters = listener, custom, error_counters
         self._shows_framework = self._shows_server = False
         self._timestamps = Timestamps()
-        self._framer = Framer(self._timestamps, tally)
+        self._framer = Framer(self._timestamps, error_counters)
         self._arrived: float | None = None
         self._received: float | None = None
         self._sources: dict[int | None, Source] = {}
-        self._processes: dict[int, Process] = {}
+        self._processes: dict[int, CounterSelector] = {}
         self._prefixed: tuple[int, int | None] = (0, None)  # the last line with a prefix, and its rank
 
     @property
@@ -73,7 +75,7 @@ class Stream:
     @property
     def is_serving(self) -> bool:
         """A trainer may start a server too, as for rollouts, but then it reports steps."""
-        return self._shows_server and not any(process.lane for process in self._processes.values())
+        return self._shows_server and not any(process.counter for process in self._processes.values())
 
     def feed(self, data: bytes, seen: float, live: bool) -> None:
         self.seen = self._timestamps.written = seen
@@ -88,7 +90,7 @@ class Stream:
         if continues:
             self._framer.rotate()
         else:
-            self._framer = Framer(self._timestamps, self._tally)
+            self._framer = Framer(self._timestamps, self._error_counters)
 
     def timestamp_of(self, text: str) -> float | None:
         stamp = find_timestamp(text)
@@ -113,17 +115,17 @@ class Stream:
                     if match and (record := generic.fill(generic.usual.plan, match.groups())):
                         self._report(source, record, number, text)
                     elif source.errors.remaining or source.reader.wants_every_line or self._custom:
-                        self._line(source, number, text, clues_in(text))
-                    elif (clues := clues_in(text)) is NO_CLUES:
+                        self._line(source, number, text, find_keywords(text))
+                    elif (matches := find_keywords(text)) is NO_MATCHES:
                         continue
-                    elif clues.only_pauses:
+                    elif matches.only_pauses:
                         self.pauses += 1
-                    elif clues.only_shows_framework:
+                    elif matches.only_shows_framework:
                         self._shows_framework = True
                     else:
-                        self._line(source, number, text, clues)
+                        self._line(source, number, text, matches)
                 except Exception:
-                    self._tally.error("formats")
+                    self._error_counters.error("formats")
             self.lines = number
 
     def _unprefix(self, text: str, number: int) -> tuple[str, int | None]:
@@ -136,33 +138,35 @@ class Stream:
     def _source(self, rank: int | None) -> Source:
         if rank not in self._sources:
             if len(self._sources) > MAX_RANKS:
-                self._tally.drop("ranks", f"{self.member.name} has over {MAX_RANKS} ranks; the rest are read as one")
+                self._error_counters.drop(
+                    "ranks", f"{self.file.name} has over {MAX_RANKS} ranks; the rest are read as one"
+                )
                 return self._sources[None]
             self._sources[rank] = Source(Reader(self._timestamps, self._custom), ErrorReader(), rank)
         return self._sources[rank]
 
-    def _line(self, source: Source, number: int, text: str, clues: Clues) -> None:
+    def _line(self, source: Source, number: int, text: str, matches: KeywordMatches) -> None:
         """A line that is not the usual report."""
-        errors, marker = source.errors, clues.marker_for(text) if clues.markers else None
-        may_report = clues.hints_progress or source.reader.wants_every_line or self._custom
-        if may_report and self._progress(source, number, text, clues, marker):
+        errors, marker = source.errors, matches.marker_for(text) if matches.markers else None
+        may_report = matches.hints_progress or source.reader.wants_every_line or self._custom
+        if may_report and self._progress(source, number, text, matches, marker):
             return
-        may_fail = clues.signatures or clues.opens_traceback or errors.remaining
-        if may_fail and (error := errors.read(text, clues.opens_traceback, clues.signatures)):
+        may_fail = matches.signatures or matches.opens_traceback or errors.remaining
+        if may_fail and (error := errors.read(text, matches.opens_traceback, matches.signatures)):
             self._shows_framework |= error.is_training
             self._interrupt(started=False, sure=error.is_sure)
-            self._listener.error(self, error, number, self.member.rank if source.rank is None else source.rank)
+            self._listener.error(self, error, number, self.file.rank if source.rank is None else source.rank)
         elif marker and not (errors.remaining and text.startswith(" ")):
             self._mark(marker, (number, text))
 
-    def _progress(self, source: Source, number: int, text: str, clues: Clues, marker: Marker | None) -> bool:
+    def _progress(self, source: Source, number: int, text: str, matches: KeywordMatches, marker: Marker | None) -> bool:
         """Whether the line has been dealt with. An error or an ending may hold numbers, but is no report."""
-        is_message = clues.opens_traceback or (marker is not None and marker.mark is Mark.FINISHED)
-        is_message |= bool(clues.signatures) and any(row.fits(text) for row in clues.signatures)
+        is_message = matches.opens_traceback or (marker is not None and marker.mark is Mark.FINISHED)
+        is_message |= bool(matches.signatures) and any(row.fits(text) for row in matches.signatures)
         is_done = False
         for reading in source.reader.read(text, number, frames_only=is_message):
             if isinstance(reading, str):
-                self._line(source, number, reading, clues_in(reading))
+                self._line(source, number, reading, find_keywords(reading))
             elif reading[0] is Role.REPORT:
                 self._report(source, reading[1], reading[1].line or number, reading[1].text or text)
             else:
@@ -175,86 +179,86 @@ class Stream:
         """What a line says that is no report of its own."""
         if role in (Role.PAUSE, Role.NOTHING):
             self.pauses += role is Role.PAUSE
-            known = self._processes.get(source.rank or self.member.rank or 0)
-            if known and known.lane and _NAMES_EPOCH.search(line[1]):
-                known.lane.progress.note_epoch_line()
+            known = self._processes.get(source.rank or self.file.rank or 0)
+            if known and known.counter and _NAMES_EPOCH.search(line[1]):
+                known.counter.position.note_epoch_line()
         else:
             record.line, record.text = line
-            process = self._process(source.rank or self.member.rank or 0)
-            lane = process.lane
+            process = self._process(source.rank or self.file.rank or 0)
+            counter = process.counter
             if role is Role.BESIDE:
                 process.hold(record)
                 self._listener.figures(self, record)
             elif (
-                lane
-                and (last := lane.progress.last)
+                counter
+                and (last := counter.position.last)
                 and record.step in (None, last.step)
                 and line[0] - last.line <= NEARBY
             ):
                 last.fill_from(record)
                 self._listener.figures(self, last)
 
-    def _process(self, rank: int) -> Process:
+    def _process(self, rank: int) -> CounterSelector:
         if rank not in self._processes:
             if len(self._processes) > MAX_RANKS:
                 return self._process(next(iter(self._processes)))
-            self._processes[rank] = Process()
+            self._processes[rank] = CounterSelector()
         return self._processes[rank]
 
     def _report(self, source: Source, record: Record, number: int, text: str) -> None:
         record.line, record.text = number, text
         if record.rank is None:
-            record.rank = self.member.rank if source.rank is None else source.rank
-        if (heading := source.reader.blocks.heading) and record.epoch is None and record.grade >= Grade.COUNTER:
+            record.rank = self.file.rank if source.rank is None else source.rank
+        if (heading := source.reader.blocks.heading) and record.epoch is None and record.detail >= DetailLevel.COUNTER:
             record.epoch, record.total_epochs = heading.epoch, heading.total_epochs
             record.per_epoch |= record.opens_bar
         process = self._processes.get(record.rank or 0) or self._process(record.rank or 0)
-        lane = process.lane
-        if not (lane and process.is_next(lane, record)) and not (lane := self._lane_for(process, record)):
+        counter = process.counter
+        if not (counter and process.is_next(counter, record)) and not (counter := self._counter_for(process, record)):
             return
-        progress = lane.progress
-        last = progress.last
+        position = counter.position
+        last = position.last
         if process.beside and record.is_frame:
-            lane.name_after(process.beside)
+            counter.name_after(process.beside)
             process.attach_figures(record)
-        progress.add(record, process.interrupted)
-        if process.started and last is None and lane.replaces:
-            progress.restarted = True
+        position.add(record, process.interrupted)
+        if process.started and last is None and counter.replaces:
+            position.restarted = True
         process.interrupted = process.started = False
-        if lane.pauses != self.pauses:
-            lane.pauses, lane.clock.paused = self.pauses, True
-        sample = lane.clock.add(record, last, progress, self._arrived)
+        if counter.pauses != self.pauses:
+            counter.pauses, counter.clock.paused = self.pauses, True
+        sample = counter.clock.add(record, last, position, self._arrived)
         if record.steps_per_epoch and record.eta_seconds and record.format == "generic" and record.step_seconds:
-            progress.settle_eta(record, record.eta_seconds, record.step_seconds)
+            position.settle_eta(record, record.eta_seconds, record.step_seconds)
         record.received = self._received
-        lane.records += 1
-        self._listener.report(self, lane, record, sample)
+        counter.records += 1
+        self._listener.report(self, counter, record, sample)
 
-    def _lane_for(self, process: Process, record: Record) -> Lane | None:
+    def _counter_for(self, process: CounterSelector, record: Record) -> StepCounter | None:
         """None if the record is no new report: it repeats one, or its counter is not followed."""
-        last = process.lane.progress.last if process.lane else None
-        is_anew = process.started or (process.lane and process.lane.progress.awaits_closing_frame)
+        last = process.counter.position.last if process.counter else None
+        is_anew = process.started or (process.counter and process.counter.position.awaits_closing_frame)
         if last and record.step == last.step and not is_anew and is_repeat(last, record):
             if process.beside and record.is_frame:
                 process.attach_figures(record)
             last.absorb(record)
             self._listener.figures(self, last)
             return None
-        if not (lane := process.lane_for(record)):
-            self.pauses += record.is_frame or record.grade < Grade.COUNTER
-            is_summary = record.grade is Grade.EPOCH and not record.is_frame
-            if is_summary and process.lane and (first := process.pass_over(process.lane, record)):
+        if not (counter := process.counter_for(record)):
+            self.pauses += record.is_frame or record.detail < DetailLevel.COUNTER
+            is_summary = record.detail is DetailLevel.EPOCH and not record.is_frame
+            if is_summary and process.counter and (first := process.pass_over(process.counter, record)):
                 self._report(self._sources[None], first, first.line, first.text)
-                return self._lane_for(process, record)
+                return self._counter_for(process, record)
             if not record.is_frame and record.loss is not None:
                 self._listener.figures(self, record)
             return None
-        if not lane.progress.last:
-            lane.progress.planned_steps = self.planned.get(Mark.PLANNED_STEPS)
-            lane.progress.planned_epochs = self.planned.get(Mark.PLANNED_EPOCHS)
+        if not counter.position.last:
+            counter.position.planned_steps = self.planned.get(Mark.PLANNED_STEPS)
+            counter.position.planned_epochs = self.planned.get(Mark.PLANNED_EPOCHS)
         if record.step is None:
-            lane.epochs.add(record, self._arrived, process.interrupted)
-        return lane if process.interrupted or not lane.progress.is_stale(record) else None
+            counter.epochs.add(record, self._arrived, process.interrupted)
+        return counter if process.interrupted or not counter.position.is_stale(record) else None
 
     def _mark(self, marker: Marker, line: Line) -> None:
         mark = marker.mark

@@ -6,7 +6,7 @@ from math import inf
 from stepwatch.formats.record import Record
 from stepwatch.formats.values import unix_seconds
 from stepwatch.runs.cumulative import CumulativeTimer
-from stepwatch.runs.progress import Progress
+from stepwatch.runs.position import Position
 
 TICKS_PER_SAMPLE = 6  # a coarse clock must run this many of its smallest units before its difference is used
 ARRIVAL_RESOLUTION = 0.25  # seconds; how late a poll may see a line
@@ -41,12 +41,12 @@ class StepClock:
         self._smoothed: tuple[float, float] | None = None  # tqdm's averages of steps and of seconds per frame
         self._group = self._group_before = _Arrival(-inf, 0, 0, False, -inf)
 
-    def add(self, record: Record, last: Record | None, progress: Progress, arrived: float | None) -> Sample | None:
+    def add(self, record: Record, last: Record | None, position: Position, arrived: float | None) -> Sample | None:
         """Also leaves the current step time in the record, where this report alone shows it."""
-        advance = progress.advance
-        paused, self.paused = self.paused or progress.new_epoch, False
+        advance = position.advance
+        paused, self.paused = self.paused or position.new_epoch, False
         self._pauses = self._pauses + 1 if paused else 0
-        if progress.restarted:
+        if position.restarted:
             last = self._reading = self._smoothed = self.latest = None
         if record.vague_time:
             self._settle_vague_time(record, last, advance, arrived)
@@ -57,16 +57,16 @@ class StepClock:
         ):
             seconds = record.step_seconds = None
         if seconds is None:
-            sample = self._derive(record, last, progress, arrived)
+            sample = self._derive(record, last, position, arrived)
         elif record.smoothed:
-            sample = self._unsmooth(record, seconds, progress)
-        elif (seconds := self.timer.correct(record, last, seconds, progress)) is None:
+            sample = self._unsmooth(record, seconds, position)
+        elif (seconds := self.timer.correct(record, last, seconds, position)) is None:
             return None
         else:
             data = record.data_seconds
             if record.excludes_data and data:
                 seconds += data
-            sample = Sample(seconds, data, seconds * (advance or progress.stride or 1), "printed")
+            sample = Sample(seconds, data, seconds * (advance or position.stride or 1), "printed")
         if sample is None or (paused and self._holds_pause(sample.seconds, 1.1)):
             return None
         self.latest, sample.phases = sample, record.phases
@@ -105,13 +105,13 @@ class StepClock:
         if self.timer.covers_interval:
             record.span_seconds, record.step_seconds = printed, None
 
-    def _unsmooth(self, record: Record, seconds: float, progress: Progress) -> Sample | None:
+    def _unsmooth(self, record: Record, seconds: float, position: Position) -> Sample | None:
         """tqdm's average carries a pause on for twenty frames. Undone, the pause is one slow frame."""
-        before, steps = self._smoothed, progress.advance
+        before, steps = self._smoothed, position.advance
         if record.opens_bar:
             before, steps = (0.0, 0.0), record.step or 0
-        if before is None or not steps or (progress.new_epoch and not record.opens_bar):
-            self._smoothed = (steps, steps * seconds) if steps and not progress.new_epoch else None
+        if before is None or not steps or (position.new_epoch and not record.opens_bar):
+            self._smoothed = (steps, steps * seconds) if steps and not position.new_epoch else None
             return Sample(seconds, record.data_seconds, seconds * (steps or 1), "printed")
         mean_steps = SMOOTHING * steps + (1 - SMOOTHING) * before[0]
         self._smoothed = mean_steps, mean_steps * seconds
@@ -125,17 +125,17 @@ class StepClock:
         )
         return Sample(span / steps, record.data_seconds, span, "printed") if span > 0 and not resumed else None
 
-    def _derive(self, record: Record, last: Record | None, progress: Progress, arrived: float | None) -> Sample | None:
+    def _derive(self, record: Record, last: Record | None, position: Position, arrived: float | None) -> Sample | None:
         """For a report with no step time of its own: from the best clock that it has."""
-        advance = progress.advance
+        advance = position.advance
         if record.step is None:
             return None
         if record.span_seconds is not None:
             return self._gather(record, record.span_seconds, advance, 0, "printed")
         if record.mean_seconds is not None:
-            return self._from_epoch_mean(record, record.mean_seconds, None if progress.new_epoch else last, advance)
+            return self._from_epoch_mean(record, record.mean_seconds, None if position.new_epoch else last, advance)
         if (reading := record.clock_seconds) is not None:
-            if not last or (before := last.clock_seconds) is None or (progress.new_epoch and reading < before):
+            if not last or (before := last.clock_seconds) is None or (position.new_epoch and reading < before):
                 return None
             if self._trusts_clock(_is_running(record, last, reading - before, advance)):
                 return self._gather(record, reading - before, advance, _resolution(reading, before), "printed")

@@ -10,34 +10,34 @@ from contextlib import ExitStack
 from typing import IO, NamedTuple
 
 from stepwatch.errors import UserError
-from stepwatch.runs.naming import Member, live_name, member_of
+from stepwatch.runs.naming import LogFile, live_name, log_file_of
 from stepwatch.settings import Settings
-from stepwatch.sources.allowance import Allowance
 from stepwatch.sources.roots import Listing, Root, oldest_first, roots_of
+from stepwatch.sources.scan_budget import ScanBudget
 from stepwatch.text.quoting import printable
 
 CHUNK = 256 * 1024
 
 
 class Log(NamedTuple):
-    member: Member
+    file: LogFile
     paths: list[str]  # its rotations, oldest first, then the log itself
     is_named: bool
     is_doubtful: bool = False
 
 
-def find_logs(paths: Sequence[str], settings: Settings, allowance: Allowance) -> Iterator[tuple[Root, Log]]:
-    """Lazily, so that the runs found so far can earn a folder more tries from the allowance."""
+def find_logs(paths: Sequence[str], settings: Settings, budget: ScanBudget) -> Iterator[tuple[Root, Log]]:
+    """Lazily, so that the runs found so far can earn a folder more tries from the budget."""
     named: dict[str, list[Root]] = {}
     seen = {os.path.realpath(path) for path in paths}  # a file may be named, and also lie in a named folder
     for root in roots_of(paths, settings):
         if root.given == "-":
-            yield root, Log(member_of("-", "stdin"), ["-"], is_named=True)
+            yield root, Log(log_file_of("-", "stdin"), ["-"], is_named=True)
         elif os.path.isdir(root.base):
             is_empty = True
-            for log in _search(root, allowance):
+            for log in _search(root, budget):
                 is_empty = False
-                if (real := os.path.realpath(log.member.path)) not in seen:
+                if (real := os.path.realpath(log.file.path)) not in seen:
                     seen.add(real)
                     yield root, log
             if is_empty and root.is_glob:
@@ -50,10 +50,10 @@ def find_logs(paths: Sequence[str], settings: Settings, allowance: Allowance) ->
         given = [root.given for root in roots]
         order = [path for path, _ in oldest_first(path for path in given if path != live)] + [live] * (live in given)
         root = roots[given.index(order[-1])]
-        yield root, Log(root.member(root.base)._replace(path=root.given), order, is_named=True)
+        yield root, Log(root.file(root.base)._replace(path=root.given), order, is_named=True)
 
 
-def _search(root: Root, allowance: Allowance) -> Iterator[Log]:
+def _search(root: Root, budget: ScanBudget) -> Iterator[Log]:
     folders = [root.base]
     for folder in folders:
         listing = Listing()
@@ -65,11 +65,11 @@ def _search(root: Root, allowance: Allowance) -> Iterator[Log]:
                 raise UserError(f"cannot read {printable(folder)}: {error.strerror}") from None
             print(f"stepwatch: passing over {printable(folder)}: {error.strerror}", file=sys.stderr)
         for path, rotations in sorted(listing.logs.items(), key=lambda item: (item[0] in listing.doubtful, item[0])):
-            if path not in listing.doubtful or allowance.take_file(root, folder):
+            if path not in listing.doubtful or budget.take_file(root, folder):
                 parts = [rotation for rotation, _ in oldest_first(rotations)] + [path] * os.path.exists(path)
-                member = root.member(path)
-                yield Log(member._replace(path=parts[-1]), parts, is_named=False, is_doubtful=path in listing.doubtful)
-        folders += [path for path in sorted(listing.folders) if allowance.take_folder(root, path)]
+                file = root.file(path)
+                yield Log(file._replace(path=parts[-1]), parts, is_named=False, is_doubtful=path in listing.doubtful)
+        folders += [path for path in sorted(listing.folders) if budget.take_folder(root, path)]
 
 
 def read(path: str, advance: Callable[[int], object] = lambda _: None) -> Iterator[tuple[bytes, float]]:

@@ -8,8 +8,8 @@ from collections import Counter
 from itertools import count
 
 from stepwatch.monitor import KEEP_DELETED, Chunk, Monitor
-from stepwatch.sources.allowance import MAX_FOLDERS, UNPROVEN, Allowance
 from stepwatch.sources.roots import Listing, Root, roots_of
+from stepwatch.sources.scan_budget import MAX_FOLDERS, UNPROVEN, ScanBudget
 from stepwatch.sources.tail import CHUNK, Piece
 from stepwatch.sources.tasks import FolderTask, LogTask, Task
 from stepwatch.text.quoting import printable
@@ -34,7 +34,7 @@ class Follower:
         self._queue: list[tuple[float, int, Task]] = []
         self._order = count()
         self._starting: set[Task] = set()  # found at start, and not yet read
-        self._allowance = Allowance()
+        self._budget = ScanBudget()
         self._doubtful: set[str] = set()
         self._runs: set[str] = set()
         self._turned_away: set[FolderTask] = set()
@@ -117,7 +117,7 @@ class Follower:
         elif listing := task.listing:
             task.listing = None
             self._take_listing(task, listing, now)
-        is_lively = is_root or now - task.modified < RECENT or self._allowance.holds_runs(task.path)
+        is_lively = is_root or now - task.modified < RECENT or self._budget.holds_runs(task.path)
         # The cost of all this stays the same however many folders there are, and however large.
         return max(1.0 if is_lively else 30.0, len(self.folders) / 200, task.entries / 2000)
 
@@ -129,11 +129,11 @@ class Follower:
         if (listing.is_cut or not all(taken)) and folder not in self._turned_away:
             self._turned_away.add(folder)
             reason = "holds too many files to follow them all; name the logs with a glob"
-            self._monitor.tally.drop("files", f"{printable(folder.path)} {reason}")
+            self._monitor.error_counters.drop("files", f"{printable(folder.path)} {reason}")
 
     def _take_folder(self, parent: FolderTask, path: str, now: float) -> bool:
         if (parent.root, path) not in self.folders:
-            if len(self.folders) >= MAX_FOLDERS or not self._allowance.take_folder(parent.root, path):
+            if len(self.folders) >= MAX_FOLDERS or not self._budget.take_folder(parent.root, path):
                 return False
             self._add(FolderTask(parent.root, path), now, parent in self._starting)
         return True
@@ -146,17 +146,15 @@ class Follower:
                 task.tail.look_again()
                 self.hurry(path, now)
             return True
-        if path in listing.doubtful and not self._allowance.has_file(root, folder.path):
+        if path in listing.doubtful and not self._budget.has_file(root, folder.path):
             return False
-        member = root.member(path, folder.owner)
-        if len(self.logs) >= self._monitor.settings.limits.files and not self._make_room(member.owner, now):
+        file = root.file(path, folder.owner)
+        if len(self.logs) >= self._monitor.settings.limits.files and not self._make_room(file.owner, now):
             return False
         if path in listing.doubtful:
             self._doubtful.add(path)
-            self._allowance.take_file(root, folder.path)
-        self._add(
-            LogTask(root, member, None if path == root.base else listing.logs[path]), now, folder in self._starting
-        )
+            self._budget.take_file(root, folder.path)
+        self._add(LogTask(root, file, None if path == root.base else listing.logs[path]), now, folder in self._starting)
         return True
 
     def _make_room(self, owner: str, now: float) -> bool:
@@ -165,7 +163,7 @@ class Follower:
         is_fair = most <= self._owners[owner] + 1
         if is_fair and now < self._next_sweep:
             return False
-        theirs = (task for task in self.logs.values() if task.member.owner == greediest)
+        theirs = (task for task in self.logs.values() if task.file.owner == greediest)
         stalest = min(theirs, key=lambda task: task.changed_at)
         if is_fair and now - (stalest.changed_at or now) < self._monitor.settings.limits.retention:
             self._next_sweep = now + 60
@@ -180,7 +178,7 @@ class Follower:
         elif piece:
             self._feed(task, piece, now)
         elif task.is_behind:
-            self._monitor.feed(Chunk(task.member, b"", task.tail.modified, is_preview=task.is_preview), now)
+            self._monitor.feed(Chunk(task.file, b"", task.tail.modified, is_preview=task.is_preview), now)
         task.is_behind = bool(piece and piece.remaining)
         if not task.is_busy and not task.error:
             task.has_caught_up = True
@@ -191,7 +189,7 @@ class Follower:
             task.missing_since = None
         elif task.missing_since is None:
             task.missing_since = now
-            self._monitor.forget(task.member, now)
+            self._monitor.forget(task.file, now)
         elif now - task.missing_since > KEEP_DELETED and not task.is_preview:
             self._drop(task, now)
         idle, crowd = now - task.changed_at, len(self.logs)
@@ -204,14 +202,14 @@ class Follower:
     def _is_forgotten(self, task: LogTask) -> bool:
         """The core has let the file's past go. A run's is worth reading again, and so is a short one."""
         is_worth_it = task.path in self._runs or task.bytes_read < UNPROVEN
-        return task.has_caught_up and task.member.key not in self._monitor.entries and is_worth_it
+        return task.has_caught_up and task.file.key not in self._monitor.entries and is_worth_it
 
     def _start_over(self, task: LogTask, now: float) -> None:
         files = self.logs.values() if task.path in self._runs else [task]
-        for old in [other for other in files if other.member.key == task.member.key]:
+        for old in [other for other in files if other.file.key == task.file.key]:
             old.is_cancelled = True
-            new = self.logs[old.path] = LogTask(old.root, old.member, None)
-            self._monitor.expect(new.member, now)
+            new = self.logs[old.path] = LogTask(old.root, old.file, None)
+            self._monitor.expect(new.file, now)
             self.schedule(new, now)
 
     def _feed(self, task: LogTask, piece: Piece, now: float) -> None:
@@ -220,12 +218,12 @@ class Follower:
         task.bytes_read += len(piece.data)
         self.bytes_read += len(piece.data)
         chunk = Chunk(
-            task.member, piece.data, task.changed_at, is_live, piece.opens, piece.remaining > 0, task.is_preview
+            task.file, piece.data, task.changed_at, is_live, piece.opens, piece.remaining > 0, task.is_preview
         )
         self._monitor.feed(chunk, now)
         if task.is_preview:
             return
-        entry = self._monitor.entries.get(task.member.key)
+        entry = self._monitor.entries.get(task.file.key)
         if entry and entry.is_run and task.path not in self._runs:
             self._note_run(task, now)
         if not is_live and piece.remaining > LONG_LOG and not task.preview:
@@ -234,7 +232,7 @@ class Follower:
             task.keep_only_last(CHUNK)
 
     def _preview(self, task: LogTask, now: float) -> None:
-        preview = task.preview = LogTask(task.root, task.member, [], is_preview=True)
+        preview = task.preview = LogTask(task.root, task.file, [], is_preview=True)
         preview.keep_only_last(PREVIEW)
         if task in self._starting:
             self._starting.remove(task)
@@ -243,7 +241,7 @@ class Follower:
 
     def _note_run(self, task: LogTask, now: float) -> None:
         self._runs.add(task.path)
-        self._allowance.note_run(task.root, task.path)
+        self._budget.note_run(task.root, task.path)
         folder = self._folder_of(task)
         if folder and folder in self._turned_away and folder.entries < 5000:
             folder.look_again()
@@ -251,8 +249,8 @@ class Follower:
     def _add(self, task: Task, now: float, is_starting: bool) -> None:
         if isinstance(task, LogTask):
             self.logs[task.path] = task
-            self._owners[task.member.owner] += 1
-            self._monitor.expect(task.member, now)
+            self._owners[task.file.owner] += 1
+            self._monitor.expect(task.file, now)
         elif isinstance(task, FolderTask):
             self.folders[task.root, task.path] = task
         if is_starting:
@@ -266,15 +264,15 @@ class Follower:
         if isinstance(task, FolderTask):
             del self.folders[task.root, task.path]
             self._turned_away.discard(task)
-            self._allowance.return_folder(task.root, task.path)
+            self._budget.return_folder(task.root, task.path)
         elif isinstance(task, LogTask):
             del self.logs[task.path]
-            self._owners -= Counter([task.member.owner])
+            self._owners -= Counter([task.file.owner])
             self._runs.discard(task.path)
-            self._monitor.forget(task.member, now)
+            self._monitor.forget(task.file, now)
             if task.path in self._doubtful:
                 self._doubtful.remove(task.path)
-                self._allowance.return_file(task.root, os.path.dirname(task.path))
+                self._budget.return_file(task.root, os.path.dirname(task.path))
             if folder := self._folder_of(task):
                 folder.look_again()
 

@@ -78,7 +78,9 @@ class KernelLogSource(Service):
         if messages or not self._cursor:
             self._cursor = self._reader.cursor
         for _ in range(self._reader.lost):
-            self._monitor.tally.drop("kernel_records", "kernel messages were overwritten before they were read")
+            self._monitor.error_counters.drop(
+                "kernel_records", "kernel messages were overwritten before they were read"
+            )
         self._reader.lost = 0
 
     def _read(self) -> list[Message]:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from stepwatch.monitor import Monitor
-from stepwatch.roster import Entry
-from stepwatch.runs.run import Processes, Run
+from stepwatch.registry import RunCandidate
+from stepwatch.runs.run import ProcessReading, Run
 from stepwatch.service import Service
-from stepwatch.sources.jobs import Job
 from stepwatch.sources.proc import Proc, Status
+from stepwatch.sources.process_tree import ProcessTree
 from stepwatch.sources.writers import Search, Wanted
 from stepwatch.threads import in_thread
 
@@ -26,7 +26,7 @@ CPU_SHARE = 0.005  # of a core; with very many processes the interval grows inst
 class Lookout:
     """The search for one run's processes, repeated ever more rarely."""
 
-    job: Job | None = None
+    job: ProcessTree | None = None
     search_at: float = 0.0
     searches: int = 0
     written_at: float = 0.0  # the log, when its processes were last missed
@@ -41,7 +41,7 @@ class ProcessReader:
         self._table: dict[int, Status] = {}
         self._lookouts: dict[str, Lookout] = {}
 
-    def read(self, runs: Mapping[str, tuple[Wanted, float]], now: float) -> dict[str, Processes | None]:
+    def read(self, runs: Mapping[str, tuple[Wanted, float]], now: float) -> dict[str, ProcessReading | None]:
         """`runs` has when each was last written."""
         self._lookouts = {key: self._lookouts.get(key) or Lookout() for key in runs}
         sought = [key for key, lookout in self._lookouts.items() if self._is_sought(lookout, runs[key][1], now)]
@@ -53,7 +53,7 @@ class ProcessReader:
                 lookout = self._lookouts[key]
                 lookout.searches += 1
                 lookout.search_at = now + min(2.0**lookout.searches, SEARCH_AT_MOST) - INTERVAL / 2
-                lookout.job = Job(self._proc, pids) if (pids := search.job(key)) else None
+                lookout.job = ProcessTree(self._proc, pids) if (pids := search.job(key)) else None
         began = time.thread_time()  # searches are left out, since they have their own limit
         children: dict[int, list[int]] = defaultdict(list)
         for pid, status in self._table.items():
@@ -100,13 +100,13 @@ class ProcessSource(Service):
                 self._hand_over(entries[key], reading)
             await asyncio.sleep(self._reader.pause if runs else SECOND_LOOK)
 
-    def _read(self, runs: Mapping[str, tuple[Wanted, float]]) -> dict[str, Processes | None]:
+    def _read(self, runs: Mapping[str, tuple[Wanted, float]]) -> dict[str, ProcessReading | None]:
         try:
             return self._reader.read(runs, time.time())
         except OSError:  # out of descriptors, which the follower reports
             return {}
 
-    def _hand_over(self, entry: Entry, reading: Processes | None) -> None:
+    def _hand_over(self, entry: RunCandidate, reading: ProcessReading | None) -> None:
         run = entry.current.run
         has_changed = (run.processes and run.processes.pids) != (reading and reading.pids)
         run.processes = reading
@@ -116,5 +116,5 @@ class ProcessSource(Service):
 
 
 def _wanted(run: Run) -> Wanted:
-    member, labels = run.main.member, run.labels
-    return Wanted(tuple(run.streams), member.pod_uid, labels.get("workload_container"), labels.get("slurm_job_id"))
+    file, labels = run.main.file, run.labels
+    return Wanted(tuple(run.streams), file.pod_uid, labels.get("workload_container"), labels.get("slurm_job_id"))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from stepwatch.runs.naming import Member, live_name, member_of
+from stepwatch.runs.naming import LogFile, live_name, log_file_of
 from stepwatch.settings import Settings
 
 MAX_LISTED = 20_000  # files, and again folders, taken from one folder
@@ -69,9 +69,9 @@ class Root:
     def below(self, path: str) -> str:
         return path if self.base == "." else path[len(self.base) :].lstrip(os.sep)
 
-    def member(self, path: str, owner: str = "") -> Member:
+    def file(self, path: str, owner: str = "") -> LogFile:
         name = (self.below(path) or os.path.basename(path)) if self._is_alone else path
-        return member_of(path, name.replace(os.sep, "/"), owner)
+        return log_file_of(path, name.replace(os.sep, "/"), owner)
 
     def scan(self, folder: str, listing: Listing) -> Iterator[None]:
         """Fills the listing, and yields now and then. Links are not followed, so that nothing outside is read."""

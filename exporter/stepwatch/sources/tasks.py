@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from functools import partial
 
-from stepwatch.runs.naming import Member
+from stepwatch.runs.naming import LogFile
 from stepwatch.sources.roots import Listing, Root
 from stepwatch.sources.tail import Piece, Tail
 
@@ -77,12 +77,10 @@ class FolderTask(Task):
 
 
 class LogTask(Task):
-    def __init__(self, root: Root, member: Member, rotations: list[str] | None, is_preview: bool = False) -> None:
-        super().__init__(root, member.path)
-        self.member, self.is_preview = member, is_preview
-        self.tail = Tail(
-            member.path, rotations, _vet_named if member.path == root.base else partial(_vet_found, root.base)
-        )
+    def __init__(self, root: Root, file: LogFile, rotations: list[str] | None, is_preview: bool = False) -> None:
+        super().__init__(root, file.path)
+        self.file, self.is_preview = file, is_preview
+        self.tail = Tail(file.path, rotations, _vet_named if file.path == root.base else partial(_vet_found, root.base))
         self.piece: Piece | None = None  # left by a step for the follower to take
         self.has_caught_up = False  # once; what comes after that is live
         self.is_behind = True  # the core has been told to expect more

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import webencodings
 
-from stepwatch.errors import Tally
+from stepwatch.errors import ErrorCounters
 from stepwatch.text.envelopes import Envelope, envelope_of
 from stepwatch.text.timestamps import Timestamps
 
@@ -29,14 +29,14 @@ class Batch(NamedTuple):
 class Splitter:
     """Cuts text at line feeds, carriage returns and backspaces, and holds back the unfinished rest."""
 
-    __slots__ = ("_overlong", "_tally", "number", "rest", "wrapped")
+    __slots__ = ("_error_counters", "_overlong", "number", "rest", "wrapped")
 
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, error_counters: ErrorCounters) -> None:
         self.number = 1
         self.rest = ""
         self.wrapped = False  # each line is an envelope, whose contents are cut later
         self._overlong = False
-        self._tally = tally
+        self._error_counters = error_counters
 
     @property
     def is_within_line(self) -> bool:
@@ -70,7 +70,7 @@ class Splitter:
             for frame in [line.removesuffix("\r")] if self.wrapped else FRAME_END.split(line):
                 if self._overlong or len(frame) > MAX_LINE:
                     self._overlong = False
-                    self._tally.drop("long_line", f"skipped a line of over {MAX_LINE:,} characters")
+                    self._error_counters.drop("long_line", f"skipped a line of over {MAX_LINE:,} characters")
                 elif frame:
                     frames.append((number, ESCAPE.sub("", frame) if "\x1b" in frame and not self.wrapped else frame))
         return frames
@@ -79,10 +79,10 @@ class Splitter:
 class Framer:
     """One file's bytes to the lines that its program wrote."""
 
-    def __init__(self, timestamps: Timestamps, tally: Tally) -> None:
+    def __init__(self, timestamps: Timestamps, error_counters: ErrorCounters) -> None:
         self._timestamps = timestamps
-        self._tally = tally
-        self._file = Splitter(tally)
+        self._error_counters = error_counters
+        self._file = Splitter(error_counters)
         self._decoder = webencodings.IncrementalDecoder("utf-8")
         self._sniffed = False
         self._envelope: Envelope | None = None
@@ -118,7 +118,7 @@ class Framer:
         for number, line in lines:
             if piece := self._envelope(line):
                 stream = self._streams.get(piece.stream) or self._streams.setdefault(
-                    piece.stream, Splitter(self._tally)
+                    piece.stream, Splitter(self._error_counters)
                 )
                 inner = [*stream.split(piece.text.replace("\0", "")), *stream.newest_frame()]
                 yield Batch([(number, text) for _, text in inner], piece.arrived)

@@ -105,7 +105,7 @@ def test_only_alerts_that_are_invalid_are_given_up(endpoint, status, is_kept):
     simulation = posting_to(endpoint).write(DEATH).wait(30)
     assert (len(endpoint.requests) > 1) == is_kept
     assert simulation.metric("pending") == {"alertmanager": is_kept}
-    assert simulation.monitor.tally.dropped["notifications"] == (not is_kept)
+    assert simulation.monitor.error_counters.dropped["notifications"] == (not is_kept)
 
 
 def test_a_storm_goes_in_batches(endpoint):

@@ -5,7 +5,7 @@ import pytest
 from stepwatch.findings import Finding
 from stepwatch.outputs.notify import outbox
 from stepwatch.outputs.notify.wording import MAX_BODY
-from stepwatch.runs.run import Processes
+from stepwatch.runs.run import ProcessReading
 from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps, traceback
 from support.receivers import Notifying
 
@@ -80,7 +80,7 @@ def test_a_slow_loader_is_one_message_and_both_alerts(messaging, endpoint, other
 def test_waiting_for_data_is_told_only_if_what_would_explain_it_passes(messaging, endpoint, settles, title):
     simulation = messaging().play(steps(1, 5, 1.0, 0.6), 1.0)
     straggler = Finding("1", "straggler", "warning", publish_at=simulation.now + 210)
-    simulation.diagnosis.case.findings.append(straggler)
+    simulation.analyzer.case.findings.append(straggler)
     simulation.play(steps(6, 200, 1.0, 0.6), 1.0)
     assert (simulation.published, endpoint.titles) == (["data_bound"], [])
     straggler.active = settles
@@ -194,7 +194,7 @@ def test_the_backlog_is_bounded_and_what_is_dropped_is_counted(messaging, endpoi
     simulation.wait(30)
     assert endpoint.titles == ["Out of GPU memory (3)"]
     assert "4.log" in endpoint.accepted[0]["message"]
-    assert simulation.monitor.tally.dropped["notifications"] == 2
+    assert simulation.monitor.error_counters.dropped["notifications"] == 2
 
 
 @pytest.mark.parametrize("is_wanted", [False, True])
@@ -215,10 +215,10 @@ def test_a_run_that_finished_before_the_first_start_is_not_told_but_one_during_a
 
 def test_a_job_that_lives_on_after_its_last_step_may_have_ended_only_an_epoch(messaging, endpoint):
     simulation = messaging(notify_finished=True).wait(1).play(WHOLE_RUN, 0.4)
-    simulation.diagnosis.run.processes = Processes(simulation.now, frozenset({7}), 0.0, 0, 0)
+    simulation.analyzer.run.processes = ProcessReading(simulation.now, frozenset({7}), 0.0, 0, 0)
     simulation.wait(60)
     assert endpoint.titles == []
-    simulation.diagnosis.run.processes = Processes(simulation.now, frozenset(), 0.0, 0, 0)
+    simulation.analyzer.run.processes = ProcessReading(simulation.now, frozenset(), 0.0, 0, 0)
     simulation.wait(10)
     assert endpoint.titles == ["Finished: train.log"]
 

@@ -139,9 +139,9 @@ def _of_machine(machine: Machine) -> Iterator[Row]:
 
 
 def _of_runs(monitor: Monitor, now: float) -> Iterator[Row]:
-    for diagnosis in monitor.diagnoses():
-        run = diagnosis.run
-        if not run.gpus or (run.is_over and all((f.holds_until or 0) <= now for f in diagnosis.case.findings)):
+    for analyzer in monitor.analyzers():
+        run = analyzer.run
+        if not run.gpus or (run.is_over and all((f.holds_until or 0) <= now for f in analyzer.case.findings)):
             continue
         own = run.figure("memory_bytes")
         for gpu in run.gpus:

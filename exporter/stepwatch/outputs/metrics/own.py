@@ -55,7 +55,7 @@ def families(monitor: Monitor, health: Health) -> Iterator[Family]:
     yield BUILD, [((__version__, platform.python_version()), 1)]
     for metric, value in (
         (SIMULATED, monitor.is_simulated),
-        (RUNS, len(monitor.diagnoses())),
+        (RUNS, len(monitor.analyzers())),
         (FILES, health.files),
         (READ, health.bytes_read),
         (POLLED, health.polled_at),
@@ -66,7 +66,7 @@ def families(monitor: Monitor, health: Health) -> Iterator[Family]:
         yield metric, [((), value)]
     for metric, known, counts in (
         (UNREADABLE, UNREADABLE_REASONS, Counter(health.unreadable.values())),
-        (DROPPED, DROP_REASONS, monitor.tally.dropped),
-        (ERRORS, COMPONENTS, monitor.tally.errors),
+        (DROPPED, DROP_REASONS, monitor.error_counters.dropped),
+        (ERRORS, COMPONENTS, monitor.error_counters.errors),
     ):
         yield metric, [((name,), counts[name]) for name in dict.fromkeys((*known, *counts))]

@@ -15,7 +15,7 @@ def metrics_page(monitor: Monitor, health: own.Health, now: float, more: Iterabl
         try:
             parts.append(render(families))
         except Exception:
-            monitor.tally.error("metrics")
+            monitor.error_counters.error("metrics")
     page = "".join(parts)
     forget_old_labels(page.count("\n"))
     return page

@@ -80,11 +80,11 @@ def families(monitor: Monitor, now: float) -> Iterator[Family]:
 
 
 def _of_runs(monitor: Monitor) -> Iterator[Family]:
-    diagnoses = monitor.diagnoses()
-    runs = [((diagnosis.run.name,), diagnosis.run) for diagnosis in diagnoses]
+    analyzers = monitor.analyzers()
+    runs = [((analyzer.run.name,), analyzer.run) for analyzer in analyzers]
     info = []
-    for diagnosis in diagnoses:
-        run, labels = diagnosis.run, monitor.labels_of(diagnosis)
+    for analyzer in analyzers:
+        run, labels = analyzer.run, monitor.labels_of(analyzer)
         info.append(((run.name, run.format or "", run.basis or "", *(labels.get(name, "") for name in WORKLOAD)), 1))
     yield INFO, info
     yield STATE, [((run.name, state), run.state == state) for _, run in runs for state in STATES]
@@ -95,9 +95,7 @@ def _of_runs(monitor: Monitor) -> Iterator[Family]:
 
 def _of_findings(monitor: Monitor, now: float) -> Iterator[Family]:
     # Gathered in dictionaries, since a series that came twice would spoil the scrape. The latest episode wins.
-    findings = [
-        (diagnosis.run.name, finding) for diagnosis in monitor.diagnoses() for finding in diagnosis.case.shown()
-    ]
+    findings = [(analyzer.run.name, finding) for analyzer in monitor.analyzers() for finding in analyzer.case.shown()]
     full_at = {
         (run, finding.details["cause"]): now + finding.details["seconds_until_full"]
         for run, finding in findings

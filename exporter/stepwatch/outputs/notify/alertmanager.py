@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from stepwatch import __version__
-from stepwatch.alerts import Alert, Board
+from stepwatch.alerts import Alert, AlertTracker
 from stepwatch.findings import KINDS
 from stepwatch.outputs.notify.outbox import News
 from stepwatch.outputs.notify.route import Parcel, Route, Sender, Undelivered
@@ -43,12 +43,12 @@ class AlertmanagerRoute(Route):
     def concerns(self, news: list[News]) -> list[News]:
         return [item for item in news if item.event != "finished"]
 
-    def is_due(self, news: list[News], board: Board, now: float) -> bool:
+    def is_due(self, news: list[News], board: AlertTracker, now: float) -> bool:
         if news or self._is_unanswered:
             return True
         return abs(now - self._sent_at) >= RESEND and bool(_current(board, now))
 
-    def pack(self, news: list[News], board: Board, sender: Sender, now: float) -> Parcel:
+    def pack(self, news: list[News], board: AlertTracker, sender: Sender, now: float) -> Parcel:
         # Alertmanager knows an alert by its labels, so of several episodes only the latest may be sent.
         alerts = {_identity(alert): alert for alert in [*(item.alert for item in news), *_current(board, now)]}
         self._held = {identity: until for identity, until in self._held.items() if until > now}
@@ -102,7 +102,7 @@ class AlertmanagerRoute(Route):
             raise Undelivered(f"HTTP {status} {responses.get(status, '')}".strip(), is_final=status in (400, 422))
 
 
-def _current(board: Board, now: float) -> list[Alert]:
+def _current(board: AlertTracker, now: float) -> list[Alert]:
     lately = [alert for alert in board.resolved if now < (alert.ends_at or 0) + RESEND_RESOLVED]
     return [alert for alert in (*lately, *board.firing.values()) if alert.notifies]
 

@@ -9,7 +9,7 @@ from http.client import responses
 
 import apprise
 
-from stepwatch.alerts import Board
+from stepwatch.alerts import AlertTracker
 from stepwatch.errors import UserError
 from stepwatch.outputs.notify.outbox import News
 from stepwatch.outputs.notify.route import Parcel, Route, Sender, Undelivered
@@ -83,10 +83,10 @@ class MessageRoute(Route):
                 told[episode] = item
         return list(told.values())
 
-    def is_due(self, news: list[News], board: Board, now: float) -> bool:
+    def is_due(self, news: list[News], board: AlertTracker, now: float) -> bool:
         return any(self._has_waited(name, now) for name in set(map(topic, news)))
 
-    def pack(self, news: list[News], board: Board, sender: Sender, now: float) -> Parcel:
+    def pack(self, news: list[News], board: AlertTracker, sender: Sender, now: float) -> Parcel:
         # Mail has no mentions and no markup, and people copy paths from it.
         return partial(self._send, compose(news, sender, now, str if self.kind == "email" else defuse))
 

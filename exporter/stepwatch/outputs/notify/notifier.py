@@ -132,7 +132,7 @@ class Notifier(Service):
             courier.failing_since = courier.failing_since or courier.tried_at
             return
         if error:
-            self._monitor.tally.drop("notifications", f"{route.name} refused a notification")
+            self._monitor.error_counters.drop("notifications", f"{route.name} refused a notification")
         courier.failing_since = None
         route.note_delivery(news, courier.tried_at)
         self._outbox.acknowledge(route.key, pending)

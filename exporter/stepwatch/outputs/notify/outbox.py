@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from stepwatch.alerts import Alert
-from stepwatch.detect.diagnosis import Diagnosis
+from stepwatch.analyzer import RunAnalyzer
 from stepwatch.monitor import Monitor
 from stepwatch.outputs.verdict import verdict
 from stepwatch.runs.run import Run
@@ -77,7 +77,7 @@ class Outbox:
             self._next += 1
             self.has_changed = True
         for _ in self._news[:-MAX_NEWS]:
-            self._monitor.tally.drop("notifications", f"more than {MAX_NEWS:,} notifications are waiting")
+            self._monitor.error_counters.drop("notifications", f"more than {MAX_NEWS:,} notifications are waiting")
         del self._news[:-MAX_NEWS]
 
     def _trim(self) -> None:
@@ -96,11 +96,11 @@ class Outbox:
 
     def _note_if_implied(self, alert: Alert, now: float) -> bool:
         """A slow loader or a straggler also makes a run data-bound, and may settle a little later, or never."""
-        if not (diagnosis := self._diagnosis(alert)):
+        if not (analyzer := self._analyzer(alert)):
             return alert.id in self._implied  # its log is still to be read again
         others = [
             finding
-            for finding in diagnosis.case.shown()
+            for finding in analyzer.case.shown()
             if finding.active and finding.severity != "info"
             if finding.kind == "straggler" or (finding.kind == "slowdown" and finding.details.get("cause") == "data")
         ]
@@ -111,8 +111,8 @@ class Outbox:
         self.has_changed |= self._implied[alert.id]
         return True
 
-    def _diagnosis(self, alert: Alert) -> Diagnosis | None:
-        return next((d for d in self._monitor.diagnoses() if d.run.name == alert.labels["run"]), None)
+    def _analyzer(self, alert: Alert) -> RunAnalyzer | None:
+        return next((d for d in self._monitor.analyzers() if d.run.name == alert.labels["run"]), None)
 
     def _endings(self) -> Iterator[tuple[Event, Alert]]:
         board = self._monitor.board
@@ -130,10 +130,10 @@ class Outbox:
         if alert.holds_until is not None and not (alert.is_withdrawn and "run" in labels):
             return False
         if "run" in labels:
-            diagnosis = self._diagnosis(alert)
-            if not diagnosis or diagnosis.run.state not in ("running", "finished"):
+            analyzer = self._analyzer(alert)
+            if not analyzer or analyzer.run.state not in ("running", "finished"):
                 return False
-            findings = diagnosis.case.findings
+            findings = analyzer.case.findings
         else:
             findings = [f for f in monitor.machine.findings if f.details.get("uuid") == labels.get("uuid")]
         return not any(finding.active and finding.kind == labels["kind"] for finding in findings)
@@ -146,8 +146,8 @@ class Outbox:
         if self._finishes_since is None:
             return
         finished = {name: at for name, at in self._finished.items() if now < at + REMEMBER_FINISHED}
-        for diagnosis in monitor.diagnoses():
-            run = diagnosis.run
+        for analyzer in monitor.analyzers():
+            run = analyzer.run
             if run.state == "running" and run.history_complete:
                 finished.pop(run.name, None)  # it was started again
             elif run.name in self._finished:
@@ -156,7 +156,7 @@ class Outbox:
                 finished[run.name] = now
                 if run.written_at >= max(self._finishes_since, now - settings.alerts.failure_hold):
                     loss = "" if run.loss is None else f" The last loss was {run.loss:.4g}."
-                    yield "finished", Alert("", monitor.owner_of(diagnosis), run.written_at, verdict(diagnosis) + loss)
+                    yield "finished", Alert("", monitor.owner_of(analyzer), run.written_at, verdict(analyzer) + loss)
         self.has_changed |= finished != self._finished
         self._finished = finished
 

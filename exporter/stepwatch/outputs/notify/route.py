@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
-from stepwatch.alerts import Board
+from stepwatch.alerts import AlertTracker
 from stepwatch.outputs.notify.outbox import News
 from stepwatch.text.quoting import without_password
 
@@ -46,11 +46,11 @@ class Route(ABC):
         """The part of the news that this route passes on."""
 
     @abstractmethod
-    def is_due(self, news: list[News], board: Board, now: float) -> bool:
+    def is_due(self, news: list[News], board: AlertTracker, now: float) -> bool:
         """Whether something should be sent now."""
 
     @abstractmethod
-    def pack(self, news: list[News], board: Board, sender: Sender, now: float) -> Parcel: ...
+    def pack(self, news: list[News], board: AlertTracker, sender: Sender, now: float) -> Parcel: ...
 
     @abstractmethod
     def note_delivery(self, news: list[News], now: float) -> None:

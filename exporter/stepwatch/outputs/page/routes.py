@@ -32,7 +32,7 @@ def page_routes(monitor: Monitor, health: Callable[[], Health]) -> list[web.Abst
         return web.Response(body=text.encode(errors="replace"), status=status, headers=headers)
 
     async def overview(request: web.Request) -> web.Response:
-        cases, query = triage(monitor.diagnoses()), printable(request.query.get("q", "")[:MAX_QUERY]).strip()
+        cases, query = triage(monitor.analyzers()), printable(request.query.get("q", "")[:MAX_QUERY]).strip()
         number = request.query.get("page", "")[:9]
         shown = listing(cases, query, int(number) if number.isdecimal() else 1)
         return page(request, "overview.html", cases=cases, query=query, listing=shown)
@@ -40,9 +40,9 @@ def page_routes(monitor: Monitor, health: Callable[[], Health]) -> list[web.Abst
     async def run(request: web.Request) -> web.Response:
         if not (name := request.query.get("name")):
             raise web.HTTPFound("./")
-        diagnoses = {diagnosis.run.name: diagnosis for diagnosis in monitor.diagnoses()}
-        if name in diagnoses:
-            return page(request, "run.html", case=case_of(diagnoses[name]))
+        analyzers = {analyzer.run.name: analyzer for analyzer in monitor.analyzers()}
+        if name in analyzers:
+            return page(request, "run.html", case=case_of(analyzers[name]))
         # A failure's alert outlives its run, and the link in it must still explain it.
         alerts = [*monitor.board.firing.values(), *monitor.board.resolved]
         return page(
@@ -51,7 +51,7 @@ def page_routes(monitor: Monitor, health: Callable[[], Health]) -> list[web.Abst
             status=404,
             name=printable(name),
             alerts=[alert for alert in alerts if alert.labels.get("run") == name],
-            similar=[other for other in diagnoses if name in other or other in name][:SUGGESTIONS],
+            similar=[other for other in analyzers if name in other or other in name][:SUGGESTIONS],
         )
 
     return [web.get("/", overview), web.get("/run", run)]

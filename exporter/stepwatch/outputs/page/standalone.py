@@ -8,7 +8,7 @@ DETAILED = 50  # runs with charts, those in trouble first; it keeps the file sma
 
 
 def standalone_page(monitor: Monitor, now: float) -> str:
-    cases = triage(monitor.diagnoses())
+    cases = triage(monitor.analyzers())
     return render(
         "standalone.html",
         monitor,

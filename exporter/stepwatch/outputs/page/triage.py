@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from math import ceil
 from typing import NamedTuple
 
-from stepwatch.detect.diagnosis import Diagnosis
+from stepwatch.analyzer import RunAnalyzer
 from stepwatch.findings import KINDS, SEVERITIES, Finding
 from stepwatch.gpus.gpu import Gpu
 from stepwatch.outputs.verdict import worst
@@ -28,7 +28,7 @@ STATE_WORDS = {
 
 
 class Case(NamedTuple):
-    diagnosis: Diagnosis
+    analyzer: RunAnalyzer
     run: Run
     findings: list[Finding]  # those that hold, gravest first; then the others, latest first
     trouble: Finding | None
@@ -68,13 +68,13 @@ def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(latest_first, key=lambda finding: -SEVERITIES.index(finding.severity) if finding.active else 1)
 
 
-def case_of(diagnosis: Diagnosis) -> Case:
-    findings = diagnosis.case.shown()
-    return Case(diagnosis, diagnosis.run, gravest_first(findings), worst(findings))
+def case_of(analyzer: RunAnalyzer) -> Case:
+    findings = analyzer.case.shown()
+    return Case(analyzer, analyzer.run, gravest_first(findings), worst(findings))
 
 
-def triage(diagnoses: Iterable[Diagnosis]) -> list[Case]:
-    return sorted(map(case_of, diagnoses), key=_urgency)
+def triage(analyzers: Iterable[RunAnalyzer]) -> list[Case]:
+    return sorted(map(case_of, analyzers), key=_urgency)
 
 
 def _urgency(case: Case) -> tuple[int, int, float, str]:

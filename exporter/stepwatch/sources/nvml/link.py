@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Self
 
-from stepwatch.gpus.readings import LATE, Snapshot
+from stepwatch.gpus.readings import LATE, NvmlReading
 from stepwatch.gpus.recording import from_fields
 
 MAX_LINE = 4 * 2**20
@@ -33,7 +33,7 @@ class Child:
     def is_alive(self) -> bool:
         return self._process.returncode is None
 
-    async def next(self, seconds: float) -> Snapshot | str:
+    async def next(self, seconds: float) -> NvmlReading | str:
         """Its next snapshot, or the name of what went wrong."""
         # In two parts, so that a pause of the whole container or machine is not taken for a hang.
         if (line := await self._line(seconds / 2)) is None and (line := await self._line(seconds / 2)) is None:

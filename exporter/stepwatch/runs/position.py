@@ -5,7 +5,7 @@ from stepwatch.formats.record import Record
 RECENT = 4  # reports; ranks that share a file without a prefix repeat each other within this many
 
 
-class Progress:
+class Position:
     __slots__ = (
         *("_first_epoch", "_first_step", "_closed", "_laps", "_per_epoch", "_summed_up", "last"),
         *("advance", "new_epoch", "planned_epochs", "planned_steps", "restarted", "spans_run", "stride"),
@@ -172,7 +172,9 @@ class Progress:
             return False
         is_closed = last is self._closed
         if limit := last.steps_per_epoch or last.step_limit:
-            return (is_closed or record.per_epoch or record.is_frame or not record.voice) and self._is_near(last, limit)
+            return (is_closed or record.per_epoch or record.is_frame or not record.counter_key) and self._is_near(
+                last, limit
+            )
         return is_closed or (record.per_epoch and record.epoch is None)
 
     def _is_final(self, record: Record, limit: int) -> bool:

@@ -12,17 +12,17 @@ from stepwatch.detect.memory import GpuMemory, HostMemory
 from stepwatch.detect.slowdown import Slowdown
 from stepwatch.detect.straggler import Straggler
 from stepwatch.detect.timer import TimerNotReset
-from stepwatch.errors import Tally
+from stepwatch.errors import ErrorCounters
 from stepwatch.findings import Finding
 from stepwatch.formats.custom import CustomFormat
 from stepwatch.formats.marks import Mark
 from stepwatch.formats.record import Record
 from stepwatch.formats.tracebacks import ErrorLine
 from stepwatch.gpus.machine import Machine
-from stepwatch.runs.lanes import Lane
-from stepwatch.runs.naming import Member
+from stepwatch.runs.counters import StepCounter
+from stepwatch.runs.naming import LogFile
 from stepwatch.runs.run import ENDINGS, Run
-from stepwatch.runs.stream import Stream
+from stepwatch.runs.stream import LogStream
 from stepwatch.runs.timing import Sample
 from stepwatch.settings import Settings
 from stepwatch.text.framing import Line
@@ -30,14 +30,14 @@ from stepwatch.text.framing import Line
 OLD_COPY = 2 * 86_400.0  # seconds by which a file is newer than its last report; far beyond any time zone's doing
 
 
-class Diagnosis:
+class RunAnalyzer:
     def __init__(
-        self, name: str, settings: Settings, custom: list[CustomFormat], machine: Machine, tally: Tally
+        self, name: str, settings: Settings, custom: list[CustomFormat], machine: Machine, error_counters: ErrorCounters
     ) -> None:
         self.run = Run(name)
         self.case = Casebook(self.run, settings)
         self.remembered_baseline: float | None = None
-        self._custom, self._machine, self._tally = custom, machine, tally
+        self._custom, self._machine, self._error_counters = custom, machine, error_counters
         self._generation = 0
         self._is_old_copy = False
         self._reports = 0  # in the bytes in hand, of any rank
@@ -76,23 +76,23 @@ class Diagnosis:
         self.case.configure(settings)
         self._slowdown.configure()
 
-    def stream(self, member: Member) -> Stream:
-        if member.path not in self.run.streams:
-            self.run.streams[member.path] = Stream(member, self, self._custom, self._tally)
-        return self.run.streams[member.path]
+    def stream(self, file: LogFile) -> LogStream:
+        if file.path not in self.run.streams:
+            self.run.streams[file.path] = LogStream(file, self, self._custom, self._error_counters)
+        return self.run.streams[file.path]
 
-    def feed(self, member: Member, data: bytes, seen: float, live: bool) -> None:
-        run, stream = self.run, self.stream(member)
+    def feed(self, file: LogFile, data: bytes, seen: float, live: bool) -> None:
+        run, stream = self.run, self.stream(file)
         if not (live or stream.lines):  # a file that a watched run has just begun is news, and not history
             live = any(other.live and seen > other.seen - FLUSH for other in run.streams.values())
-        if member.generation > self._generation:
+        if file.generation > self._generation:
             if run.last or self.ending.failures.errors:
                 stream.seen, stream.live = seen, True  # the earlier attempt's own files date its end
                 self._restart(stream)
-            self._generation = member.generation
+            self._generation = file.generation
         pauses, records, self._reports = stream.pauses, run.records, 0
         stream.feed(data, seen, live)
-        run.last_words = data[-200:]
+        run.log_tail = data[-200:]
         self.is_routine &= live and run.records > records and not run.has_finished
         self.is_routine &= not any(finding.active for finding in self.case.findings)
         self._is_old_copy = not live and seen - ((run.last and run.last.timestamp) or seen) > OLD_COPY
@@ -108,51 +108,51 @@ class Diagnosis:
         if live and (run.records != records or not self._arrived_at):
             self._arrived_at = seen
 
-    def next_file(self, member: Member, seen: float, continues: bool) -> None:
-        stream = self.stream(member)
+    def next_file(self, file: LogFile, seen: float, continues: bool) -> None:
+        stream = self.stream(file)
         stream.next_file(continues)
         # A rerun with `>`. Its other file may have been overwritten a moment ago, and already hold its own end.
         if not continues and self.run.state in ENDINGS and seen > self.run.written_at + FLUSH:
             stream.seen, stream.live = seen, True
             self._restart(stream)
 
-    def finish(self, member: Member) -> None:
+    def finish(self, file: LogFile) -> None:
         """The file is complete, so its last line needs no line feed."""
-        stream = self.stream(member)
+        stream = self.stream(file)
         stream.finish()
         if self.run.last and not self.run.reported_at:
             self.run.reported_at = self.run.alive_at = stream.seen
 
-    def report(self, stream: Stream, lane: Lane, record: Record, sample: Sample | None) -> None:
-        if stream.member.generation < self._generation:
+    def report(self, stream: LogStream, counter: StepCounter, record: Record, sample: Sample | None) -> None:
+        if stream.file.generation < self._generation:
             return
         self._reports += 1
         run = self.run
         try:
-            if lane is not run.lane and run.is_led_by(stream, lane):
-                self._follow(stream, lane)
-            if lane is run.lane:
-                if lane.progress.restarted or self.ending.failures.errors or self.ending.liveness.vanished:
-                    self._consider_restart(stream, lane, record)
-                self._advance(lane, record, sample)
+            if counter is not run.counter and run.is_led_by(stream, counter):
+                self._follow(stream, counter)
+            if counter is run.counter:
+                if counter.position.restarted or self.ending.failures.errors or self.ending.liveness.vanished:
+                    self._consider_restart(stream, counter, record)
+                self._advance(counter, record, sample)
             elif record.loss is not None and not (run.last and run.last.loss is not None):
                 run.note_loss(record, record.loss)
             self.ending.nonfinite.add(stream, record)
             if record.rank is not None and record.data_seconds is not None:
                 self._straggler.add(stream, record, record.rank, record.data_seconds)
         except Exception:
-            self._tally.error("detectors")
+            self._error_counters.error("detectors")
 
-    def figures(self, stream: Stream, record: Record) -> None:
+    def figures(self, stream: LogStream, record: Record) -> None:
         if record.loss is not None and (
             record is self.run.last or not (self.run.last and self.run.last.loss is not None)
         ):
             self.run.note_loss(record, record.loss)
         self.ending.nonfinite.add(stream, record)
 
-    def mark(self, stream: Stream, mark: Mark, line: Line) -> None:
+    def mark(self, stream: LogStream, mark: Mark, line: Line) -> None:
         run, failures = self.run, self.ending.failures
-        if stream.member.generation < self._generation or not failures.are_before(stream):
+        if stream.file.generation < self._generation or not failures.are_before(stream):
             return
         if mark is Mark.SILENCED:
             self._buffering.silence()
@@ -162,8 +162,8 @@ class Diagnosis:
         elif mark is Mark.START and self.ending.has_come():
             self._restart(stream)
 
-    def error(self, stream: Stream, error: ErrorLine, line: int, rank: int | None) -> None:
-        if stream.member.generation < self._generation:
+    def error(self, stream: LogStream, error: ErrorLine, line: int, rank: int | None) -> None:
+        if stream.file.generation < self._generation:
             return
         if self.ending.failures.is_another_death(stream, error, rank):
             self._restart(stream)
@@ -185,7 +185,7 @@ class Diagnosis:
             if self.run.state in ENDINGS or self.run.is_gone:
                 self._end_conditions(self.run.written_at)
         except Exception:
-            self._tally.error("detectors")
+            self._error_counters.error("detectors")
 
     def publishable(self) -> list[Finding]:
         """Conditions of a run that shows no life are in the report only."""
@@ -194,17 +194,17 @@ class Diagnosis:
         is_over = self.run.is_over
         return [f for f in self.case.shown() if not is_over or f.holds_until is not None or f.kind == "stall"]
 
-    def _follow(self, stream: Stream, lane: Lane) -> None:
+    def _follow(self, stream: LogStream, counter: StepCounter) -> None:
         run = self.run
         goes_on = bool(
-            run.stream and (lane.progress.restarted or stream.member.generation > run.stream.member.generation)
+            run.stream and (counter.position.restarted or stream.file.generation > run.stream.file.generation)
         )
-        if run.lane and not goes_on:
+        if run.counter and not goes_on:
             self._unlearn()
-        run.follow(stream, lane, goes_on)
+        run.follow(stream, counter, goes_on)
 
-    def _consider_restart(self, stream: Stream, lane: Lane, record: Record) -> None:
-        went_back = lane.progress.restarted and self.run.last is not None
+    def _consider_restart(self, stream: LogStream, counter: StepCounter, record: Record) -> None:
+        went_back = counter.position.restarted and self.run.last is not None
         if self.ending.failures.errors and self.ending.failures.are_before(stream):
             if self.ending.failures.is_restart(stream, record, went_back):
                 self._restart(stream)
@@ -215,15 +215,15 @@ class Diagnosis:
         elif went_back or self.ending.liveness.vanished:
             self._restart(stream)
 
-    def _advance(self, lane: Lane, record: Record, sample: Sample | None) -> None:
+    def _advance(self, counter: StepCounter, record: Record, sample: Sample | None) -> None:
         run = self.run
         if record.timestamp and run.last and run.last.timestamp:
             self.ending.liveness.note_gap(record.timestamp - run.last.timestamp)
-        if is_newly_cumulative := lane.clock.timer.is_cumulative and not self._timer.finding:
+        if is_newly_cumulative := counter.clock.timer.is_cumulative and not self._timer.finding:
             run.samples.clear()  # they took the printed time at its word
             run.history.forget("step_seconds", "data_seconds")
             self._unlearn()
-        run.add(lane, record, sample)
+        run.add(counter, record, sample)
         if is_newly_cumulative:
             self._timer.review()
         if sample:
@@ -233,12 +233,12 @@ class Diagnosis:
             self._slowdown.add(record, sample)
             if sample.data_seconds is not None:
                 self._data_bound.add(record, sample, sample.data_seconds)
-        elif record.step is None and not run.samples and lane.epochs.fresh:
-            self._slowdown.add(record, lane.epochs.fresh)
+        elif record.step is None and not run.samples and counter.epochs.fresh:
+            self._slowdown.add(record, counter.epochs.fresh)
         if record.memory_bytes:
-            self._gpu_memory.add(record, record.memory_bytes, lane.progress.advance)
+            self._gpu_memory.add(record, record.memory_bytes, counter.position.advance)
 
-    def _restart(self, stream: Stream, ends_failures: bool = True) -> None:
+    def _restart(self, stream: LogStream, ends_failures: bool = True) -> None:
         run = self.run
         if ends_failures:
             self.ending.failures.review(inf)
@@ -250,8 +250,8 @@ class Diagnosis:
                     finding.holds_until = None  # when it happened is not known, only that it is over
         last_baseline = run.baseline_seconds
         run.restart()
-        if run.lane:
-            run.lane.clock.drop_span()
+        if run.counter:
+            run.counter.clock.drop_span()
         self.remembered_baseline = None
         self._buffering.finding = None
         if stream.live and run.is_gone:

@@ -3,19 +3,19 @@
 from collections import Counter
 from itertools import chain, count
 
-from stepwatch.detect.diagnosis import Diagnosis
-from stepwatch.errors import Tally
+from stepwatch.analyzer import RunAnalyzer
+from stepwatch.errors import ErrorCounters
 from stepwatch.runs.copies import is_copy
 from stepwatch.runs.run import OPENING
 from stepwatch.settings import Settings
 
 
-class Entry:
+class RunCandidate:
     """A group of files that is a run, or may yet become one."""
 
-    def __init__(self, diagnosis: Diagnosis, now: float) -> None:
-        self.diagnosis = diagnosis
-        self.preview: Diagnosis | None = None
+    def __init__(self, analyzer: RunAnalyzer, now: float) -> None:
+        self.analyzer = analyzer
+        self.preview: RunAnalyzer | None = None
         self.is_table = True  # until it has a text log
         self.behind: set[str] = set()
         self.deleted: set[str] = set()
@@ -23,68 +23,68 @@ class Entry:
         self.review_at = now
         self.is_shown = False
         self.is_named = False  # to `check`
-        self.copy_of: Entry | None = None
+        self.copy_of: RunCandidate | None = None
         self.compared_at = 0  # records, when it was last compared with the logs near it
 
     @property
-    def current(self) -> Diagnosis:
-        return self.preview or self.diagnosis
+    def current(self) -> RunAnalyzer:
+        return self.preview or self.analyzer
 
     @property
     def is_run(self) -> bool:
-        return self.is_shown or self.is_named or self.current.run.is_training or self.diagnosis.run.is_training
+        return self.is_shown or self.is_named or self.current.run.is_training or self.analyzer.run.is_training
 
 
-class Roster:
-    def __init__(self, settings: Settings, tally: Tally) -> None:
-        self.settings, self.tally = settings, tally
-        self.entries: dict[str, Entry] = {}
-        self.tables: dict[str, Entry] = {}  # those that began as JSON or CSV
+class RunRegistry:
+    def __init__(self, settings: Settings, error_counters: ErrorCounters) -> None:
+        self.settings, self.error_counters = settings, error_counters
+        self.entries: dict[str, RunCandidate] = {}
+        self.tables: dict[str, RunCandidate] = {}  # those that began as JSON or CSV
         # From an earlier daemon: names by their entry's key, and baselines by name.
         self.remembered_names: dict[str, str] = {}
         self.remembered_baselines: dict[str, float] = {}
-        self._names: dict[str, Entry] = {}
+        self._names: dict[str, RunCandidate] = {}
 
-    def admit(self, entry: Entry) -> bool:
+    def admit(self, entry: RunCandidate) -> bool:
         """Give the run its name, which never changes, and a place among the runs."""
         run = entry.current.run
         if self.settings.local_only and not run.processes:
             return False
         if len(self._names) >= self.settings.limits.runs and not self._make_room(entry):
             return False
-        member = entry.diagnosis.run.main.member
-        base = self.settings.workload or self.remembered_names.pop(member.key, member.name)
-        if member.pod_uid and base in self._names and not self._succeed(self._names[base], entry):
+        file = entry.analyzer.run.main.file
+        base = self.settings.workload or self.remembered_names.pop(file.key, file.name)
+        if file.pod_uid and base in self._names and not self._succeed(self._names[base], entry):
             return False
         name = next(name for name in chain([base], (f"{base}#{n}" for n in count(2))) if name not in self._names)
         self._names[name] = entry
-        for diagnosis in {entry.diagnosis, entry.current}:
-            diagnosis.rename(name)
-            diagnosis.remembered_baseline = self.remembered_baselines.get(name)
+        for analyzer in {entry.analyzer, entry.current}:
+            analyzer.rename(name)
+            analyzer.remembered_baseline = self.remembered_baselines.get(name)
         entry.is_shown = True
         return True
 
-    def _succeed(self, holder: Entry, newcomer: Entry) -> bool:
+    def _succeed(self, holder: RunCandidate, newcomer: RunCandidate) -> bool:
         """A pod that is made again under its old name is the same run's next attempt. Whether that is the newcomer."""
         earlier, later = sorted((holder, newcomer), key=lambda entry: entry.current.run.written_at)
-        later.diagnosis.run.come_after(earlier.current.run)
+        later.analyzer.run.come_after(earlier.current.run)
         self._hide(earlier)
         earlier.copy_of = later
         return later is newcomer
 
-    def _make_room(self, newcomer: Entry) -> bool:
+    def _make_room(self, newcomer: RunCandidate) -> bool:
         """A run that is over gives way first; then the oldest of whoever has the most, if that is far more."""
-        self.tally.drop("runs", f"more than {self.settings.limits.runs:,} runs (limits.runs)")
+        self.error_counters.drop("runs", f"more than {self.settings.limits.runs:,} runs (limits.runs)")
         shown = {key: entry for key, entry in self.entries.items() if entry.is_shown}
         written = newcomer.current.run.written_at
         victims = [
             key for key, entry in shown.items() if entry.current.run.is_over and entry.current.run.written_at <= written
         ]
         if not victims:
-            owners = Counter(entry.current.run.main.member.owner for entry in shown.values())
-            (owner, most), mine = owners.most_common(1)[0], owners[newcomer.current.run.main.member.owner]
+            owners = Counter(entry.current.run.main.file.owner for entry in shown.values())
+            (owner, most), mine = owners.most_common(1)[0], owners[newcomer.current.run.main.file.owner]
             victims = [
-                key for key, entry in shown.items() if most > mine + 1 and entry.current.run.main.member.owner == owner
+                key for key, entry in shown.items() if most > mine + 1 and entry.current.run.main.file.owner == owner
             ]
         if victims:
             self.remove(min(victims, key=lambda key: shown[key].current.run.written_at))
@@ -92,7 +92,7 @@ class Roster:
             newcomer.review_at += 60
         return bool(victims)
 
-    def find_original(self, entry: Entry) -> None:
+    def find_original(self, entry: RunCandidate) -> None:
         """Fold a JSON or CSV log into the text log whose steps it repeats."""
         run = entry.current.run
         known = len(run.opening) or min(run.records, 1)
@@ -104,16 +104,16 @@ class Roster:
             if other.is_table == is_table or table.copy_of or not log.is_run:
                 continue
             if is_copy(table.current.run, log.current.run):
-                log.diagnosis.run.copies += table.current.run.files
+                log.analyzer.run.copies += table.current.run.files
                 self._hide(table)
                 table.copy_of = log
 
     def odd_names(self) -> dict[str, str]:
         """Those that reading the logs again would not give back, since the run's main file came after another."""
-        members = {name: entry.diagnosis.run.main.member for name, entry in self._names.items()}
-        return {member.key: name for name, member in members.items() if name != member.name}
+        files = {name: entry.analyzer.run.main.file for name, entry in self._names.items()}
+        return {file.key: name for name, file in files.items() if name != file.name}
 
-    def _hide(self, entry: Entry) -> None:
+    def _hide(self, entry: RunCandidate) -> None:
         if entry.is_shown:
             del self._names[entry.current.run.name]
             entry.is_shown = False

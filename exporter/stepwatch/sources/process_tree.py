@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stepwatch.runs.naming import workload_labels
-from stepwatch.runs.run import Processes
+from stepwatch.runs.run import ProcessReading
 from stepwatch.sources.proc import Proc, Status
 
 POD_LOGS = Path("/var/log/pods")
@@ -32,14 +32,14 @@ class Tracked:
     is_bystander: bool = False  # it idled while a process that has now ended did the work, as `tensorboard &` does
 
 
-class Job:
+class ProcessTree:
     def __init__(self, proc: Proc, pids: set[int]) -> None:
         self._proc = proc
         self._found = pids
         self._members: dict[int, Tracked] = {}
         self._has_program = False  # something other than a shell has been seen
         self._room_at = 0.0
-        self.reading: Processes | None = None
+        self.reading: ProcessReading | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -113,7 +113,7 @@ class Job:
     def _is_worker(self, pid: int, status: Status) -> bool:
         return status.name == "pt_data_worker" or self._proc.command(pid) == self._proc.command(status.parent)
 
-    def _first_reading(self, eldest: int, living: Mapping[int, Tracked], now: float) -> Processes:
+    def _first_reading(self, eldest: int, living: Mapping[int, Tracked], now: float) -> ProcessReading:
         pod_uid, slurm_job, _ = self._proc.workload(eldest)
         labels: tuple[tuple[str, str], ...] = (("slurm_job_id", slurm_job),) if slurm_job else ()
         # A cgroup's path has the pod's UID, and the kubelet's log folders have its names.
@@ -122,7 +122,7 @@ class Job:
             labels += workload_labels("/".join(filter(None, names)))
         is_opaque = self._proc.is_opaque(eldest)
         is_buffered = not is_opaque and all(map(self._buffers, living))
-        return Processes(now, frozenset(), 0.0, 0, 0, is_buffered=is_buffered, is_opaque=is_opaque, labels=labels)
+        return ProcessReading(now, frozenset(), 0.0, 0, 0, is_buffered=is_buffered, is_opaque=is_opaque, labels=labels)
 
     def _buffers(self, pid: int) -> bool:
         program, *arguments = self._proc.command(pid)

@@ -11,7 +11,7 @@ MAX_FOLDERS = 50_000
 UNPROVEN = 2 * 2**20  # bytes to read of a file that shows no training
 
 
-class Allowance:
+class ScanBudget:
     def __init__(self) -> None:
         self._files: Counter[str] = Counter()
         self._folders: Counter[str] = Counter()

@@ -48,7 +48,7 @@ _LOADING = frozenset(("__getitem__", "_worker_loop", "_next_data"))
 def describe(finding: Finding, case: Casebook, root: Error, errors: Sequence[Error]) -> None:
     signature, has_stepped = root.signature, case.run.last is not None
     finding.kind, finding.severity = signature.kind, KINDS[signature.kind].severity
-    finding.path, finding.line, finding.started_at = root.stream.member.path, root.line, root.timestamp or root.seen
+    finding.path, finding.line, finding.started_at = root.stream.file.path, root.line, root.timestamp or root.seen
     rank = rank_of(root, errors)
     finding.details = {key: value for key, value in (("rank", rank), ("cause", signature.cause)) if value is not None}
     finding.advice, clause = signature.advice or _advice(root, has_stepped), ""

@@ -12,7 +12,7 @@ from stepwatch.formats.tracebacks import OPENINGS
 
 
 @dataclass(frozen=True, slots=True)
-class Clues:
+class KeywordMatches:
     signatures: tuple[Signature, ...] = ()  # in their table's order, as the markers are
     markers: tuple[Marker, ...] = ()
     opens_traceback: bool = False
@@ -28,26 +28,26 @@ class Clues:
         return None
 
 
-NO_CLUES = Clues()
+NO_MATCHES = KeywordMatches()
 FEW = 4  # phrases that are looked up as they come, which is quicker than making a set of them
 
 _PHRASES = sorted({*(row.phrase for row in SIGNATURES), *(row.phrase for row in MARKERS), *OPENINGS, *HINTS})
 _find = AhoCorasick(_PHRASES, implementation=Implementation.DFA, store_patterns=True).find_matches_as_strings
 
 
-def clues_in(line: str) -> Clues:
+def find_keywords(line: str) -> KeywordMatches:
     phrases = _find(line.lower(), True)
     if not phrases:
-        return NO_CLUES
-    return _clues(*phrases) if len(phrases) <= FEW else _clues(*sorted(set(phrases)))
+        return NO_MATCHES
+    return _matches(*phrases) if len(phrases) <= FEW else _matches(*sorted(set(phrases)))
 
 
 @lru_cache(maxsize=1024)
-def _clues(*found: str) -> Clues:
+def _matches(*found: str) -> KeywordMatches:
     phrases = frozenset(found)
     signatures = tuple(row for row in SIGNATURES if row.phrase in phrases)
     markers = tuple(row for row in MARKERS if row.phrase in phrases)
     opens, hints = not phrases.isdisjoint(OPENINGS), not phrases.isdisjoint(HINTS)
     is_harmless = not signatures or (signatures[0].kind == HARMLESS and not signatures[0].pattern)
     only = markers[0].mark if markers and not markers[0].pattern and is_harmless and not (opens or hints) else None
-    return Clues(signatures, markers, opens, hints, only is Mark.PAUSE, only is Mark.FRAMEWORK)
+    return KeywordMatches(signatures, markers, opens, hints, only is Mark.PAUSE, only is Mark.FRAMEWORK)
