@@ -1,15 +1,19 @@
-"""From findings to alerts: the board by itself, and behind the real detectors."""
+"""From findings to alerts: the tracker by itself, and behind the real detectors."""
 
 import json
 from dataclasses import asdict
 
 import pytest
 
-from stepwatch.alerts import KEEP_RESOLVED, LONGEST_REREADING, MAX_FAILURES, REDISCOVERY, Alert, AlertTracker
-from stepwatch.findings import KINDS, Finding
+from stepwatch.findings.alerts import KEEP_RESOLVED, LONGEST_REREADING, MAX_FAILURES, REDISCOVERY, Alert, AlertTracker
+from stepwatch.findings.finding import Finding
+from stepwatch.findings.kinds import KINDS
+from stepwatch.findings.log import FindingLog
+from stepwatch.settings import Settings
 from support.core import Simulation
 from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps, traceback
 
+LOG = FindingLog(Settings().alerts, limit=10)
 RUN = {"run": "train.log", "site": "lab"}
 MACHINE = {"host": "node1"}
 
@@ -22,90 +26,90 @@ def failure(id="f", kind="crash", at=8, summary="It died."):
     return Finding(id, kind, "critical", summary=summary, publish_at=at, holds_until=at + 892)
 
 
-def review(board, now, *findings, owner=RUN, is_complete=True):
-    board.review(now, [(owner, finding) for finding in findings], is_complete)
-    return list(board.firing.values())
+def firing(tracker, now, *findings, owner=RUN, is_complete=True):
+    tracker.tick(now, [(owner, finding) for finding in findings], is_complete)
+    return list(tracker.firing.values())
 
 
-def restarted(board, now, into=None):
-    saved = json.dumps([asdict(alert) for alert in [*board.firing.values(), *board.resolved]])
-    into = into or AlertTracker()
-    into.restore([Alert(**fields) for fields in json.loads(saved)], now)
+def restarted(tracker, now):
+    saved = json.dumps([asdict(alert) for alert in [*tracker.firing.values(), *tracker.resolved]])
+    into = AlertTracker()
+    into.restore([Alert.from_saved(fields) for fields in json.loads(saved)], now)
     return into
 
 
 def restart(simulation, downtime=5):
     after = Simulation()
     after.now = simulation.now + downtime
-    restarted(simulation.monitor.board, after.now, after.monitor.board)
+    after.monitor.restore(simulation.monitor.save_alerts(simulation.instant), after.instant)
     return after
 
 
 def test_a_finding_is_published_once_it_has_settled():
-    board, slow = AlertTracker(), condition(cause="data")
-    assert not review(board, 59, slow)
-    (alert,) = review(board, 61, slow)
+    tracker, slow = AlertTracker(), condition(cause="data")
+    assert not firing(tracker, 59, slow)
+    (alert,) = firing(tracker, 61, slow)
     assert (alert.name, alert.starts_at) == ("StepwatchSlowdown", 60)
     assert alert.labels == {"kind": "slowdown", "severity": "warning", "cause": "data", **RUN}
-    review(board, 62, slow)
-    assert board.totals == dict.fromkeys(KINDS, 0) | {"slowdown": 1}
+    firing(tracker, 62, slow)
+    assert tracker.totals == dict.fromkeys(KINDS, 0) | {"slowdown": 1}
 
 
 def test_a_condition_that_passes_before_it_settles_is_never_published():
-    board, slow = AlertTracker(), condition()
-    slow.end(30)
-    assert not review(board, 61, slow) + board.resolved
+    tracker, slow = AlertTracker(), condition()
+    LOG.end(slow, 30)
+    assert not firing(tracker, 61, slow) + tracker.resolved
 
 
 def test_later_evidence_changes_the_words_and_not_the_labels():
-    board, death = AlertTracker(), failure(kind="collective_failure")
-    (alert,) = review(board, 10, death)
+    tracker, death = AlertTracker(), failure(kind="collective_failure")
+    (alert,) = firing(tracker, 10, death)
     labels = dict(alert.labels)
     death.kind, death.summary, death.details, death.publish_at = "cuda_fault", "Rank 3.", {"uuid": "GPU-1"}, 500
-    assert review(board, 20, death, owner=RUN | {"slurm_job_id": "7"}) == [alert]
+    (alert,) = firing(tracker, 20, death, owner=RUN | {"slurm_job_id": "7"})
     assert (alert.labels, alert.summary, alert.starts_at) == (labels, "Rank 3.", 8)
 
 
 def test_a_condition_holds_until_recovery():
-    board, slow = AlertTracker(), condition()
-    assert review(board, 100_000, slow)
-    slow.end(100_001)
-    assert not review(board, 100_002, slow)
-    assert [alert.ends_at for alert in board.resolved] == [100_002]
-    review(board, 100_002 + KEEP_RESOLVED)
-    assert not board.resolved
+    tracker, slow = AlertTracker(), condition()
+    assert firing(tracker, 100_000, slow)
+    LOG.end(slow, 100_001)
+    assert not firing(tracker, 100_002, slow)
+    assert [alert.ends_at for alert in tracker.resolved] == [100_002]
+    firing(tracker, 100_002 + KEEP_RESOLVED)
+    assert not tracker.resolved
 
 
 def test_a_condition_that_comes_back_begins_after_its_first_episode():
-    board, slow = AlertTracker(), condition()
-    review(board, 61, slow)
-    review(board, 100)
-    assert review(board, 200, slow)[0].starts_at == 100
+    tracker, slow = AlertTracker(), condition()
+    firing(tracker, 61, slow)
+    firing(tracker, 100)
+    assert firing(tracker, 200, slow)[0].starts_at == 100
 
 
 def test_a_failure_holds_for_its_time_though_its_run_is_gone():
-    board = AlertTracker()
-    review(board, 10, failure())
-    assert review(board, 899)
-    assert not review(board, 905)
-    assert [(alert.ends_at, alert.is_withdrawn) for alert in board.resolved] == [(900, False)]
+    tracker = AlertTracker()
+    firing(tracker, 10, failure())
+    assert firing(tracker, 899)
+    assert not firing(tracker, 905)
+    assert [(alert.ends_at, alert.is_withdrawn) for alert in tracker.resolved] == [(900, False)]
 
 
 def test_a_failure_that_was_nothing_is_withdrawn_at_once():
-    board, death = AlertTracker(), failure()
-    review(board, 10, death)
-    death.withdraw()
-    assert not review(board, 11)
-    assert board.resolved[0].is_withdrawn
+    tracker, death = AlertTracker(), failure()
+    firing(tracker, 10, death)
+    LOG.withdraw(death)
+    assert not firing(tracker, 11)
+    assert tracker.resolved[0].is_withdrawn
 
 
 def test_a_repeat_extends_the_alert_in_whatever_order_it_is_listed():
-    board, first, second = AlertTracker(), failure("1"), failure("2", at=608)
-    review(board, 10, first)
-    review(board, 610, second, first)
-    (alert,) = review(board, 1499)
-    assert (alert.id, alert.starts_at, board.totals["crash"]) == ("1", 8, 1)
-    assert not review(board, 1500)
+    tracker, first, second = AlertTracker(), failure("1"), failure("2", at=608)
+    firing(tracker, 10, first)
+    firing(tracker, 610, second, first)
+    (alert,) = firing(tracker, 1499)
+    assert (alert.id, alert.starts_at, tracker.totals["crash"]) == ("1", 8, 1)
+    assert not firing(tracker, 1500)
 
 
 @pytest.mark.parametrize(
@@ -118,39 +122,39 @@ def test_a_repeat_extends_the_alert_in_whatever_order_it_is_listed():
     ],
 )
 def test_different_troubles_are_different_alerts(owner, findings):
-    assert len(review(AlertTracker(), 100, *findings, owner=owner)) == 2
+    assert len(firing(AlertTracker(), 100, *findings, owner=owner)) == 2
 
 
 def test_info_is_published_and_notifies_nobody():
-    (alert,) = review(AlertTracker(), 61, condition(kind="timer_not_reset"))
+    (alert,) = firing(AlertTracker(), 61, condition(kind="timer_not_reset"))
     assert not alert.notifies
 
 
 def test_a_condition_found_again_after_a_restart_is_the_same_alert():
-    board = AlertTracker()
-    (before,) = review(board, 61, condition(cause="gpu_throttled"))
-    board, again = restarted(board, 1000), condition("other", at=1060, cause="unknown")
-    assert review(board, 1001, again) == review(board, 5000, again) == [before]
-    assert not board.totals["slowdown"]
+    tracker = AlertTracker()
+    (before,) = firing(tracker, 61, condition(cause="gpu_throttled"))
+    tracker, again = restarted(tracker, 1000), condition("other", at=1060, cause="unknown")
+    assert firing(tracker, 1001, again) == firing(tracker, 5000, again) == [before]
+    assert not tracker.totals["slowdown"]
 
 
 def test_a_restored_condition_waits_for_the_logs_to_be_read_but_not_for_ever():
-    board = AlertTracker()
-    review(board, 61, condition())
-    patient, busy = restarted(board, 1000), restarted(board, 1000)
-    assert review(patient, 2000, is_complete=False)
-    assert review(patient, 1999 + REDISCOVERY)
-    assert not review(patient, 2000 + REDISCOVERY)
-    assert not review(busy, 1000 + LONGEST_REREADING, is_complete=False)
+    tracker = AlertTracker()
+    firing(tracker, 61, condition())
+    patient, busy = restarted(tracker, 1000), restarted(tracker, 1000)
+    assert firing(patient, 2000, is_complete=False)
+    assert firing(patient, 1999 + REDISCOVERY)
+    assert not firing(patient, 2000 + REDISCOVERY)
+    assert not firing(busy, 1000 + LONGEST_REREADING, is_complete=False)
 
 
 def test_past_failures_are_bounded():
-    board = AlertTracker()
-    board.review(10, [({"run": str(n)}, failure(str(n))) for n in range(2 * MAX_FAILURES)], True)
-    review(board, 2000)
-    assert len(board.resolved) == MAX_FAILURES
-    review(board, 8 * 86_400)
-    assert not board.resolved
+    tracker = AlertTracker()
+    tracker.tick(10, [({"run": str(n)}, failure(str(n))) for n in range(2 * MAX_FAILURES)], True)
+    firing(tracker, 2000)
+    assert len(tracker.resolved) == MAX_FAILURES
+    firing(tracker, 8 * 86_400)
+    assert not tracker.resolved
 
 
 def test_a_cascade_is_one_alert_within_ten_seconds():
@@ -165,7 +169,7 @@ def test_a_crash_loop_is_one_alert():
     for _ in range(12):
         simulation.play(steps(1, 10), 0.4).write(OUT_OF_MEMORY).wait(300)
         assert simulation.published == ["gpu_out_of_memory"]
-    assert simulation.monitor.board.totals["gpu_out_of_memory"] == 1
+    assert simulation.alerts.totals["gpu_out_of_memory"] == 1
     assert not simulation.wait(610).published
 
 
@@ -178,8 +182,8 @@ def test_a_failure_older_than_its_hold_is_in_the_report_only(age, published):
 def test_a_failure_read_again_after_a_restart_keeps_its_start():
     before = Simulation().play(steps(1, 10), 0.4).write(OUT_OF_MEMORY).wait(100)
     after = restart(before).write(steps(1, 10) + OUT_OF_MEMORY, live=False, age=105).wait(30)
-    assert after.monitor.board.firing == before.monitor.board.firing
-    assert not any(after.monitor.board.totals.values())
+    assert after.alerts.firing == before.alerts.firing
+    assert not any(after.alerts.totals.values())
 
 
 @pytest.mark.parametrize(("up", "down"), [(7200, 5), (100, 7200)])
@@ -198,11 +202,11 @@ def test_a_new_failure_while_the_daemon_was_down_is_published():
 
 
 def test_a_past_failure_that_goes_on_after_a_restart_is_published_again():
-    board, endless = AlertTracker(), failure(kind="loss_nonfinite")
-    review(board, 10, endless)
-    board = restarted(board, 5000)
-    review(board, 5000)
+    tracker, endless = AlertTracker(), failure(kind="loss_nonfinite")
+    firing(tracker, 10, endless)
+    tracker = restarted(tracker, 5000)
+    firing(tracker, 5000)
     endless.holds_until = 5900
-    assert not review(board, 5001, endless)
+    assert not firing(tracker, 5001, endless)
     endless.holds_until = 6000
-    assert review(board, 5100, endless)
+    assert firing(tracker, 5100, endless)

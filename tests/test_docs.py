@@ -5,7 +5,7 @@ import re
 import pytest
 
 from stepwatch.config import load_settings, options
-from stepwatch.findings import KINDS
+from stepwatch.findings.kinds import KINDS
 from stepwatch.settings import Pattern, RunRule
 from support.programs import ROOT
 

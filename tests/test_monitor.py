@@ -5,10 +5,11 @@ import json
 import pytest
 
 from stepwatch.detect.slowdown import Slowdown
+from stepwatch.events import LogChunk
 from stepwatch.formats.reader import Reader
-from stepwatch.monitor import Chunk
 from stepwatch.runs.naming import log_file_of
-from stepwatch.runs.run import ProcessReading
+from stepwatch.runs.readings import ProcessReading
+from stepwatch.runs.timing import StepClock
 from stepwatch.settings import Settings
 from support.core import Simulation
 from support.logs import OUT_OF_MEMORY, steps, traceback
@@ -94,14 +95,13 @@ def test_a_live_run_takes_the_place_of_a_dead_one_but_not_of_a_live_one():
 
 def test_one_users_flood_of_runs_does_not_crowd_out_anothers():
     simulation = having(*(f"{number}.log" for number in range(10)), limits={"runs": 4})
-    simulation.monitor.feed(
-        Chunk(log_file_of("/x.log", "x.log", "ada"), steps(1, 5).encode(), simulation.now), simulation.now
-    )
+    simulation.feed(LogChunk(log_file_of("/x.log", "x.log", "ada"), steps(1, 5).encode(), simulation.now))
     assert (len(simulation.runs), "x.log" in simulation.runs) == (4, True)
 
 
 @pytest.mark.parametrize(
-    ("owner", "method", "component"), [(Slowdown, "add", "detectors"), (Reader, "read", "formats")]
+    ("owner", "method", "component"),
+    [(Slowdown, "observe", "detectors"), (StepClock, "add", "runs"), (Reader, "read", "formats")],
 )
 def test_an_exception_costs_one_line_and_is_counted(monkeypatch, owner, method, component):
     real, calls = getattr(owner, method), []
@@ -112,7 +112,7 @@ def test_an_exception_costs_one_line_and_is_counted(monkeypatch, owner, method, 
 
     monkeypatch.setattr(owner, method, fails_once)
     simulation = Simulation()
-    simulation.monitor.feed(Chunk(log_file_of("a.log", "a.log"), steps(1, 9).encode(), simulation.now), simulation.now)
+    simulation.monitor.feed(LogChunk(log_file_of("a.log", "a.log"), steps(1, 9).encode()), simulation.instant)
     assert (simulation.run["step"], simulation.monitor.error_counters.errors) == (9, {component: 1})
 
 
@@ -139,8 +139,8 @@ def test_a_nan_loss_in_a_log_and_its_copy_is_one_alert():
 @pytest.mark.parametrize(("workload", "published"), [(None, []), ("team/job-0/main", ["crash"])])
 def test_at_exit_only_a_sidecar_believes_an_error_of_a_job_that_seems_alive(workload, published):
     simulation = Simulation(workload=workload).play(steps(1, 9, 30.0), 30)
-    simulation.analyzer.run.processes = ProcessReading(simulation.now, frozenset({7}), 0.0, 0, 0)
-    simulation.write(traceback("KeyError: 'label'")).monitor.review(simulation.now, is_last=True)
+    simulation.see(ProcessReading(simulation.now, frozenset({7}), 0.0, 0, 0))
+    simulation.write(traceback("KeyError: 'label'")).monitor.tick(simulation.instant, is_last=True)
     assert simulation.published == published
 
 

@@ -3,41 +3,50 @@ import resource
 import signal
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import psutil
 import pytest
 
 from stepwatch.errors import UserError
-from stepwatch.state import FILE, VERSION, Store, default_folder
+from stepwatch.state import Store, default_folder
+from stepwatch.state_file import FILE, VERSION
 from support.logs import OUT_OF_MEMORY, steps
-from support.programs import eventually, stepwatch
+from support.programs import PATIENCE, eventually, stepwatch
 
 WRITER = """
 import itertools, pathlib, sys
 from stepwatch.state import Store
 store = Store(pathlib.Path(sys.argv[1]))
 for number in itertools.count(store.get("counter", [0])[0] + 1):
-    store.put("counter", [number] * 3000)
+    store.put(counter=[number] * 3000)
+    store.wait_until_saved(60)
     print(number, flush=True)
 """
 
 
+@contextmanager
+def opened(folder):
+    store = Store(folder)
+    yield store
+    store.close(PATIENCE)
+
+
 def test_values_outlive_the_daemon(tmp_path):
-    with closing(Store(tmp_path / "new")) as store:
-        store.put("cursor", {"boot": "é\udcff", "sequence": 7})
-    with closing(Store(tmp_path / "new")) as store:
+    with opened(tmp_path / "new") as store:
+        store.put(cursor={"boot": "é\udcff", "sequence": 7})
+    with opened(tmp_path / "new") as store:
         assert (store.get("cursor"), store.get("other", [])) == ({"boot": "é\udcff", "sequence": 7}, [])
     assert (tmp_path / "new" / FILE).stat().st_mode & 0o077 == 0
 
 
-def test_kill_9_loses_nothing_that_was_put(tmp_path, start):
+def test_kill_9_loses_nothing_that_was_saved(tmp_path, start):
     rng = random.Random(0)
     for _ in range(4):
         writer, wanted = start([sys.executable, "-c", WRITER, tmp_path / "state"]), rng.randrange(1, 300)
         eventually(lambda: writer.said.count("\n") >= wanted)  # noqa: B023
         writer.kill()
-        with closing(Store(tmp_path / "state")) as store:
+        with opened(tmp_path / "state") as store:
             (number,) = set(store.get("counter"))
             assert number >= int(writer.said.split()[-1])
     assert not list(tmp_path.glob("state/*.corrupt"))
@@ -65,10 +74,10 @@ def test_a_newer_state_is_refused_and_left_as_it_is(tmp_path):
     ids=["overwritten", "cut off", "bad value"],
 )
 def test_a_corrupt_file_is_set_aside(tmp_path, caplog, spoil):
-    with closing(Store(tmp_path)) as store:
-        store.put("alerts", [1, 2])
+    with opened(tmp_path) as store:
+        store.put(alerts=[1, 2])
     (tmp_path / FILE).write_bytes(spoilt := spoil((tmp_path / FILE).read_bytes()))
-    with closing(Store(tmp_path)) as store:
+    with opened(tmp_path) as store:
         assert (store.get("alerts"), store.is_saving) == (None, True)
     assert "is corrupt" in caplog.text
     assert (tmp_path / f"{FILE}.corrupt").read_bytes() == spoilt
@@ -77,7 +86,7 @@ def test_a_corrupt_file_is_set_aside(tmp_path, caplog, spoil):
 def test_a_folder_that_cannot_be_written_is_said_and_done_without(tmp_path, caplog):
     (tmp_path / "file").touch()
     store = Store(tmp_path / "file" / "state")
-    store.put("alerts", [1])
+    store.put(alerts=[1])
     assert (store.get("alerts"), store.is_saving) == ([1], False)
     assert caplog.text.count("cannot save state") == 1
 

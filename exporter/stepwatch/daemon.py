@@ -1,28 +1,28 @@
-"""Wires sources, core and outputs together, and nothing else."""
+"""Connects the sources, the core and the outputs, and handles signals."""
 
 import asyncio
 import logging
 import signal
-import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from math import inf
 
-from stepwatch import __version__
-from stepwatch.alerts import Alert
+from stepwatch import __version__, clock
 from stepwatch.errors import UserError
+from stepwatch.instant import Instant
+from stepwatch.metric import Family
 from stepwatch.monitor import Monitor
 from stepwatch.outputs import systemd
-from stepwatch.outputs.metrics.exposition import Family
 from stepwatch.outputs.metrics.own import Health
 from stepwatch.outputs.notify.addresses import routes_of
 from stepwatch.outputs.notify.notifier import Notifier
+from stepwatch.outputs.notify.route import Route
 from stepwatch.outputs.server import listen
 from stepwatch.outputs.web import routes
 from stepwatch.outputs.web_config import load_policy
 from stepwatch.service import Service
 from stepwatch.settings import Settings
-from stepwatch.sources.events import FileEvents
+from stepwatch.sources.file_events import FileEvents
 from stepwatch.sources.follower import Follower
 from stepwatch.sources.kernel_log import KernelLogSource
 from stepwatch.sources.nvml.supervisor import NvmlSource
@@ -30,27 +30,33 @@ from stepwatch.sources.polling import Poller
 from stepwatch.sources.processes import ProcessSource
 from stepwatch.state import Store
 from stepwatch.text.quoting import printable
+from stepwatch.threads import in_thread
 
 log = logging.getLogger(__name__)
 
-REVIEW_SECONDS = 1.0
+TICK_SECONDS = 1.0
 SAVE_SECONDS = 60.0  # for what changes all the time: summaries and baselines
-RETRY_SECONDS = 3.0  # when the state cannot be saved
-DRAIN_SECONDS, CLOSE_SECONDS = 1.0, 3.0  # of the five that SIGTERM allows
+RESTART_SECONDS = 1.0  # before a part that has raised is run again
+LEAST_POLL_AGE = 10.0  # seconds since the logs were polled, from which systemd's watchdog is no longer fed
+CANCEL_SECONDS, DRAIN_SECONDS, CLOSE_SECONDS = 0.3, 1.0, 3.0  # of the five that SIGTERM allows
 
 
 class Daemon:
     def __init__(
-        self, monitor: Monitor, store: Store, reload: Callable[[], Settings], extra: Sequence[Service] = ()
+        self, monitor: Monitor, store: Store, load_settings: Callable[[], Settings], extra: Sequence[Service] = ()
     ) -> None:
-        """`reload` gives the settings anew, for SIGHUP. `extra` services run beside the usual ones."""
-        self._monitor, self._store, self._reload_settings = monitor, store, reload
-        self._has_reloaded = True
-        self._saved: tuple[float, object] = (0.0, None)
-        self._follower = Follower(monitor, time.time())
+        """`load_settings` reads the settings anew, for SIGHUP. `extra` services run beside the usual ones."""
+        self._monitor, self._store, self._load_settings = monitor, store, load_settings
+        self._reload_wanted, self._has_reloaded = asyncio.Event(), True
+        self._saved_at = -inf
+        self._saved_alerts: object = None
+        saved = {"alerts": store.get("alerts", []), **{name: store.get(name, {}) for name in ("baselines", "names")}}
+        monitor.restore(saved, clock.now())
+        self._follower = Follower(monitor, clock.now())
         self._poller = Poller(self._follower)
-        self._events = FileEvents(self._follower, self._poller.hurry)
-        self._nvml, self._notifier = NvmlSource(monitor), Notifier(monitor, store)
+        self._file_events = FileEvents(self._follower, self._poller.hurry)
+        self._nvml, self._notifier = NvmlSource(monitor), Notifier(monitor, store, routes_of(monitor.settings))
+        # Each with the component that its exceptions are counted under.
         self._services: list[tuple[str, Service]] = [
             ("processes", ProcessSource(monitor)),
             ("gpus", self._nvml),
@@ -58,16 +64,13 @@ class Daemon:
             ("notifications", self._notifier),
             *(("logs", service) for service in extra),
         ]
-        monitor.board.restore([Alert(**fields) for fields in store.get("alerts", [])], time.time())
-        monitor.registry.remembered_baselines = store.get("baselines", {})
-        monitor.registry.remembered_names = store.get("names", {})
 
     async def run(self) -> None:
         monitor, stop, loop = self._monitor, asyncio.Event(), asyncio.get_running_loop()
         handlers = {
             signal.SIGTERM: stop.set,
             signal.SIGINT: stop.set,
-            signal.SIGHUP: self._reload,
+            signal.SIGHUP: self._reload_wanted.set,
             signal.SIGUSR1: self._nvml.release,
             signal.SIGUSR2: self._nvml.resume,
         }
@@ -78,76 +81,79 @@ class Daemon:
         )
         watched = ", ".join(map(printable, monitor.settings.paths)) or "no logs"
         log.info("stepwatch %s is watching %s at %s", __version__, watched, self._notifier.url)
-        jobs = [("logs", self._poller.run), ("logs", self._events.run), ("detectors", self._review_regularly)]
-        jobs += [(component, service.run) for component, service in self._services]
-        tasks = [asyncio.create_task(self._keep_running(component, job)) for component, job in jobs]
+        parts = [("logs", self._poller.run), ("logs", self._file_events.run), ("detectors", self._tick_regularly)]
+        parts += [("settings", self._reload_when_asked)]
+        parts += [(component, service.run) for component, service in self._services]
+        tasks = [asyncio.create_task(self._keep_running(component, part)) for component, part in parts]
         systemd.notify("READY=1")
         await stop.wait()
         systemd.notify("STOPPING=1")
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks, timeout=0.3)
+        await asyncio.wait(tasks, timeout=CANCEL_SECONDS)
         await self._shut_down()
         await server.cleanup()
 
-    async def _keep_running(self, component: str, job: Callable[[], Awaitable[None]]) -> None:
+    async def _keep_running(self, component: str, part: Callable[[], Awaitable[None]]) -> None:
         while True:
             try:
-                return await job()
+                return await part()
             except Exception:
                 self._monitor.error_counters.error(component)
-                await asyncio.sleep(1)
+                await asyncio.sleep(RESTART_SECONDS)
 
-    async def _review_regularly(self) -> None:
+    async def _tick_regularly(self) -> None:
         watchdog = systemd.watchdog_seconds()
         while True:
-            self._review(time.time())
-            # Only while the logs are really being polled.
-            if watchdog and time.time() - self._poller.polled_at < max(watchdog, 10):
+            self._tick(now := clock.now())
+            if watchdog and now.monotonic - self._poller.polled_at < max(watchdog, LEAST_POLL_AGE):
                 systemd.notify("WATCHDOG=1")
-            await asyncio.sleep(min(REVIEW_SECONDS, watchdog or REVIEW_SECONDS))
+            await asyncio.sleep(min(TICK_SECONDS, watchdog or TICK_SECONDS))
 
-    def _review(self, now: float, is_last: bool = False) -> None:
-        monitor, board = self._monitor, self._monitor.board
-        monitor.review(now, is_last)
-        alerts = [*board.firing.values(), *board.resolved]
-        outline = [(alert.id, alert.ends_at) for alert in alerts]
-        is_due = now > self._saved[0] + (SAVE_SECONDS if self._store.is_saving else RETRY_SECONDS)
-        if outline != self._saved[1] or is_due or is_last:
-            self._saved = now, outline
-            self._store.put("alerts", [asdict(alert) for alert in alerts])
-            if self._follower.is_ready:  # until then the runs are not all known
-                self._store.put("baselines", monitor.arrival_baselines())
-                self._store.put("names", monitor.registry.odd_names())
-        self._notifier.review(now)
+    def _tick(self, now: Instant, is_last: bool = False) -> None:
+        monitor = self._monitor
+        monitor.tick(now, is_last)
+        alerts = monitor.alerts(now)
+        episodes = [(alert.id, alert.starts_at, alert.ends_at) for alert in (*alerts.firing, *alerts.resolved)]
+        if episodes != self._saved_alerts or now.monotonic > self._saved_at + SAVE_SECONDS or is_last:
+            self._saved_at, self._saved_alerts = now.monotonic, episodes
+            runs = monitor.save_runs() if self._follower.is_ready else {}  # until then they are not all known
+            self._store.put(**monitor.save_alerts(now), **runs)
+        self._notifier.tick(now)
 
     async def _shut_down(self) -> None:
         """A sidecar is told to stop just after its job has died, and that failure must still go out."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._poller.drain(), DRAIN_SECONDS)
-        self._review(time.time(), is_last=True)
+        self._tick(clock.now(), is_last=True)
         closing = [asyncio.create_task(service.close()) for _, service in self._services]
         await asyncio.wait(closing, timeout=CLOSE_SECONDS)
 
-    def _reload(self) -> None:
-        before = self._monitor.settings
-        try:
-            settings = self._reload_settings()
-            routes_of(settings)  # the files that it names are tried before anything changes
-            if settings.web.config_file:
-                load_policy(settings.web.config_file)
-            self._monitor.configure(settings)
-            for _, service in self._services:
-                service.reload()
-        except UserError as error:
-            self._monitor.configure(before)
-            self._has_reloaded = False
-            log.error("keeping the old configuration: %s", error)
-            return
-        self._has_reloaded = True
+    async def _reload_when_asked(self) -> None:
+        while await self._reload_wanted.wait():
+            self._reload_wanted.clear()
+            try:
+                self._take_settings(*await in_thread(self._read_settings, "settings"))
+            except UserError as error:
+                self._has_reloaded = False
+                log.error("keeping the old configuration: %s", error)
+
+    def _read_settings(self) -> tuple[Settings, list[Route]]:
+        """Also tries the files that they name, so that nothing changes unless all of them are sound."""
+        settings = self._load_settings()
+        if settings.web.config_file:
+            load_policy(settings.web.config_file)
+        return settings, routes_of(settings)
+
+    def _take_settings(self, settings: Settings, notify_routes: list[Route]) -> None:
+        before, self._has_reloaded = self._monitor.settings, True
+        self._monitor.configure(settings)
+        self._notifier.set_routes(notify_routes)
+        for _, service in self._services:
+            service.reload()
         logging.getLogger("stepwatch").setLevel(settings.log.level.upper())
         if (settings.paths, settings.include, settings.exclude) != (before.paths, before.include, before.exclude):
-            self._follower.configure(time.time())
+            self._follower.configure(clock.now())
         if (settings.web.listen_address, settings.state_dir) != (before.web.listen_address, before.state_dir):
             log.warning("a new web.listen_address or state_dir takes a restart")
         log.info("reloaded the configuration")
@@ -158,9 +164,9 @@ class Daemon:
             is_ready=follower.is_ready,
             files=len(follower.logs),
             bytes_read=follower.bytes_read,
-            polled_at=self._poller.polled_at,
+            polled_at=clock.now().to_wall(self._poller.polled_at),
             unreadable=follower.failing | dict.fromkeys(self._poller.stuck.values(), "hung"),
-            has_events=self._events.is_up,
+            has_events=self._file_events.is_up,
             is_saving=self._store.is_saving,
             has_reloaded=self._has_reloaded,
         )

@@ -1,164 +1,238 @@
-"""The core: takes bytes, readings and the time, and holds the runs, the machine and what is published.
+"""The core's interface: events and the time go in, and frozen views come out.
 
-It does no I/O and reads no clock, so `serve` and `check` give the same verdicts and tests need no sleeps.
+The core does no I/O and reads no clock, so `serve` and `check` give the same verdicts and tests need no sleeps.
 """
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from dataclasses import asdict
+from typing import Any
 
-from stepwatch.alerts import AlertTracker, Owner
-from stepwatch.analyzer import RunAnalyzer
+from stepwatch import events
+from stepwatch.detect.vanished import is_explained_by
 from stepwatch.errors import ErrorCounters
-from stepwatch.findings import Finding
-from stepwatch.gpus.machine import Machine
+from stepwatch.findings.alerts import Alert, AlertTracker, Owner
+from stepwatch.findings.finding import Finding
+from stepwatch.instant import Instant
+from stepwatch.machine_analyzer import MachineAnalyzer
 from stepwatch.registry import RunCandidate, RunRegistry
+from stepwatch.run_analyzer import RunAnalyzer
+from stepwatch.runs.events import ProcessesSeen, VanishingExplained
 from stepwatch.runs.naming import LogFile, workload_labels
 from stepwatch.settings import Settings
+from stepwatch.view_builders import alerts_view, frozen, machine_view, run_view
+from stepwatch.views import AlertsView, MachineView, RunFiles, RunView, Snapshot
 
-REVIEW_EVERY = 5.0  # seconds, for a run of which nothing surprising is known
+QUIET_TICK_SECONDS = 5.0  # for a run of which nothing new is known
+ROUTINE_TICK_SECONDS = 1.0  # after more healthy steps; ticking all such runs together is cheaper than one at a time
 KEEP_DELETED = 120.0  # seconds; long enough for a scrape and for a log to be made again
 KEEP_UNPROVEN = 600.0  # seconds since a file that is no run was written, after which only its offset is kept
 
-Opens = Literal["", "rotation", "overwrite"]
-
-
-class Chunk(NamedTuple):
-    file: LogFile
-    data: bytes
-    seen: float  # now, or for history when the file was last written
-    live: bool = False
-    opens: Opens = ""  # the bytes begin another file under the same name
-    is_behind: bool = False  # more is already waiting to be read
-    is_preview: bool = False  # from the end of a long log, shown until its history has been read
-
 
 class Monitor:
-    def __init__(self, settings: Settings, is_simulated: bool = False) -> None:
+    def __init__(self, settings: Settings, is_simulated: bool = False, is_offline: bool = False) -> None:
+        """`is_offline`: the logs are already written and belong together, as in `check`."""
         self.settings, self.is_simulated = settings, is_simulated
         self.error_counters = ErrorCounters()
-        self.machine = Machine(settings)
-        self.board = AlertTracker()
-        self.registry = RunRegistry(settings, self.error_counters)
-        self.entries = self.registry.entries
+        self._machine = MachineAnalyzer(settings, self.error_counters, is_offline)
+        self._registry = RunRegistry(settings, self.error_counters)
+        self._candidates = self._registry.candidates
+        self._alerts = AlertTracker()
         self._custom = [pattern.compile() for pattern in settings.patterns]
 
-    def configure(self, settings: Settings) -> None:
-        self.settings = self.machine.settings = self.registry.settings = settings
-        self._custom[:] = [pattern.compile() for pattern in settings.patterns]
-        for entry in self.entries.values():
-            entry.analyzer.configure(settings)
+    # The way in.
 
-    def entry(self, file: LogFile, now: float) -> RunCandidate:
-        if file.key not in self.entries:
-            self.entries[file.key] = RunCandidate(self._analyzer(file), now)
-        entry = self.entries[file.key]
-        entry.analyzer.stream(file)
-        entry.is_table &= file.is_table
-        if entry.is_table:
-            self.registry.tables[file.key] = entry
-        return entry
+    def feed(self, event: events.Event, now: Instant) -> None:
+        match event:
+            case events.LogChunk():
+                self._take_chunk(event, now)
+            case events.ProcessesRead():
+                self._take_processes(event)
+            case events.LogFound(file, is_named):
+                candidate = self._candidate_of(file, now)
+                candidate.behind.add(file.path)
+                candidate.is_named |= is_named
+            case events.LogEnded(file):
+                self._candidate_of(file, now).analyzer.finish(file)
+            case events.LogGone(file):
+                self._take_deletion(file, now)
+            case _:
+                self._machine.feed(event, now)
 
-    def expect(self, file: LogFile, now: float) -> None:
-        """A file was found whose history is yet to be read. Its run publishes nothing until then."""
-        self.entry(file, now).behind.add(file.path)
-
-    def feed(self, chunk: Chunk, now: float) -> None:
-        file = chunk.file
-        entry = self.entry(file, now)
-        if chunk.is_preview:
-            if not entry.behind:
-                return
-            analyzer = entry.preview = entry.preview or self._analyzer(file)
-            analyzer.run.history_complete = False
-        else:
-            analyzer = entry.analyzer
-            (entry.behind.add if chunk.is_behind else entry.behind.discard)(file.path)
-        if chunk.opens:
-            analyzer.next_file(file, chunk.seen, continues=chunk.opens == "rotation")
-        if chunk.data:
-            analyzer.feed(file, chunk.data, chunk.seen, chunk.live)
-        entry.deleted.discard(file.path)
-        entry.touched_at = now
-        if entry.preview and not entry.behind:
-            entry.analyzer.run.processes, entry.preview = entry.preview.run.processes, None
-        if entry.is_shown and analyzer.is_routine:
-            entry.review_at = min(entry.review_at, now + 1)  # together with the other runs, which is cheaper
-        elif not chunk.is_behind:
-            self.review_entry(entry, now)
-
-    def forget(self, file: LogFile, now: float) -> None:
-        """The file is gone."""
-        if (entry := self.entries.get(file.key)) and file.path not in entry.deleted:
-            entry.deleted.add(file.path)
-            entry.behind.discard(file.path)
-            entry.touched_at = now
-
-    def review_entry(self, entry: RunCandidate, now: float, is_final: bool = False) -> None:
-        entry.review_at = now + REVIEW_EVERY
-        analyzer = entry.current
-        if (entry.behind and not entry.preview and not entry.is_shown) or not entry.is_run:
-            return
-        self.registry.find_original(entry)
-        if not entry.is_shown and not entry.copy_of and not self.registry.admit(entry):
-            return
-        analyzer.run.is_unlinked = bool(analyzer.run.stream and analyzer.run.stream.file.path in entry.deleted)
-        analyzer.review(now, is_final)
-        if analyzer.run.root_cause == "vanished":
-            analyzer.ending.excuse_if_explained([other.run for other in self.analyzers()])
-
-    def review(self, now: float, is_last: bool = False) -> None:
+    def tick(self, now: Instant, is_last: bool = False) -> None:
         """Call about once a second. `is_last`: the daemon is about to end, so a failure cannot wait to settle."""
-        self.machine.review(now)
-        for key, entry in list(self.entries.items()):
-            if (now < entry.review_at and not is_last) or key not in self.entries:
+        at = now.monotonic
+        self._machine.tick(at)
+        for key, candidate in list(self._candidates.items()):
+            if (at < candidate.tick_at and not is_last) or key not in self._candidates:
                 continue
-            if self._has_expired(entry, now):
-                self.registry.remove(key)
+            if self._has_expired(candidate, at):
+                self._registry.remove(key)
             else:
-                self.review_entry(entry, now)
+                self._tick_run(candidate, at)
         if is_last:
-            for analyzer in self.analyzers():
-                analyzer.ending.settle(now)
-            for finding in self.machine.findings:
-                finding.settle(now)
-        is_complete = not any(entry.behind for entry in self.entries.values())
-        self.board.review(now, self._publishable(), is_complete)
+            for analyzer in self._registry.shown():
+                analyzer.hurry_failures(at)
+            self._machine.findings.hurry_failures(at)
+        is_complete = not any(candidate.behind for candidate in self._candidates.values())
+        self._alerts.tick(at, self._publishable_findings(), is_complete)
 
-    def arrival_baselines(self) -> dict[str, float]:
-        """The baselines that reading the logs again would not give back."""
-        runs = [analyzer.run for analyzer in self.analyzers()]
-        unused = {d.run.name: d.remembered_baseline for d in self.analyzers() if d.remembered_baseline}
-        return unused | {
-            run.name: run.baseline_seconds for run in runs if run.baseline_seconds and run.basis == "arrival"
-        }
+    def finish(self, now: Instant) -> None:
+        """Gives the final verdicts, once all there is has been fed. It takes the place of ticks when offline."""
+        self._machine.tick(now.monotonic)
+        for candidate in self._candidates.values():
+            candidate.behind.clear()
+        for candidate in list(self._candidates.values()):
+            self._tick_run(candidate, now.monotonic, is_final=True)
+        self._machine.tick(now.monotonic)  # it no longer reports the incidents that the runs have claimed
 
-    def analyzers(self) -> list[RunAnalyzer]:
-        return [entry.current for entry in self.entries.values() if entry.is_shown]
+    def configure(self, settings: Settings) -> None:
+        self.settings = self._registry.settings = settings
+        self._machine.configure(settings)
+        self._custom[:] = [pattern.compile() for pattern in settings.patterns]  # in place, since decoders share it
+        for candidate in self._candidates.values():
+            candidate.analyzer.configure(candidate.analyzer.run.name, settings)
 
-    def labels_of(self, analyzer: RunAnalyzer) -> dict[str, str]:
+    # The way out.
+
+    def snapshot(self, now: Instant) -> Snapshot:
+        views = self.runs(now), self.machine(now), self.alerts(now), frozen(self.error_counters.dropped)
+        return Snapshot(now.wall, self.settings, self.is_simulated, *views)
+
+    def runs(self, now: Instant) -> tuple[RunView, ...]:
+        return tuple(run_view(analyzer, self._labels_of(analyzer), now) for analyzer in self._registry.shown())
+
+    def run(self, name: str, now: Instant) -> RunView | None:
+        candidate = self._registry.by_name.get(name)
+        return run_view(candidate.current, self._labels_of(candidate.current), now) if candidate else None
+
+    def machine(self, now: Instant) -> MachineView:
+        return machine_view(self._machine, now)
+
+    def alerts(self, now: Instant) -> AlertsView:
+        return alerts_view(self._alerts, now)
+
+    def run_files(self) -> list[RunFiles]:
+        """The runs whose processes are worth looking for, shown or not."""
+        runs = {key: one.run for key, one in self._candidates.items() if one.is_run and not one.copy_of}
+        return [
+            RunFiles(key, tuple(run.logs), run.main_log.file.pod_uid, run.labels, run.written_at)
+            for key, run in runs.items()
+        ]
+
+    def remembers(self, file: LogFile) -> bool:
+        """False once the core has let go of what it read from this file."""
+        return file.key in self._candidates
+
+    def is_run(self, file: LogFile) -> bool:
+        return file.key in self._candidates and self._candidates[file.key].is_run
+
+    # What a restart must not lose. The keys and values are those of state version 1.
+
+    def save_alerts(self, now: Instant) -> dict[str, Any]:
+        alerts = self.alerts(now)
+        return {"alerts": [asdict(alert) for alert in (*alerts.firing, *alerts.resolved)]}
+
+    def save_runs(self) -> dict[str, Any]:
+        return {"baselines": self._registry.baselines_to_save(), "names": self._registry.names_to_save()}
+
+    def save_machine(self, now: Instant) -> dict[str, Any]:
+        return {"machine": self._machine.machine.save(now)}
+
+    def restore(self, saved: dict[str, Any], now: Instant) -> None:
+        """Takes any of what the three methods above gave."""
+        if "alerts" in saved:
+            alerts = (Alert.from_saved(fields).shifted(-now.wall_offset) for fields in saved["alerts"])
+            self._alerts.restore(alerts, now.monotonic)
+        self._registry.restored_baselines.update(saved.get("baselines", {}))
+        self._registry.restored_names.update(saved.get("names", {}))
+        if "machine" in saved:
+            self._machine.machine.restore(saved["machine"], now)
+
+    def _take_chunk(self, chunk: events.LogChunk, now: Instant) -> None:
+        file, at = chunk.file, now.monotonic
+        candidate = self._candidate_of(file, now)
+        if not chunk.is_preview:
+            analyzer = candidate.analyzer
+            (candidate.behind.add if chunk.is_behind else candidate.behind.discard)(file.path)
+        elif candidate.behind:
+            analyzer = candidate.preview = candidate.preview or self._new_analyzer(file, history_complete=False)
+        else:
+            return  # the history has been read, so the preview comes too late
+        seen = at if chunk.written_at is None else min(now.from_wall(chunk.written_at), at)
+        if chunk.opens:
+            analyzer.next_file(file, seen, continues=chunk.opens == "rotation")
+        if chunk.data:
+            analyzer.feed(file, chunk.data, seen, chunk.written_at is None, now.wall_offset)
+        candidate.deleted.discard(file.path)
+        candidate.touched_at = at
+        if candidate.preview and not candidate.behind:
+            candidate.analyzer.apply(ProcessesSeen(candidate.preview.run.processes))
+            candidate.preview = None
+        if candidate.is_shown and analyzer.is_routine:
+            candidate.tick_at = min(candidate.tick_at, at + ROUTINE_TICK_SECONDS)
+        elif not chunk.is_behind:
+            self._tick_run(candidate, at)
+
+    def _take_processes(self, event: events.ProcessesRead) -> None:
+        if not (candidate := self._candidates.get(event.key)):
+            return
+        before, reading = candidate.run.processes, event.reading
+        candidate.current.apply(ProcessesSeen(reading))
+        if (before and before.pids) != (reading and reading.pids) or (reading and reading.is_stopped):
+            candidate.tick_at = 0.0
+
+    def _take_deletion(self, file: LogFile, now: Instant) -> None:
+        if (candidate := self._candidates.get(file.key)) and file.path not in candidate.deleted:
+            candidate.deleted.add(file.path)
+            candidate.behind.discard(file.path)
+            candidate.touched_at = now.monotonic
+
+    def _candidate_of(self, file: LogFile, now: Instant) -> RunCandidate:
+        if file.key not in self._candidates:
+            self._candidates[file.key] = RunCandidate(self._new_analyzer(file), now.monotonic)
+        candidate = self._candidates[file.key]
+        candidate.analyzer.add_log(file)
+        candidate.is_table &= file.is_table
+        if candidate.is_table:
+            self._registry.tables[file.key] = candidate
+        return candidate
+
+    def _new_analyzer(self, file: LogFile, history_complete: bool = True) -> RunAnalyzer:
+        return RunAnalyzer(file.name, self.settings, self._custom, self._machine, self.error_counters, history_complete)
+
+    def _tick_run(self, candidate: RunCandidate, now: float, is_final: bool = False) -> None:
+        candidate.tick_at = now + QUIET_TICK_SECONDS
+        if (candidate.behind and not candidate.preview and not candidate.is_shown) or not candidate.is_run:
+            return
+        self._registry.fold_copies(candidate)
+        if not candidate.is_shown and not candidate.copy_of and not self._registry.admit(candidate):
+            return
+        analyzer, run = candidate.current, candidate.run
+        try:
+            analyzer.tick(now, is_final, is_unlinked=bool(run.log and run.log.file.path in candidate.deleted))
+        except Exception:
+            self.error_counters.error("runs")
+        if run.root_cause == "vanished" and any(is_explained_by(run, other.run) for other in self._registry.shown()):
+            analyzer.apply(VanishingExplained())
+
+    def _labels_of(self, analyzer: RunAnalyzer) -> dict[str, str]:
         """The run's pod or Slurm job."""
-        configured = dict(workload_labels(self.settings.workload)) if self.settings.workload else {}
-        return analyzer.run.labels | configured
+        workload = self.settings.workload
+        return analyzer.run.labels | dict(workload_labels(workload)) if workload else analyzer.run.labels
 
-    def owner_of(self, analyzer: RunAnalyzer) -> Owner:
-        return {"run": analyzer.run.name, "site": self.settings.site, **self.labels_of(analyzer)}
+    def _publishable_findings(self) -> Iterator[tuple[Owner, Finding]]:
+        for analyzer in self._registry.shown():
+            if analyzer.findings:
+                owner = {"run": analyzer.run.name, "site": self.settings.site, **self._labels_of(analyzer)}
+                yield from ((owner, finding) for finding in analyzer.publishable_findings())
+        yield from (({"host": self.settings.host}, finding) for finding in self._machine.findings)
 
-    def _publishable(self) -> Iterator[tuple[Owner, Finding]]:
-        for analyzer in self.analyzers():
-            if analyzer.case.findings:
-                owner = self.owner_of(analyzer)
-                yield from ((owner, finding) for finding in analyzer.publishable())
-        yield from (({"host": self.settings.host}, finding) for finding in self.machine.findings)
-
-    def _analyzer(self, file: LogFile) -> RunAnalyzer:
-        return RunAnalyzer(file.name, self.settings, self._custom, self.machine, self.error_counters)
-
-    def _has_expired(self, entry: RunCandidate, now: float) -> bool:
-        run, idle = entry.current.run, now - entry.touched_at
-        if idle > KEEP_DELETED and len(entry.deleted) == len(entry.analyzer.run.streams):
+    def _has_expired(self, candidate: RunCandidate, now: float) -> bool:
+        run, idle, retention = candidate.run, now - candidate.touched_at, self.settings.limits.retention
+        if idle > KEEP_DELETED and len(candidate.deleted) == len(candidate.analyzer.run.logs):
             return True
-        if entry.behind or run.has_processes:
+        if candidate.behind or run.has_processes:
             return False
-        if not entry.is_shown and not entry.is_run:
-            return now - run.written_at > (self.settings.limits.retention if run.records else KEEP_UNPROVEN)
-        return idle > self.settings.limits.retention and (run.is_over or not entry.is_shown)
+        if not candidate.is_shown and not candidate.is_run:
+            return now - run.written_at > (retention if run.records else KEEP_UNPROVEN)
+        return idle > retention and (run.is_over or not candidate.is_shown)

@@ -1,19 +1,19 @@
-"""What the daemon needs from each thing that runs beside the core."""
+"""The interface of each thing that runs beside the core: a source of events, or a route for alerts."""
 
 from collections.abc import Iterable
 
-from stepwatch.outputs.metrics.exposition import Family
+from stepwatch.metric import Family
 
 
 class Service:
     async def run(self) -> None:
-        """Until cancelled. If it raises, the error is counted and it is run again."""
+        """Works until it is cancelled. If it raises, the error is counted and it is run again."""
 
     def reload(self) -> None:
-        """The monitor has new settings."""
+        """Takes up the monitor's new settings."""
 
     def metrics(self) -> Iterable[Family]:
         return ()
 
     async def close(self) -> None:
-        """After `run` has been cancelled. All services together have about three seconds."""
+        """Finishes up after `run` has been cancelled. All services together have about three seconds."""

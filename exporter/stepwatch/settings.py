@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from stepwatch.findings import KINDS
+from stepwatch.findings.kinds import KINDS
 from stepwatch.formats.custom import CustomFormat
 from stepwatch.units import SECONDS
 

@@ -1,20 +1,22 @@
-"""What a restart must not lose, in one small SQLite file. Everything else is read again from the logs."""
+"""Keeps what a restart must not lose. Everything else is read again from the logs."""
 
-import fcntl
 import json
 import logging
 import os
 import socket
 import sqlite3
+import threading
+import time
 from pathlib import Path
 from typing import Any
 
-from stepwatch.errors import UserError
+from stepwatch.state_file import StateFile
 
 log = logging.getLogger(__name__)
 
-VERSION = 1
-FILE = "state.db"
+RETRY_SECONDS = 3.0  # after a write has failed
+HUNG_SECONDS = 10.0  # for which a write may take before the state counts as not being saved
+CLOSE_SECONDS = 0.5  # for the last write; what is left of the five seconds that SIGTERM allows
 
 
 def default_folder(port: int) -> Path:
@@ -26,104 +28,84 @@ def default_folder(port: int) -> Path:
 
 
 class Store:
-    """JSON values by name. When the folder cannot be written, the daemon says so and goes on without it."""
+    """JSON values by name, written by a thread of their own so that a slow disk never holds up the event loop.
+
+    When the folder cannot be written, the daemon says so and goes on without it.
+    """
 
     def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
-        self.is_saving = False
-        self._values: dict[str, str] = {}
-        self._unsaved: set[str] = set()
-        self._database: sqlite3.Connection | None = None
-        self._lock: int | None = None
+        """Blocks while it reads the file, so make it before the event loop starts."""
+        self._folder, self._file = folder, StateFile()
+        self._unsaved: dict[str, str] = {}
+        self._writing_since: float | None = None
+        self._has_failed, self._is_closing = not folder, False
+        self._changed = threading.Condition()
         if folder:
             try:
-                self._open(folder)
+                self._file.open(folder)
             except (OSError, sqlite3.Error) as error:
-                self._complain(error)
+                self._note_failure(error)
+        self._values = dict(self._file.values)
+        self._writer = threading.Thread(target=self._write_until_closed, name="state", daemon=True)
+        self._writer.start()
+
+    @property
+    def is_saving(self) -> bool:
+        since = self._writing_since
+        return not self._has_failed and (since is None or time.monotonic() - since < HUNG_SECONDS)
 
     def get(self, name: str, default: Any = None) -> Any:
         return json.loads(self._values[name]) if name in self._values else default
 
-    def put(self, name: str, value: Any) -> None:
-        """On disk when it returns, unless `is_saving` is false. Costs no write if nothing has changed."""
-        text = json.dumps(value)
-        if self._values.get(name) != text:
-            self._values[name] = text
-            self._unsaved.add(name)
-        if self._unsaved and self._database:
-            try:
-                with self._database:
-                    self._database.executemany(
-                        "REPLACE INTO state VALUES (?, ?)", [(key, self._values[key]) for key in self._unsaved]
-                    )
-            except sqlite3.Error as error:
-                if self.is_saving:
-                    self._complain(error)
-            else:
-                self._unsaved.clear()
-                self.is_saving = True
+    def put(self, **values: Any) -> None:
+        """Returns at once. Values that are put together are written together, and only if they have changed."""
+        texts = {name: json.dumps(value) for name, value in values.items()}
+        if changes := {name: text for name, text in texts.items() if self._values.get(name) != text}:
+            self._values.update(changes)
+            with self._changed:
+                self._unsaved.update(changes)
+                self._changed.notify_all()
 
-    def close(self) -> None:
-        if self._database:
-            self._database.close()
-        if self._lock is not None:
-            os.close(self._lock)
-        self._database = self._lock = None
+    def wait_until_saved(self, seconds: float) -> None:
+        """Blocks until all that was put is on disk, the disk has failed, or the time is up."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._unsaved or not self.is_saving, seconds)
 
-    def _open(self, folder: Path) -> None:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._lock = os.open(folder, os.O_RDONLY)
+    def close(self, seconds: float = CLOSE_SECONDS) -> None:
+        with self._changed:
+            self._is_closing = True
+            self._changed.notify_all()
+        self._writer.join(seconds)
+
+    def _write_until_closed(self) -> None:
+        is_last = False
+        while self._file.is_open and not is_last:
+            with self._changed:
+                self._changed.wait_for(lambda: self._unsaved or self._is_closing)
+                batch, is_last = dict(self._unsaved), self._is_closing
+            is_written = not batch or self._write(batch)
+            with self._changed:
+                if is_written:
+                    self._unsaved = {name: text for name, text in self._unsaved.items() if batch.get(name) != text}
+                self._changed.notify_all()
+                if not is_written:
+                    self._changed.wait_for(lambda: self._is_closing, RETRY_SECONDS)
+        if is_last:
+            self._file.close()
+
+    def _write(self, batch: dict[str, str]) -> bool:
+        self._writing_since = time.monotonic()
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.close()
-            raise UserError(
-                f"the state folder {folder} is in use by another stepwatch; give this one its own --state-dir"
-            ) from None
-        except OSError:
-            log.warning("cannot lock %s, so make sure that no other stepwatch uses it", folder)
-        path = folder / FILE
-        try:
-            self._load(path)
-        except (sqlite3.DatabaseError, ValueError, TypeError) as error:
-            if isinstance(error, sqlite3.OperationalError) and error.sqlite_errorname != "SQLITE_ERROR":
-                raise  # the disk's fault, not the file's
-            assert self._database
-            self._database.close()
-            log.warning("%s is corrupt (%s); it is kept as %s.corrupt, and alerts may be sent again", path, error, FILE)
-            path.replace(path.with_name(FILE + ".corrupt"))
-            self._load(path)
+            self._file.write(batch)
+            self._has_failed = False
+        except sqlite3.Error as error:
+            self._note_failure(error)
+        self._writing_since = None
+        return not self._has_failed
 
-    def _load(self, path: Path) -> None:
-        self._values = {}
-        if not path.exists():
-            path.touch(0o600)  # it holds quoted log lines
-        database = self._database = sqlite3.connect(path)
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > VERSION:
-            self.close()
-            raise UserError(
-                f"{path} was written by a newer stepwatch (state version {version}); upgrade, or use "
-                "another --state-dir"
-            )
-        # Safe against kill -9, and no commit waits for the disk. Exclusive locking lets WAL work on NFS.
-        database.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL")
-        if version:
-            values = dict(database.execute("SELECT name, value FROM state"))
-            for text in values.values():
-                json.loads(text)
-            self._values = values
-        database.executescript(
-            "PRAGMA journal_mode = WAL; CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, "
-            f"value TEXT); PRAGMA user_version = {VERSION}"
-        )
-        self.is_saving = True
-
-    def _complain(self, error: Exception) -> None:
-        self.is_saving = False
-        reason = error.strerror if isinstance(error, OSError) else error
-        log.warning(
-            "cannot save state in %s (%s); going on, but a restart may repeat or lose notifications",
-            self.folder,
-            reason,
-        )
+    def _note_failure(self, error: Exception) -> None:
+        if not self._has_failed:
+            reason = error.strerror if isinstance(error, OSError) else error
+            outlook = "going on, but a restart may repeat or lose notifications"
+            log.warning("cannot save state in %s (%s); %s", self._folder, reason, outlook)
+        self._has_failed = True

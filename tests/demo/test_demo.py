@@ -1,5 +1,6 @@
 """`stepwatch demo`: the command itself, and hours of its simulation on a simulated clock."""
 
+import asyncio
 import os
 
 import pytest
@@ -33,7 +34,7 @@ class Demo(Simulation):
         self.monitor, self.now, self._node = Monitor(demo_settings({}, {}, folder), is_simulated=True), START, Node()
         past = dict.fromkeys((plan.log for plan in PLANS), "")
         for moment in self._node.past(START):
-            moment.tell(self.monitor.machine)
+            moment.tell(self.monitor)
             past = {name: text + moment.logs.get(name, "") for name, text in past.items()}
         for name, text in past.items():
             self.write(text, name, live=False)
@@ -41,14 +42,14 @@ class Demo(Simulation):
     def go_on(self, seconds):
         for _ in range(seconds):
             moment = self._node.tick(self.wait(1).now)
-            moment.tell(self.monitor.machine)
+            moment.tell(self.monitor)
             for name, text in moment.logs.items():
                 self.write(text, name)
         return self
 
     @property
     def story(self):
-        return story_of(alert.labels for alert in self.monitor.board.firing.values())
+        return story_of(alert.labels for alert in self.alerts.firing)
 
 
 def test_the_whole_story_is_published_within_half_a_minute(tmp_path):
@@ -84,7 +85,7 @@ def test_the_logs_stay_small_and_a_long_sleep_is_not_caught_up_with(tmp_path, mo
     assert len(files) == 2 * len(PLANS)
     assert max(file.stat().st_size for file in files) < 6000
     before = {file: file.read_bytes() for file in files}
-    playing.advance(START + 8 * 3600)
+    asyncio.run(playing.advance(START + 8 * 3600))
     assert all(len(file.read_bytes()) - len(before[file]) < 500 for file in files if file.suffix == ".log")
 
 

@@ -4,9 +4,10 @@ import time
 
 import pytest
 
-from stepwatch.runs.run import ProcessReading
+from stepwatch.events import LogChunk
+from stepwatch.runs.readings import ProcessReading
 from support.cards import Node
-from support.core import START, Simulation, check
+from support.core import START, Simulation, check, log_file
 from support.logs import OUT_OF_MEMORY, steps, traceback
 
 BANNER = "***** Running training *****\n"
@@ -56,7 +57,7 @@ def test_a_failure_is_placed_where_it_happened_and_not_where_the_next_attempt_be
 
 def test_a_resume_at_the_next_step_is_a_new_attempt_if_the_processes_had_gone():
     simulation = running().write(OUT_OF_MEMORY)
-    simulation.analyzer.run.processes = ProcessReading(simulation.now, frozenset(), 0.0, 0, 0)
+    simulation.see(ProcessReading(simulation.now, frozenset(), 0.0, 0, 0))
     simulation.wait(30).play(steps(11, 20, 1.0), 1.0)
     assert (simulation.run["attempt"], simulation.published) == (2, ["gpu_out_of_memory"])
 
@@ -73,7 +74,7 @@ def test_a_later_death_is_a_reruns_own():
 
 def test_overwriting_the_log_of_a_run_that_ended_begins_an_attempt():
     simulation = running().write(CTRL_C).wait(60)
-    simulation.analyzer.next_file(simulation.analyzer.run.main.file, simulation.now, continues=False)
+    replace_file(simulation)
     assert (simulation.write("Loading data\n").run["state"], simulation.run["attempt"]) == ("starting", 2)
 
 
@@ -103,7 +104,7 @@ def test_a_fresh_copy_of_an_old_log_alerts_nobody_but_another_time_zone_does(age
 
 def test_a_repeat_just_before_the_alert_runs_out_extends_it():
     simulation = running().write(OUT_OF_MEMORY).wait(897).write(steps(1, 10) + OUT_OF_MEMORY).wait(60)
-    assert (simulation.published, simulation.monitor.board.totals["gpu_out_of_memory"]) == (["gpu_out_of_memory"], 1)
+    assert (simulation.published, simulation.alerts.totals["gpu_out_of_memory"]) == (["gpu_out_of_memory"], 1)
 
 
 def test_a_worker_that_loses_its_parent_after_the_last_step_is_no_failure():
@@ -182,7 +183,7 @@ def test_the_time_for_which_a_job_was_down_is_no_step_time():
 
 def test_a_baseline_from_before_the_daemons_restart_is_not_the_next_attempts():
     simulation = Simulation()
-    simulation.monitor.registry.remembered_baselines["train.log"] = 1.0
+    simulation.monitor.restore({"baselines": {"train.log": 1.0}}, simulation.instant)
     simulation.write("step 50 loss 0.5\n").write(OUT_OF_MEMORY)
     run = simulation.play("".join(f"step {n} loss 0.5\n" for n in range(1, 41)), 2).run
     assert (run["attempt"], run["baseline_step_seconds"]) == (2, 2)
@@ -227,8 +228,7 @@ def test_what_is_read_late_from_the_last_container_is_not_about_this_one(late):
 
 def replace_file(simulation, *, is_rotation=False):
     """The log is overwritten or rotated, and the new file is still empty."""
-    simulation.analyzer.next_file(simulation.analyzer.run.main.file, simulation.now, continues=is_rotation)
-    return simulation
+    return simulation.feed(LogChunk(log_file(), b"", opens="rotation" if is_rotation else "overwrite"))
 
 
 @pytest.mark.parametrize(("after", "is_rotation"), [(60, True), (2, False)], ids=["rotated", "overwritten just now"])

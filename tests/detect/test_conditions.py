@@ -2,7 +2,7 @@
 
 import pytest
 
-from stepwatch.runs.run import ProcessReading
+from stepwatch.runs.readings import ProcessReading
 from support.cards import Node
 from support.core import Simulation, check
 from support.logs import steps
@@ -68,9 +68,7 @@ def test_other_rises_are_healthy(megabytes):
 def test_host_memory_counts_when_it_will_run_out(room, kinds):
     simulation = Simulation().write(steps(1, 1, 10.0))
     for step in range(2, 80):
-        simulation.analyzer.run.processes = ProcessReading(
-            simulation.now, frozenset({1}), 10.0 * step, 0, GIB + step * 10 * 2**20, room
-        )
+        simulation.see(ProcessReading(simulation.now, frozenset({1}), 10.0 * step, 0, GIB + step * 10 * 2**20, room))
         simulation.play(steps(step, step, 10.0), 10.0)
     assert simulation.kinds == kinds
     for finding in simulation.run["findings"]:
@@ -156,9 +154,7 @@ def test_host_memory_that_leaks_again_in_the_next_attempt_is_found_anew():
     simulation = Simulation().write(steps(1, 1, 10.0))
     for step in [*range(2, 80), *range(1, 80)]:
         resident = GIB + step * 10 * 2**20
-        simulation.analyzer.run.processes = ProcessReading(
-            simulation.now, frozenset({1}), 10.0 * step, 0, resident, GIB
-        )
+        simulation.see(ProcessReading(simulation.now, frozenset({1}), 10.0 * step, 0, resident, GIB))
         simulation.play(steps(step, step, 10.0), 10.0)
     assert episodes(simulation) == [("memory_growth", False), ("memory_growth", True)]
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from stepwatch.runs.run import ProcessReading
+from stepwatch.events import LogGone
+from stepwatch.runs.readings import ProcessReading
 from support.cards import Node
-from support.core import Simulation
+from support.core import Simulation, log_file
 from support.logs import OUT_OF_MEMORY, steps
 
 BANNER = "node1:4242:4242 [0] NCCL INFO Bootstrap : Using eth0\n"
@@ -20,9 +21,8 @@ def live(simulation, seconds, cores=0.0, io=0, pids=(7,), **state):
     for _ in range(seconds // 5):
         cpu, moved = (run.processes.cpu_seconds, run.processes.io_bytes) if run.processes else (0, 0)
         if pids or run.processes.pids:
-            run.processes = ProcessReading(
-                simulation.now, frozenset(pids), cpu + 5 * cores, moved + 5 * io, 1, cores=cores, **state
-            )
+            figures = cpu + 5 * cores, moved + 5 * io, 1
+            simulation.see(ProcessReading(simulation.now, frozenset(pids), *figures, cores=cores, **state))
         simulation.wait(5)
     return simulation
 
@@ -137,16 +137,15 @@ def test_a_job_may_stop_early_in_silence_at_an_epochs_end(batch, kinds):
 
 def test_a_job_whose_log_was_moved_away_is_not_judged():
     simulation = live(running(), 5, cores=1)
-    simulation.monitor.forget(simulation.analyzer.run.main.file, simulation.now)
+    simulation.feed(LogGone(log_file()))
     assert live(simulation, 20, pids=()).kinds == []
 
 
 @pytest.mark.parametrize("console", ["", steps(1, 60, total=1000)], ids=["only the error", "the steps too"])
 def test_a_job_with_two_logs_dies_once(console):
     simulation = running().write(console, "console.log")
-    for analyzer in simulation.monitor.analyzers():
-        analyzer.run.known_pids = frozenset({7})
-        analyzer.run.processes = ProcessReading(simulation.now, frozenset(), 0.0, 0, 0)
+    for pids in {7}, ():
+        simulation.see(ProcessReading(simulation.now, frozenset(pids), 0.0, 0, 0))
     assert simulation.write(OUT_OF_MEMORY, "console.log").wait(30).published == ["gpu_out_of_memory"]
 
 

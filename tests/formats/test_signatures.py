@@ -1,7 +1,7 @@
 import pytest
 
 from stepwatch.detect.failure_summary import ADVICE
-from stepwatch.findings import KINDS
+from stepwatch.findings.kinds import KINDS
 from stepwatch.formats.signatures import HARMLESS, PREFACE, RECOVERED, SIGNATURES, STOPPED
 from support.core import check
 from support.logs import steps, traceback

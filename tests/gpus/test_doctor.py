@@ -55,7 +55,7 @@ def test_saved_readings_name_no_card_and_replay_to_the_same_verdict(nvml, kernel
     assert "5a1e09c3" not in path.read_text() and len(lines_of(path)) == 3
     machine = Replay(lines_of(path)).wait(1).machine
     assert [(found.kind, found.details["uuid"]) for found in machine.findings] == [("gpu_hardware_fault", uuid_of(1))]
-    assert machine.gpus[uuid_of(0)].processes[0].memory_bytes == GIB
+    assert machine.gpus[0].processes[0].memory_bytes == GIB
 
 
 def test_a_driver_that_does_not_start_is_saved_too(nvml, kernel, tmp_path):

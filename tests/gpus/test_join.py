@@ -2,8 +2,8 @@
 
 import pytest
 
-from stepwatch.detect.join import memory_gap
 from stepwatch.gpus.readings import GpuProcess
+from stepwatch.outputs.verdict import memory_gap
 from support.cards import HOT, PID, Node, oom_kill, xid
 from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps, traceback
 from support.nvml import GIB, MIB, uuid_of
@@ -44,7 +44,7 @@ def test_a_slowdown_is_put_down_to_its_own_gpu_s_clocks(before, index, after, ca
     node.cards[0].values |= before
     node.train(60).cards[index].values |= after
     assert blame(node.train(50, 2).finding("slowdown")) == cause
-    (alert,) = [alert for alert in node.monitor.board.firing.values() if "run" in alert.labels]
+    (alert,) = [alert for alert in node.alerts.firing if "run" in alert.labels]
     assert (alert.labels["cause"], alert.labels.get("uuid")) == cause
 
 
@@ -97,13 +97,13 @@ def waiting(first, last):
 
 def test_a_printed_wait_that_the_gpu_works_through_is_no_finding():
     node = Node().launch(0).play(waiting(1, 200), 1)
-    assert (node.kinds, node.monitor.board.totals.total()) == ([], 0)
+    assert (node.kinds, sum(node.alerts.totals.values())) == ([], 0)
     assert "The GPU stays busy during that wait" in node.run["verdict"]
 
 
 def test_nor_is_it_one_when_the_log_was_there_before_the_daemon():
     node = Node().launch(0).write(waiting(1, 200), live=False).play(waiting(201, 300), 1)
-    assert (node.kinds, node.monitor.board.totals.total()) == ([], 0)
+    assert (node.kinds, sum(node.alerts.totals.values())) == ([], 0)
 
 
 @pytest.mark.parametrize(
@@ -164,11 +164,11 @@ def test_silence_is_a_hang_only_if_the_busy_gpu_moves_no_memory(memory_activity,
 
 
 def test_the_gap_between_the_two_memory_figures_is_explained():
-    assert memory_gap(Node().launch(0, memory=5915 * MIB).train(5).analyzer.run) == (
+    assert memory_gap(Node().launch(0, memory=5915 * MIB).train(5).view) == (
         "The framework counts 2,957 MiB of GPU memory and NVML 5,915 MiB: the other 2,958 MiB are the allocator's "
         "cache and the CUDA context, not a leak."
     )
-    assert memory_gap(Node().launch(0, memory=3100 * MIB).train(5).analyzer.run) is None
+    assert memory_gap(Node().launch(0, memory=3100 * MIB).train(5).view) is None
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_a_cuda_error_and_an_xid_on_its_gpu_are_one_finding(codes, cause, code):
     assert (*blame(finding), finding["details"]["xid"]) == (cause, uuid_of(1), code)
     assert finding["summary"].count("Xid") == sum("NVRM" in line for line in finding["evidence"]) == 1
     assert [finding.kind for finding in node.machine.findings] == ["gpu_hardware_fault"] * (cause != "application")
-    assert [a.labels["cause"] for a in node.monitor.board.firing.values() if "run" in a.labels] == [cause]
+    assert [a.labels["cause"] for a in node.alerts.firing if "run" in a.labels] == [cause]
 
 
 def test_the_blame_outlasts_later_errors_and_the_memory_of_the_xid():
@@ -220,7 +220,7 @@ def test_running_out_of_gpu_memory_is_not_put_down_to_an_xid():
 def test_a_run_that_the_kernel_killed_is_one_alert_that_says_so():
     node = Node().launch(0).train(10).hear(oom_kill(PID)).die().wait(60)
     assert (node.run["root_cause"], node.kinds) == ("host_out_of_memory", ["host_out_of_memory"])
-    assert node.monitor.board.totals.total() == len(node.published) == 1
+    assert sum(node.alerts.totals.values()) == len(node.published) == 1
 
 
 def test_somebody_else_s_kill_does_not_explain_a_run_that_vanished():

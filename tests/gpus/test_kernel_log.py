@@ -7,6 +7,9 @@ from datetime import datetime
 
 import pytest
 
+from stepwatch import clock
+from stepwatch.events import NvmlFailed
+from stepwatch.instant import Instant
 from stepwatch.monitor import Monitor
 from stepwatch.settings import Settings
 from stepwatch.sources import kernel_log
@@ -14,7 +17,7 @@ from stepwatch.sources.kernel_readers import BUDGET, FileReader, StreamReader
 from stepwatch.state import Store
 from support.cards import xid
 from support.nvml import SYSTEM, uuid_of
-from support.programs import eventually
+from support.programs import PATIENCE, eventually
 
 
 def texts(reader):
@@ -80,7 +83,7 @@ def test_an_endless_line_is_passed_over(kernel):
 
 @pytest.fixture
 def boot(tmp_path, kernel, monkeypatch):
-    """A daemon's life without NVML, in the boot that is named. Gives its machine."""
+    """A daemon's life without NVML, in the boot that is named. Gives its last snapshot."""
 
     def boot(name):
         monkeypatch.setattr(kernel_log, "BOOT_ID", tmp_path / "boot")
@@ -90,32 +93,32 @@ def boot(tmp_path, kernel, monkeypatch):
 
         async def live():
             task = asyncio.create_task(source.run())
-            while monitor.machine.has_kernel_log is None and not task.done():
+            while monitor.machine(clock.now()).has_kernel_log is None and not task.done():
                 await asyncio.sleep(0.01)
             task.cancel()
             await source.close()
 
         asyncio.run(live())
-        store.close()
-        monitor.machine.nvml_failed("library_not_found", time.time())
-        monitor.review(time.time() + 60)
-        return monitor
+        store.close(PATIENCE)
+        monitor.feed(NvmlFailed("library_not_found"), clock.now())
+        monitor.tick(later := Instant(clock.now().monotonic + 60))
+        return monitor.snapshot(later)
 
     return boot
 
 
 def test_a_fault_outlives_the_daemon_and_its_log_but_not_a_reboot(boot, kernel):
     kernel(xid(79))
-    (first,) = boot("one").board.firing
-    assert list(boot("one").board.firing) == [first]
+    (first,) = boot("one").alerts.firing
+    assert [alert.id for alert in boot("one").alerts.firing] == [first.id]
     assert not boot("two").machine.findings
 
 
 def test_a_fault_from_before_the_boot_is_in_the_report_only(boot, kernel):
     before = datetime.fromtimestamp(time.time() - time.monotonic() - 3600).isoformat()
     kernel(f"{before} node kernel: {xid(79)}", f"{before} node kernel: Out of memory: Killed process 7 (python)")
-    monitor = boot("one")
-    assert ([finding.active for finding in monitor.machine.findings], monitor.board.firing) == ([False, False], {})
+    snapshot = boot("one")
+    assert ([finding.active for finding in snapshot.machine.findings], snapshot.alerts.firing) == ([False, False], ())
 
 
 def test_a_file_that_is_missing_is_said_to_be(boot, kernel, caplog):

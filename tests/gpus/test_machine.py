@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stepwatch.gpus.kernel import KernelParser
+from stepwatch.events import KernelLine, NvmlFailed
 from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
 from support.cards import HEALTHY, HOT, Node, oom_kill, xid
 from support.nvml import GIB, uuid_of
@@ -13,11 +13,11 @@ FAULT = ["gpu_hardware_fault"]
 
 
 def counts(node):
-    return {(gpu, code): total for gpu, _, code, total, _ in node.machine.xid_counts() if total}
+    return {(gpu, code): total for gpu, _, code, total, _ in node.machine.xids if total}
 
 
 def alerts(node):
-    return [alert.labels for alert in node.monitor.board.firing.values()]
+    return [alert.labels for alert in node.alerts.firing]
 
 
 def test_healthy_gpus_at_their_power_cap_raise_nothing():
@@ -57,11 +57,12 @@ def test_another_gpu_s_reset_does_not():
 
 
 def test_a_fault_and_the_reset_that_ends_it_are_known_across_a_restart():
-    memory = json.dumps(Node().wait(2).hear(xid(48)).wait(20).machine.memory())
+    before = Node().wait(2).hear(xid(48)).wait(20)
+    memory = json.dumps(before.monitor.save_machine(before.instant))
     same, reset = Node(), Node()
     reset.cards[0].values["energy_joules_total"] = 40
     for node in same, reset:
-        node.machine.restore(json.loads(memory))
+        node.monitor.restore(json.loads(memory), node.instant)
     assert (same.wait(20).published, reset.wait(20).published) == (FAULT, [])
 
 
@@ -97,16 +98,13 @@ def test_an_old_fault_found_at_start_pages_unless_the_gpu_shows_that_it_is_over(
     node = Node()
     if values is None:
         node.cards = []
-        node.machine.nvml_failed("library_not_found", node.now)
+        node.feed(NvmlFailed("library_not_found"))
     else:
         node.cards[0].values |= values
     node.wait(2)
-    event = KernelParser().parse(xid(48))
-    event.at = node.now - 86400
-    node.machine.note(event, node.now)
-    node.monitor.review(node.now)
+    node.feed(KernelLine(xid(48), is_live=False, at=node.now - 86400)).monitor.tick(node.instant)
     assert node.wait(20).published == published
-    assert node.monitor.board.totals[FAULT[0]] == len(published)
+    assert node.alerts.totals[FAULT[0]] == len(published)
     assert [finding.details["xid"] for finding in node.machine.findings] == [48]
     assert not counts(node)
 
@@ -117,13 +115,13 @@ def test_a_lost_gpu_keeps_its_name_and_is_one_alert_with_its_xid():
     node.wait(2).hear(xid(79, 1)).wait(60)
     assert [(finding.details["uuid"], finding.details["xid"]) for finding in node.own] == [(uuid_of(1), 79)]
     del node.cards[1]
-    assert [gpu.is_up for gpu in node.wait(2).machine.gpus.values()] == [True, False]
+    assert [gpu.is_up for gpu in node.wait(2).machine.gpus] == [True, False]
 
 
 def test_a_gpu_that_is_merely_taken_out_of_view_is_forgotten():
     node = Node().wait(2)
     del node.cards[1]
-    assert (list(node.wait(60).machine.gpus), node.published) == ([uuid_of(0)], [])
+    assert ([gpu.uuid for gpu in node.wait(60).machine.gpus], node.published) == ([uuid_of(0)], [])
 
 
 @pytest.mark.parametrize("is_kernel_first", [True, False])
@@ -131,7 +129,7 @@ def test_an_xid_told_by_both_sources_is_counted_once(is_kernel_first):
     node = Node().wait(1)
     tellers = [
         lambda: node.hear(xid(31, 1, pid=7), xid(31, 1, pid=7)),
-        lambda: node.machine.observe(NvmlReading("580.65", node.cards, xids=[(1, 31), (1, 31)]), node.now),
+        lambda: node.feed(NvmlReading("580.65", node.cards, xids=[(1, 31), (1, 31)])),
     ]
     for tell in tellers[:: 1 if is_kernel_first else -1]:
         tell()
@@ -205,7 +203,7 @@ def test_utilisation_is_averaged():
     for second in range(61):
         node.cards[0].values["utilization_ratio"] = int(second % 3 == 0)
         node.wait(1)
-    (gpu,) = node.machine.gpus.values()
+    (gpu,) = node.machine.gpus
     assert (gpu.utilization, gpu.busy_seconds) == (pytest.approx(1 / 3), 20)
 
 
@@ -239,7 +237,7 @@ def test_a_hang_that_a_firmware_fault_explains_is_no_second_alert():
 def test_nvml_that_does_not_start_alerts_only_where_there_should_be_gpus(error, had_gpus, soon, later):
     node = Node().wait(had_gpus)
     cards, node.cards = node.cards, []
-    node.machine.nvml_failed(error, node.now)
+    node.feed(NvmlFailed(error))
     assert (node.wait(60).published, node.wait(300).published) == (soon, later)
     node.cards = cards
     assert not node.wait(2).published
@@ -247,14 +245,14 @@ def test_nvml_that_does_not_start_alerts_only_where_there_should_be_gpus(error, 
 
 def test_the_daemon_is_in_the_way_of_a_reset_only_once_the_gpu_is_drained():
     node = Node().launch(0).wait(2).hear(xid(48)).wait(20)
-    assert not node.machine.is_in_the_way(node.now)
+    assert not node.machine.blocks_reset
     node.cards[0].processes = []
-    assert node.wait(1).machine.is_in_the_way(node.now)
+    assert node.wait(1).machine.blocks_reset
 
 
 def test_and_of_a_removal_for_a_minute():
     node = Node().hear("NVRM: Attempting to remove device 0000:3b:00.0 with non-zero usage count!")
-    assert (node.machine.is_in_the_way(node.now), node.machine.is_in_the_way(node.now + 61)) == (True, False)
+    assert (node.machine.blocks_reset, node.wait(61).machine.blocks_reset) == (True, False)
 
 
 def test_a_mismatch_that_keeps_repeating_still_settles():
@@ -267,9 +265,9 @@ def test_a_mismatch_that_keeps_repeating_still_settles():
 def test_a_hang_stays_one_alert_when_a_new_child_finds_the_gpus_still_stuck():
     node = Node().wait(2)
     cards, node.cards = node.cards, []
-    node.wait(31).machine.nvml_failed("late", node.now)
+    node.wait(31).feed(NvmlFailed("late"))
     node.wait(5).cards = cards
     for card in cards:
         card.problem = "late"
     assert node.wait(60).published == ["gpu_unresponsive"]
-    assert node.monitor.board.totals["gpu_unresponsive"] == 1
+    assert node.alerts.totals["gpu_unresponsive"] == 1

@@ -10,12 +10,11 @@ import psutil
 import pytest
 
 from stepwatch.gpus.readings import GpuProcess, MigDevice
-from stepwatch.monitor import Monitor
 from stepwatch.outputs.metrics import gpus
 from stepwatch.outputs.metrics.exposition import render
-from stepwatch.settings import Settings
 from stepwatch.sources.nvml.link import Child
 from support.cards import xid
+from support.core import Simulation
 from support.logs import steps
 from support.nvml import ALL_LINKS, GIB, HANG, HEALTHY, MIB, SYSTEM, Nvml, bus_of, uuid_of
 from support.programs import PATIENCE, eventually, need
@@ -45,10 +44,8 @@ def read(monkeypatch):
 
 
 def page_of(snapshot):
-    monitor = Monitor(Settings())
-    for now in 1.0, 2.0:
-        monitor.machine.observe(snapshot, now)
-    return render(gpus.families(monitor, 2.0))
+    simulation = Simulation().feed(snapshot).wait(1).feed(snapshot)
+    return render(gpus.families(simulation.snapshot))
 
 
 def test_every_reading_is_in_base_units(nvml, read):

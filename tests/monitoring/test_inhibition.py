@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from stepwatch.findings import alert_name
+from stepwatch.findings.kinds import alert_name
 from support.lab import JOBS, XIDS, Lab
 from support.monitoring import Alertmanager, Prometheus
 from support.programs import eventually, free_port
@@ -19,7 +19,7 @@ def labs():
 
 
 def notifying(labs):
-    return [alert for lab in labs for alert in lab.monitor.board.firing.values() if alert.notifies]
+    return [alert for lab in labs for alert in lab.alerts.firing if alert.notifies]
 
 
 def subject(labels):

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from stepwatch.findings import KINDS, SEVERITIES
+from stepwatch.findings.kinds import KINDS, SEVERITIES
 from stepwatch.gpus.readings import NVML_STATES
 from stepwatch.outputs.metrics.own import DROP_REASONS
-from stepwatch.runs.run import STATES
+from stepwatch.views import STATES
 from support.monitoring import DASHBOARDS, METRICS, shipped_rules
 
 TARGET = {"job", "instance"}

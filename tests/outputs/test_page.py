@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stepwatch.events import KernelLine, LogGone, NvmlFailed
 from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
 from stepwatch.outputs.metrics.own import Health
 from stepwatch.outputs.page import scales, triage
@@ -19,8 +20,7 @@ from stepwatch.outputs.page.charts import Charts
 from stepwatch.outputs.page.routes import page_routes
 from stepwatch.outputs.page.standalone import DETAILED, standalone_page
 from stepwatch.outputs.server import listen
-from stepwatch.runs.naming import log_file_of
-from support.core import Simulation, check
+from support.core import Simulation, check, log_file
 from support.logs import OUT_OF_MEMORY, steps
 
 SLOWING = steps(1, 150) + steps(151, 220, 0.9)
@@ -49,7 +49,7 @@ def names(page):
 
 
 def charts_of(simulation):
-    case = triage.case_of(simulation.analyzer)
+    case = triage.case_of(simulation.view)
     return {chart.subject.title: chart for chart in Charts(case.run, case.findings).all()}
 
 
@@ -104,7 +104,7 @@ def test_log_lines_are_shown_only_where_the_setting_allows(wish, is_quoted):
 
 def test_the_link_of_an_alert_still_explains_a_run_whose_log_was_deleted():
     simulation = Simulation().write(steps(1, 40) + OUT_OF_MEMORY).wait(20)
-    simulation.monitor.forget(log_file_of("/logs/train.log", "train.log"), simulation.now)
+    simulation.feed(LogGone(log_file()))
     assert not simulation.wait(200).runs
     text = words(fetch(simulation, "/run?name=train.log", status=404))
     assert "There is no run of this name now" in text
@@ -117,7 +117,7 @@ def test_a_runs_link_leads_to_its_page(name):
     (link,) = re.findall(r'class="name" href="([^"]*)"', fetch(simulation))
     assert simulation.run["name"] in words(fetch(simulation, "/" + html.unescape(link)))
     assert link == "run?name=" + quote(simulation.run["name"])
-    assert standalone_page(simulation.monitor, simulation.now).encode()
+    assert standalone_page(simulation.snapshot).encode()
 
 
 def test_a_figure_that_the_log_lacks_is_left_out_and_not_shown_as_zero():
@@ -131,7 +131,7 @@ def test_a_gpu_shows_the_readings_that_it_has_and_the_runs_that_are_on_it():
     simulation = Simulation(runs=[{"match": "train.log", "gpus": [1]}])
     values = {"utilization_ratio": 0.9, "memory_used_bytes": 2**33, "memory_total_bytes": 2**34, "power_watts": 250}
     gpus = [GpuReading(0, "GPU-a", "T4"), GpuReading(1, "GPU-b", "T4", "", values, [GpuProcess(7, 2**33)])]
-    simulation.monitor.machine.observe(NvmlReading("550.54", gpus), simulation.now)
+    simulation.feed(NvmlReading("550.54", gpus))
     assert words(fetch(simulation.write(steps(1, 40)))).endswith(
         "GPUs T4 · driver 550.54 GPU 0 no known run GPU 1 busy 90% memory 8/16 GiB 250 W train.log"
     )
@@ -142,16 +142,15 @@ def test_a_gpu_shows_the_readings_that_it_has_and_the_runs_that_are_on_it():
 
 def test_without_gpus_it_says_why():
     simulation = Simulation()
-    simulation.monitor.machine.nvml_error = "library_not_found"
+    simulation.feed(NvmlFailed("library_not_found"))
     assert "No GPU is being read: there is no NVIDIA driver here" in words(fetch(simulation))
 
 
 def test_a_fault_of_the_machine_is_in_the_headline_and_on_its_gpu():
     simulation = Simulation()
-    machine = simulation.monitor.machine
-    machine.observe(NvmlReading("550.54", [GpuReading(0, "GPU-a", "T4", "0000:3b:00")]), simulation.now)
-    machine.hear("NVRM: Xid (PCI:0000:3b:00): 79, pid=7, name=<b>, GPU has fallen off the bus.", simulation.now)
-    for page in fetch(simulation.wait(20)), standalone_page(simulation.monitor, simulation.now):
+    simulation.feed(NvmlReading("550.54", [GpuReading(0, "GPU-a", "T4", "0000:3b:00")]))
+    simulation.feed(KernelLine("NVRM: Xid (PCI:0000:3b:00): 79, pid=7, name=<b>, GPU has fallen off the bus."))
+    for page in fetch(simulation.wait(20)), standalone_page(simulation.snapshot):
         assert words(page).startswith("1 GPU needs attention")
         assert "GPU 0 GPU hardware fault" in words(page)
         assert "name=<b>, GPU has fallen off the bus" in words(page)
@@ -178,7 +177,7 @@ def test_a_slow_first_step_does_not_flatten_the_chart():
 def test_any_loss_can_be_drawn(loss):
     for start in steps(1, 20), "":
         simulation = check(start + steps(21, 40).replace("1.5000", loss))
-        page = standalone_page(simulation.monitor, simulation.now)
+        page = standalone_page(simulation.snapshot)
         assert all(re.fullmatch(r"[M\d.,h -]*", path) for path in re.findall(r'class="line" d="([^"]*)"', page))
         assert "Step time" in words(page)
 
@@ -192,7 +191,7 @@ def test_a_scale_holds_the_latest_value_and_has_a_few_ticks(values):
 
 def test_the_file_lists_every_run_and_details_those_that_most_need_it():
     simulation = many(DETAILED + 5, steps(1, 5)).write(steps(1, 5) + OUT_OF_MEMORY, "z.log")
-    page = standalone_page(simulation.monitor, simulation.now)
+    page = standalone_page(simulation.snapshot)
     assert sorted(names(page)) == sorted(simulation.runs)
     detailed = re.findall(r'class="name title">([^<]*)<', page)
     assert (len(detailed), detailed[0]) == (DETAILED, "z.log")

@@ -7,7 +7,7 @@ BANNER = "***** Running training *****\n"
 
 
 def standing(text):
-    run = check(text).analyzer.run
+    run = check(text).view
     return run.step, run.planned_steps, run.attempt
 
 
@@ -51,7 +51,7 @@ def test_the_banner_gives_the_runs_end_where_only_the_epochs_is_printed():
     text = "Start training for 5 epochs\n" + epochs(
         "Epoch: [{epoch}]  [{step}/100]  eta: 0:00:09  loss: 0.5 (0.5)  time: 0.5000  data: 0.0010", (0, 1)
     )
-    assert check(text).analyzer.run.seconds_left == pytest.approx(150)
+    assert check(text).view.seconds_left == pytest.approx(150)
 
 
 def test_a_bar_for_each_epoch_is_no_restart():
@@ -97,7 +97,7 @@ class TestRanks:
         text = "".join(
             f"[rank{r}]: step {n} loss {r + 0.5} step_time {r + 1}.0s\n" for n in range(1, 21) for r in (1, 0)
         )
-        run = check(text).analyzer.run
+        run = check(text).view
         assert (run.records, run.loss, run.step_seconds, run.attempt) == (20, 0.5, 1, 1)
         assert [record["rank"] for record in parse(text)] == [1, 0] * 20
 
@@ -230,7 +230,7 @@ def test_a_report_is_kept_after_an_evaluation_of_the_same_step():
     ],
 )
 def test_loading_a_checkpoint_is_told_from_saving_one(line, resumes):
-    stream = check(f"{line}\n").analyzer.run.main
+    stream = check(f"{line}\n").analyzer.run.main_log
     assert (stream.resumes, stream.pauses > 0) == (resumes, True)
 
 

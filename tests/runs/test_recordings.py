@@ -19,4 +19,4 @@ def test_a_real_job_is_timed_as_its_own_clock_timed_it(trainer):
     assert (run["format"], run["state"], run["attempt"], run["step"]) == (trainer, "finished", 1, 80)
     assert run["median_step_seconds"] == pytest.approx(truth["step_seconds"], rel=0.05)
     assert run["findings"] == []
-    assert simulation.analyzer.run.loss is not None
+    assert simulation.view.loss is not None

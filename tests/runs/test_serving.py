@@ -19,10 +19,10 @@ SERVERS = (
 @pytest.mark.parametrize("text", SERVERS)
 def test_an_inference_server_is_no_run(text):
     assert Simulation().write(text).wait(3600).runs == {}
-    assert check(text).analyzer.run.main.is_serving
+    assert check(text).analyzer.run.main_log.is_serving
 
 
 def test_a_trainer_that_starts_a_server_is_a_run_once_it_reports_steps():
     simulation = Simulation().write(NCCL + UVICORN).wait(60).play(steps(1, 5), 1)
     assert simulation.run["state"] == "running"
-    assert not simulation.analyzer.run.main.is_serving
+    assert not simulation.analyzer.run.main_log.is_serving

@@ -19,7 +19,7 @@ def times(text):
 
 
 def current(text):
-    run = check(text).analyzer.run
+    run = check(text).view
     return run.step_seconds, run.basis
 
 
@@ -124,7 +124,7 @@ PLAIN = [f"step {n} loss 0.5\n" for n in range(1, 301)]
 
 
 def test_lines_without_any_time_are_timed_by_their_arrival():
-    run = Simulation().play("".join(PLAIN[:60]), 0.7).analyzer.run
+    run = Simulation().play("".join(PLAIN[:60]), 0.7).view
     assert (run.step_seconds, run.basis) == (pytest.approx(0.7), "arrival")
 
 
@@ -132,14 +132,14 @@ def test_history_is_not_timed_by_its_arrival():
     simulation = Simulation()
     for line in PLAIN[:60]:
         simulation.wait(0.7).write(line, live=False)
-    assert simulation.analyzer.run.step_seconds is None
+    assert simulation.view.step_seconds is None
 
 
 def test_bursts_are_not_timed_by_their_arrival():
     simulation = Simulation()
     for first in range(0, 300, 60):
         simulation.wait(30).write("".join(PLAIN[first : first + 60]))
-    assert (simulation.run["records"], simulation.analyzer.run.step_seconds) == (300, None)
+    assert (simulation.run["records"], simulation.view.step_seconds) == (300, None)
 
 
 def test_a_container_runtimes_times_serve_for_history_too():

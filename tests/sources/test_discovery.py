@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from stepwatch.instant import Instant
 from stepwatch.sources import follower, scan_budget
 from support.folder import Watch, write
 from support.logs import OUT_OF_MEMORY, steps
@@ -170,7 +171,7 @@ def test_new_paths_leave_the_old_ones_in_their_place(tmp_path):
     watch = Watch(tmp_path / "a").poll()
     paths = [str(tmp_path / "a"), str(tmp_path / "b")]
     watch.monitor.configure(watch.monitor.settings.model_copy(update={"paths": paths}))
-    watch.follower.configure(watch.now)
+    watch.follower.configure(Instant(watch.now))
     assert watch.poll().records == {"train.log": 5, f"{tmp_path}/b/train.log": 5}
 
 
@@ -178,7 +179,7 @@ def test_a_new_exclude_lets_go_of_what_it_names(tmp_path):
     write(tmp_path / "old/train.log", LOG)
     watch = Watch(tmp_path).poll()
     watch.monitor.configure(watch.monitor.settings.model_copy(update={"exclude": ["old"]}))
-    watch.follower.configure(watch.now)
+    watch.follower.configure(Instant(watch.now))
     assert watch.poll(200).runs == {}
 
 

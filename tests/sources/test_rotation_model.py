@@ -12,7 +12,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
-from stepwatch.analyzer import RunAnalyzer
+from stepwatch.runs.events import Report
+from stepwatch.runs.run import Run
 from support.folder import Watch
 from support.logs import steps
 
@@ -33,18 +34,19 @@ class Rotations(RuleBasedStateMachine):
         self.read = []
         self.watch = Watch(self.folder)
         self.clock = self.watch.now
-        real_open, real_report = os.open, RunAnalyzer.report
+        real_open, real_apply = os.open, Run.apply
 
         def guarded_open(path, *arguments):  # chmod means nothing to root
             if self.is_denied and str(path).startswith(str(self.log)):
                 raise PermissionError(errno.EACCES, "Permission denied", path)
             return real_open(path, *arguments)
 
-        def report(analyzer, stream, counter, record, sample):
-            self.read.append(record.step)
-            real_report(analyzer, stream, counter, record, sample)
+        def apply(run, event):
+            if isinstance(event, Report):
+                self.read.append(event.record.step)
+            real_apply(run, event)
 
-        self.guard, self.spy = patch("os.open", guarded_open), patch.object(RunAnalyzer, "report", report)
+        self.guard, self.spy = patch("os.open", guarded_open), patch.object(Run, "apply", apply)
 
     def teardown(self):
         self.close()

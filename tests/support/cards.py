@@ -1,7 +1,8 @@
 """Simulated readings for the core."""
 
+from stepwatch.events import KernelLine
 from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
-from stepwatch.runs.run import ProcessReading
+from stepwatch.runs.readings import ProcessReading
 from support.core import Simulation
 from support.logs import steps
 from support.nvml import GIB, bus_of, uuid_of
@@ -33,28 +34,24 @@ class Node(Simulation):
 
     def __init__(self, count=2, **settings):
         super().__init__(**settings)
-        self.machine = self.monitor.machine
         self.cards = [GpuReading(i, uuid_of(i), "H100", bus_of(i), dict(HEALTHY)) for i in range(count)]
         self.pids, self.cores = None, (1.0, 0.0)
-        self.step = 0
+        self.step, self._had_pids = 0, False
 
     def wait(self, seconds):
         for _ in range(int(seconds)):
             if self.cards:
-                self.machine.observe(NvmlReading("580.65", self.cards), self.now)
-            for analyzer in self.monitor.analyzers() if self.pids is not None else ():
+                self.feed(NvmlReading("580.65", self.cards))
+            if self.pids or (self.pids is not None and self._had_pids):  # their end is read only once
                 cores, workers = self.cores
-                since = analyzer.run.processes
-                if self.pids or since.pids:
-                    analyzer.run.processes = ProcessReading(
-                        self.now, frozenset(self.pids), self.now * cores, 0, GIB, cores=cores, worker_cores=workers
-                    )
+                pids, self._had_pids = frozenset(self.pids), bool(self.pids)
+                self.see(ProcessReading(self.now, pids, self.now * cores, 0, GIB, cores=cores, worker_cores=workers))
             super().wait(1)
         return self
 
     def hear(self, *lines):
         for line in lines:
-            self.machine.hear(line, self.now)
+            self.feed(KernelLine(line))
         return self
 
     def launch(self, *indexes, memory=6 * GIB):

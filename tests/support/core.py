@@ -3,27 +3,45 @@
 import json
 
 from stepwatch.errors import ErrorCounters
-from stepwatch.monitor import Chunk, Monitor
+from stepwatch.events import LogChunk, LogEnded, LogFound, ProcessesRead
+from stepwatch.instant import Instant
+from stepwatch.monitor import Monitor
 from stepwatch.outputs.report import report, to_json
 from stepwatch.runs.naming import log_file_of
-from stepwatch.runs.stream import LogStream
+from stepwatch.runs.tracker import LogTracker
 from stepwatch.runs.transcript import Transcript
 from stepwatch.settings import Settings
 
 START = 1_767_225_600.0  # 2026-01-01, UTC
 
 
+def log_file(name="train.log"):
+    return log_file_of(f"/logs/{name}", name)
+
+
 class Simulation:
+    wall_offset = 0.0  # change it to step the wall clock
+
     def __init__(self, **settings):
         self.monitor = Monitor(Settings.model_validate({"site": "lab", "host": "node1", **settings}))
         self.now = START
 
+    @property
+    def instant(self):
+        return Instant(self.now, self.wall_offset)
+
+    def feed(self, event):
+        self.monitor.feed(event, self.instant)
+        self.assert_no_bug()
+        return self
+
+    def assert_no_bug(self):
+        assert not self.monitor.error_counters.errors
+
     def write(self, text, name="train.log", *, live=True, age=0.0):
         """Text that arrives now; or, if not `live`, that was in a file last written `age` seconds ago."""
         data = text.encode() if isinstance(text, str) else text
-        self.monitor.feed(Chunk(log_file_of(f"/logs/{name}", name), data, self.now - age, live), self.now)
-        assert not self.monitor.error_counters.errors
-        return self
+        return self.feed(LogChunk(log_file(name), data, None if live else self.instant.wall - age))
 
     def play(self, text, gap, name="train.log"):
         """A line every `gap` seconds."""
@@ -31,27 +49,52 @@ class Simulation:
             self.wait(gap).write(line, name)
         return self
 
+    def see(self, processes, name=None):
+        """A reading of the processes of this run, or of every run."""
+        for key in [log_file(name).key] if name else [files.key for files in self.monitor.run_files()]:
+            self.feed(ProcessesRead(key, processes))
+        return self
+
     def wait(self, seconds):
         end = self.now + seconds
         while self.now < end:
             self.now = min(end, self.now + max(1.0, seconds / 200))
-            self.monitor.review(self.now)
-        assert not self.monitor.error_counters.errors
+            self.monitor.tick(self.instant)
+        self.assert_no_bug()
         return self
 
     @property
+    def snapshot(self):
+        return self.monitor.snapshot(self.instant)
+
+    @property
+    def machine(self):
+        return self.monitor.machine(self.instant)
+
+    @property
+    def alerts(self):
+        return self.monitor.alerts(self.instant)
+
+    @property
+    def view(self):
+        (view,) = self.monitor.runs(self.instant)
+        return view
+
+    @property
+    def analyzer(self):
+        """For the few tests of what no view shows."""
+        (analyzer,) = self.monitor._registry.shown()
+        return analyzer
+
+    @property
     def runs(self):
-        return {run["name"]: run for run in json.loads(to_json(report(self.monitor)))["runs"]}
+        """As the report has them."""
+        return {run["name"]: run for run in json.loads(to_json(report(self.snapshot)))["runs"]}
 
     @property
     def run(self):
         (run,) = self.runs.values()
         return run
-
-    @property
-    def analyzer(self):
-        (analyzer,) = self.monitor.analyzers()
-        return analyzer
 
     @property
     def kinds(self):
@@ -64,19 +107,17 @@ class Simulation:
     @property
     def published(self):
         """The kinds of the alerts that notify."""
-        return sorted(alert.labels["kind"] for alert in self.monitor.board.firing.values() if alert.notifies)
+        return sorted(alert.labels["kind"] for alert in self.alerts.firing if alert.notifies)
 
 
 def check(text, name="train.log", **settings):
     """As `stepwatch check` would see a file with this text."""
-    simulation = Simulation(**settings)
-    file = log_file_of(f"/logs/{name}", name)
-    entry = simulation.monitor.entry(file, START)
-    entry.is_named = True
-    entry.analyzer.feed(file, text.encode() if isinstance(text, str) else text, START, live=False)
-    entry.analyzer.finish(file)
-    simulation.monitor.review_entry(entry, START, is_final=True)
-    assert not simulation.monitor.error_counters.errors
+    simulation, file = Simulation(**settings), log_file(name)
+    data = text.encode() if isinstance(text, str) else text
+    for event in LogFound(file, is_named=True), LogChunk(file, data, START, is_behind=True), LogEnded(file):
+        simulation.feed(event)
+    simulation.monitor.finish(simulation.instant)
+    simulation.assert_no_bug()
     return simulation
 
 
@@ -84,9 +125,9 @@ def parse(*reads, name="train.log", patterns=()):
     """The records of a file whose bytes come in these reads."""
     transcript, error_counters = Transcript(), ErrorCounters()
     custom = [pattern.compile() for pattern in Settings(patterns=list(patterns)).patterns]
-    stream = LogStream(log_file_of(name, name), transcript, custom, error_counters)
+    tracker = LogTracker(log_file_of(name, name), transcript.add, custom, error_counters)
     for data in reads:
-        stream.feed(data.encode() if isinstance(data, str) else data, START, live=False)
-    stream.finish()
+        tracker.feed(data.encode() if isinstance(data, str) else data, START, live=False)
+    tracker.finish()
     assert not error_counters.errors
     return [{"line": record.line, "format": record.format, **record.public()} for record in transcript.take_all()]

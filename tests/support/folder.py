@@ -2,6 +2,7 @@
 
 import time
 
+from stepwatch.instant import Instant
 from stepwatch.monitor import Monitor
 from stepwatch.settings import Settings
 from stepwatch.sources.follower import Follower
@@ -11,14 +12,14 @@ class Watch:
     def __init__(self, *paths, **settings):
         self.now = time.time()
         self.monitor = Monitor(Settings.model_validate({"paths": list(map(str, paths)), **settings}))
-        self.follower = Follower(self.monitor, self.now)
+        self.follower = Follower(self.monitor, Instant(self.now))
 
     def step(self):
         """One turn for each task that is due."""
         tasks = self.follower.due(self.now)
         for task in tasks:
             task.step(self.now)
-            self.follower.finish(task, self.now)
+            self.follower.finish(task, Instant(self.now))
         return tasks
 
     def poll(self, after=35.0):
@@ -26,13 +27,13 @@ class Watch:
         self.now += after
         while self.step():
             pass
-        self.monitor.review(self.now)
+        self.monitor.tick(Instant(self.now))
         assert not self.monitor.error_counters.errors
         return self
 
     @property
     def runs(self):
-        return {analyzer.run.name: analyzer.run for analyzer in self.monitor.analyzers()}
+        return {run.name: run for run in self.monitor.runs(Instant(self.now))}
 
     @property
     def records(self):

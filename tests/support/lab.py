@@ -1,9 +1,10 @@
 """A machine with four GPUs and five jobs, on the real core and a simulated clock. Trouble begins half-way."""
 
+from stepwatch.events import KernelLine
 from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
 from stepwatch.outputs.metrics.own import Health
 from stepwatch.outputs.metrics.page import metrics_page
-from stepwatch.runs.run import ProcessReading
+from stepwatch.runs.readings import ProcessReading
 from support.core import START, Simulation
 from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps
 
@@ -29,14 +30,14 @@ class Lab(Simulation):
             is_bad = tick >= TROUBLE
             alive = {job: 100 + n for n, job in enumerate(JOBS) if tick <= TROUBLE or job not in ENDINGS}
             gpus = [self._gpu(index, tick, alive, is_hot=is_bad and index == 1) for index in range(4)]
-            self.monitor.machine.observe(NvmlReading(self.driver, gpus, "12.8", has_events=True), self.now)
+            self.feed(NvmlReading(self.driver, gpus, "12.8", has_events=True))
             for job in alive:
                 self.write(ENDINGS[job] if tick == TROUBLE and job in ENDINGS else self._line(job, tick, is_bad), job)
-            for run in (analyzer.run for analyzer in self.monitor.analyzers()):
-                pids = frozenset([alive[run.name]] if run.name in alive else [])
-                run.processes = ProcessReading(self.now, pids, 3.0 * tick, 10**6 * tick, 6 * GIB)
+            for job in JOBS:
+                pids = frozenset([alive[job]] if job in alive else [])
+                self.see(ProcessReading(self.now, pids, 3.0 * tick, 10**6 * tick, 6 * GIB), job)
             for line in self.xids if tick == TROUBLE else ():
-                self.monitor.machine.hear(line, self.now)
+                self.feed(KernelLine(line))
             yield tick
 
     def finish(self):
@@ -46,7 +47,7 @@ class Lab(Simulation):
 
     @property
     def page(self):
-        return metrics_page(self.monitor, Health(files=len(JOBS), polled_at=self.now), self.now)
+        return metrics_page(self.snapshot, Health(files=len(JOBS), polled_at=self.now), self.monitor.error_counters)
 
     @staticmethod
     def _line(job, tick, is_bad):

@@ -4,11 +4,10 @@ import asyncio
 import email.policy
 import json
 import threading
-from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
-from stepwatch.alerts import Alert
+from stepwatch.outputs.notify.addresses import routes_of
 from stepwatch.outputs.notify.notifier import Notifier
 from stepwatch.state import Store
 from support.core import START, Simulation
@@ -83,8 +82,8 @@ class Notifying(Simulation):
     def __init__(self, store=None, now=START, **settings):
         super().__init__(**settings)
         self.now, self.store, self.settings = now, store or Store(None), settings
-        self.monitor.board.restore([Alert(**fields) for fields in self.store.get("alerts", [])], now)
-        self.notifier = Notifier(self.monitor, self.store)
+        self.monitor.restore({"alerts": self.store.get("alerts", [])}, self.instant)
+        self.notifier = Notifier(self.monitor, self.store, routes_of(self.monitor.settings))
         self.notifier.url = "http://127.0.0.1:10777"
 
     def wait(self, seconds):
@@ -92,16 +91,15 @@ class Notifying(Simulation):
             end = self.now + seconds
             while self.now < end:
                 Simulation.wait(self, min(end - self.now, max(1.0, seconds / 500)))
-                self.notifier.review(self.now)
+                self.notifier.tick(self.instant)
                 await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
 
         asyncio.run(pass_time())
         return self
 
     def restart(self, downtime=5, **changes):
-        board = self.monitor.board
-        self.store.put("alerts", [asdict(alert) for alert in [*board.firing.values(), *board.resolved]])
-        return Notifying(self.store, self.now + downtime, **self.settings | changes)
+        self.store.put(**self.monitor.save_alerts(self.instant))
+        return Notifying(self.store, self.instant.wall + downtime, **self.settings | changes)
 
     def metric(self, name):
         (series,) = [series for metric, series in self.notifier.metrics() if f"_notify_{name}" in metric.name]

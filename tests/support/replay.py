@@ -3,8 +3,9 @@
 import gzip
 import json
 
+from stepwatch.events import KernelLine, NvmlFailed
 from stepwatch.gpus.recording import from_fields
-from stepwatch.runs.run import ProcessReading
+from stepwatch.runs.readings import ProcessReading
 from support.core import START, Simulation
 
 
@@ -17,23 +18,21 @@ class Replay(Simulation):
     def __init__(self, lines, **settings):
         """`had` is every kind of finding that the report held at any moment, also those that were withdrawn."""
         super().__init__(**settings)
-        self.machine, self.had = self.monitor.machine, set()
+        self.had = set()
         for line in lines:
             self.wait(START + line["at"] - lines[0]["at"] - self.now)
             self._play(line)
-            self.had |= {finding["kind"] for run in self.runs.values() for finding in run["findings"]}
+            self.had |= {finding.kind for run in self.snapshot.runs for finding in run.findings}
             self.had |= {finding.kind for finding in self.machine.findings}
 
     def _play(self, line):
         if "nvml" in line:
             answer = from_fields(line["nvml"])
-            (self.machine.nvml_failed if isinstance(answer, str) else self.machine.observe)(answer, self.now)
+            self.feed(NvmlFailed(answer) if isinstance(answer, str) else answer)
         elif "kernel" in line:
-            self.machine.hear(line["kernel"], self.now)
+            self.feed(KernelLine(line["kernel"]))
         elif "log" in line:
             self.write(line["log"], line["job"])
         elif "processes" in line:
             fields = line["processes"] | {"pids": frozenset(line["processes"]["pids"])}
-            for analyzer in self.monitor.analyzers():
-                if analyzer.run.name == line["job"]:
-                    analyzer.run.processes = ProcessReading(self.now, **fields)
+            self.see(ProcessReading(self.now, **fields), line["job"])

@@ -91,7 +91,7 @@ def test_the_newest_frame_is_read_at_once_and_a_printed_line_only_when_it_ends()
     assert Simulation().write(f"\r{FRAME}").run["step"] == 20
     simulation = Simulation().write(f"{LINE}\nstep 21 loss 0.4")
     assert simulation.run["step"] == 20
-    assert simulation.write("01\n").analyzer.run.loss == 0.401
+    assert simulation.write("01\n").view.loss == 0.401
 
 
 def test_text_glued_to_a_frame_is_a_line_of_its_own():

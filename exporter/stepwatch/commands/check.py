@@ -3,20 +3,21 @@
 import argparse
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from stepwatch import clock
 from stepwatch.config import add_flags, load_settings
 from stepwatch.errors import UserError
-from stepwatch.monitor import Chunk, Monitor
+from stepwatch.events import LogChunk, LogEnded, LogFound
+from stepwatch.monitor import Monitor
 from stepwatch.outputs.report import report, to_json
-from stepwatch.registry import RunCandidate
 from stepwatch.settings import Limits
 from stepwatch.sources.files import Log, find_logs, read
 from stepwatch.sources.scan_budget import UNPROVEN, ScanBudget
 from stepwatch.text.quoting import printable
+from stepwatch.views import Snapshot
 
 LONG = 20 * 2**20  # bytes from which a file gets a progress bar
 
@@ -35,54 +36,50 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.logs and not settings.kernel_log:
         raise UserError("give a LOG to check, or --kernel-log")
     # The file may be a daemon's, whose reasons for leaving runs out do not hold here.
-    monitor = Monitor(settings.model_copy(update={"limits": Limits(runs=sys.maxsize), "local_only": False}))
+    settings = settings.model_copy(update={"limits": Limits(runs=sys.maxsize), "local_only": False})
+    monitor = Monitor(settings, is_offline=True)
     _read_logs(arguments.logs, monitor)
-    now = time.time()
+    now = clock.now()
     if settings.kernel_log:
-        from stepwatch.sources.kernel_log import read_kernel_log
+        from stepwatch.sources.kernel_log import kernel_lines
 
-        read_kernel_log(settings.kernel_log, monitor, now)
-    for entry in monitor.entries.values():
-        entry.behind.clear()
-    for entry in list(monitor.entries.values()):
-        monitor.review_entry(entry, now, is_final=True)
-    if arguments.logs and not monitor.analyzers():
+        for line in kernel_lines(settings.kernel_log, now.wall):
+            monitor.feed(line, now)
+    monitor.finish(now)
+    snapshot = monitor.snapshot(now)
+    if arguments.logs and not snapshot.runs:
         print(f"stepwatch: found no training log in {printable(', '.join(arguments.logs))}", file=sys.stderr)
-    _tell(monitor, arguments, now)
-    findings = [
-        *monitor.machine.findings,
-        *(finding for analyzer in monitor.analyzers() for finding in analyzer.case.shown()),
-    ]
+    _tell(snapshot, arguments)
+    findings = [*snapshot.machine.findings, *(finding for run in snapshot.runs for finding in run.findings)]
     return int(any(finding.severity != "info" for finding in findings))
 
 
 def _read_logs(paths: list[str], monitor: Monitor) -> None:
     budget = ScanBudget()
     for root, log in find_logs(paths, monitor.settings, budget):
-        entry = monitor.entry(log.file, 0)
-        entry.is_named |= log.is_named
+        monitor.feed(LogFound(log.file, log.is_named), clock.now())
         try:
-            _read_log(log, entry, monitor)
+            _read_log(log, monitor)
         except UserError as error:
             if log.is_named:
                 raise
             print(f"stepwatch: {error}", file=sys.stderr)
-        if entry.is_run and not log.is_named:
+        if monitor.is_run(log.file) and not log.is_named:
             budget.note_run(root, log.file.path)
 
 
-def _read_log(log: Log, entry: RunCandidate, monitor: Monitor) -> None:
-    stream, length = entry.analyzer.stream(log.file), 0
+def _read_log(log: Log, monitor: Monitor) -> None:
+    length = 0
     for path in log.paths:
         with _progress(path) as advance:
             for data, modified in read(path, advance):
-                monitor.feed(Chunk(log.file, data, modified, is_behind=True), 0)
+                monitor.feed(LogChunk(log.file, data, modified, is_behind=True), clock.now())
                 length += len(data)
-                if log.is_doubtful and length > UNPROVEN and not entry.is_run:
+                if log.is_doubtful and length > UNPROVEN and not monitor.is_run(log.file):
                     return
         if path != log.paths[-1]:
-            stream.next_file(continues=True)
-    entry.analyzer.finish(log.file)
+            monitor.feed(LogChunk(log.file, b"", opens="rotation", is_behind=True), clock.now())
+    monitor.feed(LogEnded(log.file), clock.now())
 
 
 @contextmanager
@@ -100,20 +97,20 @@ def _progress(path: str) -> Iterator[Callable[[int], object]]:
         yield lambda amount: bar.advance(task, amount)
 
 
-def _tell(monitor: Monitor, arguments: argparse.Namespace, now: float) -> None:
+def _tell(snapshot: Snapshot, arguments: argparse.Namespace) -> None:
     # Imported here, so that `--json` in a script does not pay for the terminal's and the page's libraries.
     if arguments.html:
         from stepwatch.outputs.page.standalone import standalone_page
 
         try:
-            arguments.html.write_text(standalone_page(monitor, now), encoding="utf-8")
+            arguments.html.write_text(standalone_page(snapshot), encoding="utf-8")
         except OSError as error:
             raise UserError(f"cannot write {printable(str(arguments.html))}: {error.strerror}") from None
     if arguments.json:
-        print(to_json(report(monitor), indent=2))
+        print(to_json(report(snapshot), indent=2))
     else:
         from rich.console import Console
 
         from stepwatch.outputs.terminal import show
 
-        show(monitor, Console(highlight=False, width=None if sys.stdout.isatty() else 120))
+        show(snapshot, Console(highlight=False, width=None if sys.stdout.isatty() else 120))

@@ -3,11 +3,11 @@
 import argparse
 import os
 import tempfile
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from stepwatch import clock
 from stepwatch.commands.serve import serve
 from stepwatch.config import add_flags, load_settings
 from stepwatch.demo.node import HOST, RUN_RULES
@@ -32,7 +32,9 @@ def run(arguments: argparse.Namespace) -> int:
     with _temporary_folder(load_settings(flags, os.environ).state_dir) as name:
         folder = Path(name)
         monitor = Monitor(demo_settings(flags, os.environ, folder), is_simulated=True)
-        serve(monitor, lambda: demo_settings(flags, os.environ, folder), [Player(monitor, folder, time.time())])
+        serve(
+            monitor, lambda: demo_settings(flags, os.environ, folder), [Player(monitor, folder, clock.now().monotonic)]
+        )
     return 0
 
 

@@ -9,7 +9,7 @@ from stepwatch.errors import ErrorCounters
 from stepwatch.formats.families import FAMILIES
 from stepwatch.formats.record import Record
 from stepwatch.outputs.report import to_json
-from stepwatch.runs.stream import LogStream
+from stepwatch.runs.tracker import LogTracker
 from stepwatch.runs.transcript import Transcript
 from stepwatch.settings import Settings
 from stepwatch.sources.files import find_logs, read
@@ -40,16 +40,16 @@ def run(arguments: argparse.Namespace) -> int:
     has_explained = has_records = False
     for root, log in find_logs(arguments.logs, settings, budget):
         transcript = Transcript()
-        stream = LogStream(log.file, transcript, custom, error_counters)
+        tracker = LogTracker(log.file, transcript.add, custom, error_counters)
         for path in log.paths:
             for data, modified in read(path):
-                stream.feed(data, modified, live=False)
+                tracker.feed(data, modified, live=False)
                 _print(path, transcript.take_complete())
             if path == log.paths[-1]:
-                stream.finish()
+                tracker.finish()
             _print(path, transcript.take_all())
-            lines = stream.lines
-            stream.next_file(continues=True)
+            lines = tracker.log.lines
+            tracker.next_file(continues=True)
         if transcript.records:
             has_records = True
             budget.note_run(root, log.file.path)

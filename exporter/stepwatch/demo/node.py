@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from stepwatch.demo.gpus import CUDA, DRIVER, Card, kernel_line
 from stepwatch.demo.jobs import OPENING, PLANS, ROUND, Job
-from stepwatch.gpus.machine import Machine
+from stepwatch.events import KernelLine
 from stepwatch.gpus.readings import NvmlReading
+from stepwatch.instant import Instant
+from stepwatch.monitor import Monitor
 
 HOST = "simulated-node"
 # Its processes cannot be seen, so each run is told its GPUs, as one in another container would be.
@@ -18,13 +20,14 @@ class Moment(NamedTuple):
     at: float
     logs: dict[str, str]  # what was printed, by the log's name
     kernel: str | None
-    snapshot: NvmlReading
+    reading: NvmlReading
 
-    def tell(self, machine: Machine) -> None:
-        machine.observe(self.snapshot, self.at)
+    def tell(self, monitor: Monitor) -> None:
+        """Feeds what the machine shows. The logs reach the monitor as files."""
+        now = Instant(self.at)
+        monitor.feed(self.reading, now)
         if self.kernel:
-            machine.hear(self.kernel, self.at)
-        machine.review(self.at)
+            monitor.feed(KernelLine(self.kernel), now)
 
 
 class Node:

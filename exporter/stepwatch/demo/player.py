@@ -1,12 +1,15 @@
 """Plays the simulation in real time: writes its logs as files for the daemon to find, and hands over its readings."""
 
 import asyncio
-import time
+from functools import partial
 from pathlib import Path
 
+from stepwatch import clock
 from stepwatch.demo.node import Moment, Node
+from stepwatch.instant import Instant
 from stepwatch.monitor import Monitor
 from stepwatch.service import Service
+from stepwatch.threads import in_thread
 
 ROTATE_AT = 2**20  # bytes; with one old file kept, the demo may run for ever
 CATCH_UP = 30  # seconds. After a longer pause, such as a laptop's sleep, the simulation goes on where it was
@@ -17,22 +20,25 @@ class Player(Service):
         self._monitor, self._folder, self._node = monitor, folder, Node()
         self._at = now
         for moment in self._node.past(now):
-            self._play(moment)
+            moment.tell(monitor)
+            monitor.tick(Instant(moment.at))
+            self._write_logs(moment)
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(1)
-            self.advance(time.time())
+            await self.advance(clock.now().monotonic)
 
-    def advance(self, now: float) -> None:
-        if not 0 <= now - self._at < CATCH_UP:
+    async def advance(self, now: float) -> None:
+        if now - self._at >= CATCH_UP:
             self._at = now - 1
         while self._at + 1 <= now:
             self._at += 1
-            self._play(self._node.tick(self._at))
+            moment = self._node.tick(self._at)
+            moment.tell(self._monitor)
+            await in_thread(partial(self._write_logs, moment), "demo")
 
-    def _play(self, moment: Moment) -> None:
-        moment.tell(self._monitor.machine)
+    def _write_logs(self, moment: Moment) -> None:
         for name, text in moment.logs.items():
             _append(self._folder / name, text)
 

@@ -1,1 +1,1 @@
-"""A run and its GPUs to findings: one module per question."""
+"""The detectors: one file for each question about a run, listed in table.py, and those of the machine."""

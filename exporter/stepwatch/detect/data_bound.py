@@ -1,15 +1,19 @@
-"""Does a large share of the step go to waiting for data?"""
+"""Finds that a large share of each step goes to waiting for data, by the wait that the log prints."""
 
-from stepwatch.detect.casebook import Casebook
-from stepwatch.findings import Finding
+from stepwatch.detect.base import RunContext, RunDetector
+from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
+from stepwatch.runs.events import Report
+from stepwatch.runs.facts import RunFacts
 from stepwatch.runs.timing import Sample
 from stepwatch.units import duration
 
-# Enough samples over enough seconds. Fewer will do where each covers a long time.
+# It takes so many samples over so many seconds. Fewer will do where each covers a long time.
 EVIDENCE = ((12, 10.0), (4, 180.0))
-RECOVERY = 12  # samples
+GREATEST_SCORE = 12  # and so the number of good samples that end a finding
+GOOD_SAMPLE_PENALTY = 3  # before there is a finding, so that scattered waits never add up to one
 RECOVERY_RATIO = 0.7  # of the threshold; well below it, so that the finding does not flap
+GREATEST_SHARE = 1.05  # a wait that is longer than its step, rounding aside, is not of the same steps
 
 ADVICE = (
     "The GPU is idle while it waits. Try more loader workers first, then cheaper augmentation, "
@@ -17,64 +21,82 @@ ADVICE = (
 )
 
 
-def is_wait_hidden(case: Casebook) -> bool:
+def has_long_wait(run: RunFacts) -> bool:
+    step, wait = run.step_seconds, run.data_seconds
+    return bool(step and wait and wait >= run.settings.thresholds.data_bound * step)
+
+
+def is_wait_hidden(run: RunFacts) -> bool:
     """Whether the GPUs are too busy for the wait to be holding them up: it overlaps with their work."""
-    return case.gpu_idle_share is not None and case.gpu_idle_share < RECOVERY_RATIO * case.thresholds.data_bound
+    return run.gpu_idle_share is not None and run.gpu_idle_share < RECOVERY_RATIO * run.settings.thresholds.data_bound
 
 
-class DataBound:
-    def __init__(self, case: Casebook) -> None:
-        self._case = case
+class DataBound(RunDetector):
+    name = "data_bound"
+    wants = (Report,)
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
         self._score = 0
         self._lasted = 0.0
         self._onset: tuple[float | None, int | None] = None, None  # the time and the step
         self._finding: Finding | None = None
         self._is_confirmed = False  # the GPUs were seen idle while the finding held
 
-    def add(self, record: Record, sample: Sample, data_seconds: float) -> None:
-        share, threshold = data_seconds / sample.seconds, self._case.thresholds.data_bound
-        if share > 1.05:
-            return  # the two figures are not of the same steps
-        if is_wait_hidden(self._case):
+    def observe(self, event: Report) -> None:
+        sample = event.sample
+        if not sample or sample.data_seconds is None:
+            return
+        share, threshold = sample.data_seconds / sample.seconds, self.run.settings.thresholds.data_bound
+        if (share < threshold and not self._score) or share > GREATEST_SHARE:
+            return
+        if is_wait_hidden(self.run):
             share = 0.0
         if share >= threshold:
-            if not self._score:
-                self._onset = self._case.time_of(record), self._case.run.step
-            self._score, self._lasted = min(self._score + 1, RECOVERY), self._lasted + sample.span
-            is_proven = any(self._score >= samples and self._lasted >= seconds for samples, seconds in EVIDENCE)
-            if is_proven and not (self._finding and self._finding.active):
-                self._finding = self._case.open_at("data_bound", record)
-                self._finding.started_at, step = self._onset
-                self._finding.details.update({} if step is None else {"since_step": step})
-                self._describe(self._finding, sample.seconds, data_seconds)
-                self.review()
+            self._add_waiting_sample(event.record, sample, sample.data_seconds)
         elif self._score and (not self._finding or share < RECOVERY_RATIO * threshold):
-            self._score = max(self._score - (1 if self._finding else 3), 0)
+            self._score = max(self._score - (1 if self._finding else GOOD_SAMPLE_PENALTY), 0)
             if not self._score:
-                self._recover(record)
+                self._recover(event.record)
 
-    def review(self) -> None:
-        if self._finding and self._case.gpu_idle_share is not None and not self._is_confirmed:
-            if is_wait_hidden(self._case):  # it rested on the log alone, as when a daemon first reads one
-                self._case.withdraw(self._finding)
+    def tick(self, now: float) -> None:
+        self._review()
+
+    def _add_waiting_sample(self, record: Record, sample: Sample, wait: float) -> None:
+        if not self._score:
+            self._onset = self.time_of(record), self.run.step
+        self._score, self._lasted = min(self._score + 1, GREATEST_SCORE), self._lasted + sample.span
+        is_proven = any(self._score >= samples and self._lasted >= seconds for samples, seconds in EVIDENCE)
+        if is_proven and not (self._finding and self._finding.active):
+            self._finding = self.open_at("data_bound", record)
+            self._finding.started_at, step = self._onset
+            self._finding.details.update({} if step is None else {"since_step": step})
+            _describe(self._finding, sample.seconds, wait)
+            self._review()
+
+    def _review(self) -> None:
+        run = self.run
+        if not self._finding:
+            return
+        if run.gpu_idle_share is not None and not self._is_confirmed:
+            if is_wait_hidden(run):  # it rested on the log alone, as when a daemon first reads one
+                self.findings.withdraw(self._finding)
                 self._finding, self._score, self._lasted = None, 0, 0.0
-            else:
-                self._is_confirmed = True
-        step, wait = self._case.run.step_seconds, self._case.run.data_seconds
-        if self._finding and step and wait and self._case.thresholds.data_bound <= wait / step <= 1:
-            self._describe(self._finding, step, wait)
+                return
+            self._is_confirmed = True
+        step, wait = run.step_seconds, run.data_seconds
+        if step and wait and run.settings.thresholds.data_bound <= wait / step <= 1:
+            _describe(self._finding, step, wait)
 
     def _recover(self, record: Record) -> None:
         if self._finding:
-            self._case.end_at(self._finding, record)
-            if self._lasted < self._case.settings.alerts.condition_settle:
-                self._finding.severity = "info"
+            self.end_at(self._finding, record)
+            if self._lasted < self.run.settings.alerts.condition_settle:
+                self._finding.severity = "info"  # too short to have been an alert
         self._finding, self._lasted, self._is_confirmed = None, 0.0, False
 
-    @staticmethod
-    def _describe(finding: Finding, step: float, wait: float) -> None:
-        finding.details.update(data_share=wait / step, data_seconds=wait, step_seconds=step)
-        finding.summary = (
-            f"{wait / step:.0%} of each step goes to waiting for data: {duration(wait)} of {duration(step)}."
-        )
-        finding.advice = ADVICE
+
+def _describe(finding: Finding, step: float, wait: float) -> None:
+    finding.details.update(data_share=wait / step, data_seconds=wait, step_seconds=step)
+    finding.summary = f"{wait / step:.0%} of each step goes to waiting for data: {duration(wait)} of {duration(step)}."
+    finding.advice = ADVICE

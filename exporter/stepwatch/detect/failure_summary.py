@@ -1,17 +1,19 @@
-"""What a failure's finding says: one sentence, the first thing to try, and the lines that show it."""
+"""Words a failure: one sentence, the first thing to try, and the lines that show it."""
 
 from collections.abc import Sequence
 
-from stepwatch.detect.cascade import Error, rank_of, silent_rank
-from stepwatch.detect.casebook import Casebook
 from stepwatch.detect.out_of_memory import has_figures, reason_for
-from stepwatch.findings import KINDS, Finding
+from stepwatch.findings.finding import Finding
+from stepwatch.findings.kinds import KINDS
+from stepwatch.findings.log import FindingLog
 from stepwatch.formats.signatures import Weight
 from stepwatch.formats.signatures.crashes import CUT_SHORT, EXCEPTION, LONE_EXCEPTION
+from stepwatch.runs.cascade import Death, Error, rank_of, silent_rank
+from stepwatch.runs.facts import RunFacts
 from stepwatch.text.quoting import quote
 from stepwatch.units import duration
 
-MAX_EVIDENCE = 6
+MAX_EVIDENCE = 6  # lines
 
 ADVICE = {
     "host_out_of_memory": "Ask for more memory or use fewer loader workers. This is the host's memory, not the GPU's.",
@@ -45,10 +47,11 @@ _CRASH_IN_LOADER = (
 _LOADING = frozenset(("__getitem__", "_worker_loop", "_next_data"))
 
 
-def describe(finding: Finding, case: Casebook, root: Error, errors: Sequence[Error]) -> None:
-    signature, has_stepped = root.signature, case.run.last is not None
+def describe(finding: Finding, run: RunFacts, findings: FindingLog, death: Death) -> None:
+    root, errors = death.root, death.errors
+    signature, has_stepped = root.signature, run.last is not None
     finding.kind, finding.severity = signature.kind, KINDS[signature.kind].severity
-    finding.path, finding.line, finding.started_at = root.stream.file.path, root.line, root.timestamp or root.seen
+    finding.path, finding.line, finding.started_at = root.log.file.path, root.line, root.timestamp or root.seen
     rank = rank_of(root, errors)
     finding.details = {key: value for key, value in (("rank", rank), ("cause", signature.cause)) if value is not None}
     finding.advice, clause = signature.advice or _advice(root, has_stepped), ""
@@ -64,22 +67,22 @@ def describe(finding: Finding, case: Casebook, root: Error, errors: Sequence[Err
             clause = f", having waited {duration(waited / 1000)}"
         if (silent := silent_rank(errors)) is not None:
             clause += f"; rank {silent} reported no timeout, so it is probably the one that never came"
-    if (growth := _growth_before(case, signature.kind)) and finding.details.get("reason") != "other_process":
+    if (growth := _growth_before(run, findings, signature.kind)) and finding.details.get("reason") != "other_process":
         clause, finding.advice = f"{clause}; its memory had been growing", growth.advice
     who = "The run" if rank is None else f"Rank {rank}"
-    when = f"after {case.position()}" if has_stepped else "before its first step"
-    finding.summary = f"{who} {_deed(root)} {when}{clause}."
+    when = f"after {run.position}" if has_stepped else "before its first step"
+    finding.summary = f"{who} {_what_happened(root)} {when}{clause}."
     finding.evidence = _evidence(root, errors)
 
 
-def _growth_before(case: Casebook, kind: str) -> Finding | None:
-    """A leak in the memory that ran out, unless it had stopped."""
-    now = (None, case.run.records)  # the death itself ends it
-    leaks = (leak for leak in case.findings if leak.kind == "memory_growth" and leak.ended_report in now)
+def _growth_before(run: RunFacts, findings: FindingLog, kind: str) -> Finding | None:
+    """The finding of a leak in the memory that ran out, unless that leak had stopped."""
+    now = (None, run.records)  # the death itself ends it
+    leaks = (leak for leak in findings if leak.kind == "memory_growth" and leak.ended_report in now)
     return next((leak for leak in leaks if kind == f"{leak.details.get('cause')}_out_of_memory"), None)
 
 
-def _deed(root: Error) -> str:
+def _what_happened(root: Error) -> str:
     is_named = root.signature in (EXCEPTION, LONE_EXCEPTION) and root.what.name not in (None, "Exception", "error")
     return f"raised {root.what.name}" if is_named else root.signature.summary
 

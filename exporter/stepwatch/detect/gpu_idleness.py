@@ -1,4 +1,4 @@
-"""For how much of its latest steps a run's GPUs had nothing to do.
+"""Measures for how much of its latest steps a run's GPUs had nothing to do.
 
 CUDA calls return before the GPU has done their work. A program may therefore wait for its next batch while the GPU is
 still busy with the last one, and only the GPU's idle time tells whether that wait costs anything.
@@ -7,7 +7,9 @@ still busy with the last one, and only the GPU's idle time tells whether that wa
 from collections import deque
 from typing import NamedTuple
 
+from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.gpus.gpu import Gpu
+from stepwatch.runs.events import GpuIdlenessMeasured, GpusLocated
 
 LEAST_SECONDS = 6.0  # a reading covers a fraction of a second, so a few are needed
 # The window is at least this long, and spans whole reports, so that a wait that comes in bursts is inside it.
@@ -20,11 +22,21 @@ class Reading(NamedTuple):
     busy_seconds: dict[str, float]  # by GPU
 
 
-class GpuIdleness:
-    def __init__(self) -> None:
+class GpuIdleness(RunDetector):
+    name = "gpu_idleness"
+    wants = (GpusLocated,)
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
         self._readings: deque[Reading] = deque()
 
-    def measure(self, gpus: list[Gpu], reports: int) -> float | None:
+    def observe(self, event: GpusLocated) -> None:
+        is_measurable = self.run.last and all(gpu.is_used_only_by(own) for gpu, own in event.working.items())
+        self.conclude(
+            GpuIdlenessMeasured(self._measure(list(event.working) if is_measurable else [], self.run.records))
+        )
+
+    def _measure(self, gpus: list[Gpu], reports: int) -> float | None:
         """The idle share of the least busy GPU, since those that wait for it in a collective look busy."""
         readings = self._readings
         if not gpus or any(gpu.problem or gpu.utilization is None for gpu in gpus):

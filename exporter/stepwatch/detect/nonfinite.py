@@ -1,77 +1,91 @@
-"""Is the loss NaN or infinite, however the trainer disguises it?"""
+"""Finds a loss that is NaN or infinite, however the trainer disguises it."""
 
-from math import isfinite
+import re
+from math import isfinite, isnan
 
-from stepwatch.detect.casebook import Casebook
-from stepwatch.findings import Finding
+from stepwatch.detect.base import FAILURE, RunContext, RunDetector
+from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
-from stepwatch.runs.stream import LogStream
+from stepwatch.runs.events import Figures, OtherReport, Report, Reviewed
+from stepwatch.runs.log_state import LogState
 
-LASTING = 3  # reports; fewer are a batch that overflowed and was skipped
+LASTING_REPORTS = 3  # fewer are a batch that overflowed and was skipped
+HELD_REPORTS = 6  # usual gaps for which the alert is held at least, so that it outlasts the wait for the next report
+NEAR_ZERO = 0.05  # a loss that had come below this may really have reached zero
 
 ADVICE = (
     "Nothing is being learnt from here on. Resume from a checkpoint before the loss began to climb, with a lower "
     "learning rate or gradient clipping, and check the inputs for NaN."
 )
+_PRINTED_AS_ZERO = "is NaN, which the trainer prints as 0,"
+_NAN = re.compile(r"(?i)\b(?:nans?|non-?finite|infinity)\b")
 
 
-class NonFiniteLoss:
-    def __init__(self, case: Casebook) -> None:
-        self._case = case
-        self.finding: Finding | None = None
+class NonFiniteLoss(RunDetector):
+    name = "loss_nonfinite"
+    wants = (Report, OtherReport, Figures, Reviewed)
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._finding: Finding | None = None
         self._first: Record | None = None
         self._latest: Record | None = None
         self._reports = 0
-        self._finite = 0.0
+        self._last_finite = 0.0
 
-    def add(self, stream: LogStream, record: Record) -> None:
+    def observe(self, event: Report | OtherReport | Figures | Reviewed) -> None:
+        if type(event) is Reviewed:
+            self._merge_with_failure()
+            return
+        record = event.record  # type: ignore[union-attr]
         loss = record.loss if record.loss is not None else record.loss_term
         if loss and isfinite(loss):
-            self._finite = loss
+            self._last_finite = loss
             if self._first and (record.rank, record.counter_key) == (self._first.rank, self._first.counter_key):
                 self._recover(record)
-        elif disguise := self._disguise(record, loss):
-            self._raise(stream, record, disguise)
+        elif record is not self._latest and (symptom := self._symptom(record, loss)):
+            self._report(event.log, record, symptom)  # type: ignore[union-attr]
 
-    def _disguise(self, record: Record, loss: float | None) -> str | None:
+    def _symptom(self, record: Record, loss: float | None) -> str | None:
+        """Words that follow `The loss`, if it is not finite."""
         if loss is None:
             # Megatron-LM leaves the loss out of a report whose steps were all skipped.
             is_stuck = record.skipped_steps and record.loss_scale is not None and record.loss_scale <= 1
             return "overflows at every step, with the loss scale at its minimum," if is_stuck else None
         if loss:
-            return "is infinite" if loss == loss else "is NaN"
+            return "is NaN" if isnan(loss) else "is infinite"
         if record.gradient_norm is not None:
-            return None if isfinite(record.gradient_norm) else "is NaN, which the trainer prints as 0,"
+            return None if isfinite(record.gradient_norm) else _PRINTED_AS_ZERO
         # Hugging Face Trainer leaves NaN out of its mean, and older releases print no gradient norm.
-        return "is NaN, which the trainer prints as 0," if record.beside_bar and (self._finite > 0.05) else None
+        return _PRINTED_AS_ZERO if record.beside_bar and self._last_finite > NEAR_ZERO else None
 
-    def _raise(self, stream: LogStream, record: Record, disguise: str) -> None:
-        if record is self._latest:
-            return
+    def _report(self, log: LogState, record: Record, symptom: str) -> None:
         self._latest, self._reports = record, self._reports + 1
-        alerts = self._case.settings.alerts
-        if not self.finding:
-            self._first, self.finding = record, self._case.open_at("loss_nonfinite", record, stream=stream)
-            where = (
-                f"epoch {record.epoch:g}" if record.step is None and record.epoch is not None else self._case.position()
-            )
-            self.finding.summary, self.finding.advice = f"The loss {disguise} since {where}.", ADVICE
-            self.finding.details.update({} if record.rank is None else {"rank": record.rank})
-            self.finding.publish_at = stream.seen + max(
-                alerts.failure_settle, LASTING * (self._case.run.report_gap or 0)
-            )
-        if self._reports == LASTING:
-            self.finding.publish_at = min(self.finding.publish_at, stream.seen + alerts.failure_settle)
-        # It outlasts the run, which may well go on to its normal end.
-        self.finding.holds_until = stream.seen + max(
-            alerts.failure_hold, 2 * LASTING * (self._case.run.report_gap or 0)
-        )
+        gap = self.run.report_gap or 0
+        if not self._finding:
+            self._first, self._finding = record, self.open_at("loss_nonfinite", record, log=log)
+            where = f"epoch {record.epoch:g}" if record.step is None and record.epoch is not None else self.run.position
+            self._finding.summary, self._finding.advice = f"The loss {symptom} since {where}.", ADVICE
+            self._finding.details.update({} if record.rank is None else {"rank": record.rank})
+            self.findings.publish_failure(self._finding, log.seen, not_before=log.seen + LASTING_REPORTS * gap)
+        if self._reports == LASTING_REPORTS:
+            self.findings.publish_by(self._finding, log.seen + self.findings.settings.failure_settle)
+        # It is held as a failure is, because the run may well go on to its normal end.
+        self.findings.hold(self._finding, since=log.seen, at_least=HELD_REPORTS * gap)
 
     def _recover(self, record: Record) -> None:
-        if self.finding and self._reports < LASTING:
-            self._case.withdraw(self.finding)
-        elif self.finding:
-            self.finding.holds_until = None
-            self._case.end_at(self.finding, record)
-        self.finding = self._first = self._latest = None
+        if self._finding and self._reports >= LASTING_REPORTS:
+            self.findings.release(self._finding)
+            self.end_at(self._finding, record)
+        else:
+            self.findings.withdraw(self._finding)
+        self._finding = self._first = self._latest = None
         self._reports = 0
+
+    def _merge_with_failure(self) -> None:
+        """A trainer that raises on seeing the NaN has died of it, and one death is one finding."""
+        if self._finding and self.run.has_died and (failure := self.findings.get(FAILURE)):
+            if failure.kind == "crash" and _NAN.search(" ".join(failure.evidence)):
+                failure.kind = "loss_nonfinite"
+            if failure.kind == "loss_nonfinite":
+                self.findings.withdraw(self._finding)

@@ -1,57 +1,67 @@
-"""Does one rank hold the others back? Ranks share a step time, so only their waits for data tell them apart."""
+"""Finds one rank that holds the others back. Ranks share a step time, so only their waits for data tell them apart."""
 
 from collections import deque
 from statistics import median
 
-from stepwatch.detect.casebook import Casebook
-from stepwatch.findings import Finding
-from stepwatch.formats.record import Record
-from stepwatch.runs.stream import LogStream
+from stepwatch.detect.base import RunContext, RunDetector
+from stepwatch.findings.finding import Finding
+from stepwatch.formats.decoder import MAX_RANKS
+from stepwatch.runs.events import OtherReport, Report
 from stepwatch.text.quoting import quote
 from stepwatch.units import duration
 
-WINDOW = 12  # reports of each rank
-LEAST = 8
-MAX_RANKS = 1024
+WINDOW, LEAST_REPORTS = 12, 8  # of each rank: how many are kept, and how many it takes to judge it
+RECOVERY_RATIO = 0.5  # of the threshold; well below it, so that the finding does not flap
+LEAST_RATIO = 2  # of its wait to the others'; where all of them wait long, the run is data-bound instead
 
 
-class Straggler:
-    def __init__(self, case: Casebook) -> None:
-        self._case = case
+class Straggler(RunDetector):
+    name = "straggler"
+    wants = (Report, OtherReport)
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
         self._waits: dict[int, deque[float]] = {}
-        self._latest: dict[int, tuple[LogStream, Record]] = {}
-        self._is_new = False
+        self._latest: dict[int, Report | OtherReport] = {}
+        self._has_news = False
         self._finding: Finding | None = None
 
-    def add(self, stream: LogStream, record: Record, rank: int, data_seconds: float) -> None:
-        if rank in self._waits or len(self._waits) < MAX_RANKS:
-            self._waits.setdefault(rank, deque(maxlen=WINDOW)).append(data_seconds)
-            self._latest[rank], self._is_new = (stream, record), True
-
-    def review(self) -> None:
-        if not self._is_new or len(self._waits) < 2 or not (step := self._case.run.step_seconds):
+    def observe(self, event: Report | OtherReport) -> None:
+        rank = event.record.rank
+        if rank is None or (wait := event.record.data_seconds) is None:
             return
-        self._is_new = False
-        waits = {rank: sorted(recent) for rank, recent in self._waits.items() if len(recent) >= LEAST}
+        if rank in self._waits or len(self._waits) < MAX_RANKS:
+            self._waits.setdefault(rank, deque(maxlen=WINDOW)).append(wait)
+            self._latest[rank], self._has_news = event, True
+
+    def tick(self, now: float) -> None:
+        if not self._has_news or len(self._waits) < 2 or not (step := self.run.step_seconds):
+            return
+        self._has_news = False
+        waits = {rank: sorted(recent) for rank, recent in self._waits.items() if len(recent) >= LEAST_REPORTS}
         if len(waits) < 2:
             return
-        # Its lower quartile against the others' medians: the same rank must be late nearly every time.
-        slowest = max(waits, key=lambda rank: waits[rank][len(waits[rank]) // 4])
-        mine = waits.pop(slowest)
+        # Its lower quartile is set against the others' medians: the same rank must be late nearly every time.
+        rank = max(waits, key=lambda rank: _lower_quartile(waits[rank]))
+        own = waits.pop(rank)
         others = median(median(recent) for recent in waits.values())
-        stream, record = self._latest[slowest]
-        threshold = self._case.thresholds.straggler * (0.5 if self._finding else 1)
-        if mine[len(mine) // 4] - others > threshold * step and median(mine) > 2 * others:
-            finding = self._finding = self._finding or self._case.open_at("straggler", record, stream=stream)
-            finding.details.update(rank=slowest, data_seconds=median(mine), others_data_seconds=others)
-            finding.evidence = [quote(record.text), quote(self._latest[min(waits)][1].text)]
+        threshold = self.run.settings.thresholds.straggler * (RECOVERY_RATIO if self._finding else 1)
+        latest = self._latest[rank]
+        if _lower_quartile(own) - others > threshold * step and median(own) > LEAST_RATIO * others:
+            finding = self._finding = self._finding or self.open_at("straggler", latest.record, log=latest.log)
+            finding.details.update(rank=rank, data_seconds=median(own), others_data_seconds=others)
+            finding.evidence = [quote(latest.record.text), quote(self._latest[min(waits)].record.text)]
             finding.summary = (
-                f"Rank {slowest} holds the others back: it waits {duration(median(mine))} for data in each "
+                f"Rank {rank} holds the others back: it waits {duration(median(own))} for data in each "
                 f"{duration(step)} step, and they wait {duration(others)}."
             )
             finding.advice = (
-                f"Check the node of rank {slowest}: its storage, the CPUs of its loader, and its share of the data."
+                f"Check the node of rank {rank}: its storage, the CPUs of its loader, and its share of the data."
             )
         elif self._finding:
-            self._case.end_at(self._finding, record)
+            self.end_at(self._finding, latest.record)
             self._finding = None
+
+
+def _lower_quartile(ordered: list[float]) -> float:
+    return ordered[len(ordered) // 4]

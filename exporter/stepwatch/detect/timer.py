@@ -1,34 +1,42 @@
-"""Is the printed step time really the time since the start? runs/cumulative.py finds out; this says so."""
+"""Reports a printed step time that is really the time since the start. runs/cumulative.py finds that out."""
 
-from stepwatch.detect.casebook import Casebook
-from stepwatch.findings import Finding
+from stepwatch.detect.base import RunContext, RunDetector
+from stepwatch.findings.finding import Finding
+from stepwatch.runs.events import CumulativeTimerFound
 from stepwatch.units import duration
 
+ADVICE = "The run is not slowing down. To print the true figure, take the start time again at the end of each step."
 
-class TimerNotReset:
-    def __init__(self, case: Casebook) -> None:
-        self._case = case
-        self.finding: Finding | None = None
 
-    def review(self) -> None:
-        run = self._case.run
-        if not (run.counter and run.last):
-            return
-        timer = run.counter.clock.timer
-        if not timer.is_cumulative:
-            if self.finding:
-                self._case.withdraw(self.finding)
-                self.finding = None
-            return
-        finding = self.finding = self.finding or self._case.open_at("timer_not_reset", run.last)
-        finding.summary = f"The printed time ({duration(timer.printed)}) counts from the start and is never reset"
+class TimerNotReset(RunDetector):
+    name = "timer_not_reset"
+    wants = (CumulativeTimerFound,)
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._finding: Finding | None = None
+
+    def observe(self, event: CumulativeTimerFound) -> None:
+        self._finding = self.open_at("timer_not_reset", event.record)
+        self._describe(self._finding)
+
+    def tick(self, now: float) -> None:
+        if self._finding and self.run.has_cumulative_timer:
+            self._describe(self._finding)
+        elif self._finding:
+            self.findings.withdraw(self._finding)
+            self._finding = None
+
+    def _describe(self, finding: Finding) -> None:
+        run = self.run
+        assert run.counter
+        summary = (
+            f"The printed time ({duration(run.counter.clock.timer.printed)}) counts from the start and is never reset"
+        )
         if step := run.step_seconds:
             finding.details["step_seconds"] = step
-            finding.summary += f"; a step really takes {duration(step)}"
+            summary += f"; a step really takes {duration(step)}"
             if (wait := run.data_seconds) is not None:
                 finding.details["data_seconds"] = wait
-                finding.summary += f", of which {duration(wait)} is the wait for data"
-        finding.summary += "."
-        finding.advice = (
-            "The run is not slowing down. To print the true figure, take the start time again at the end of each step."
-        )
+                summary += f", of which {duration(wait)} is the wait for data"
+        finding.summary, finding.advice = f"{summary}.", ADVICE

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stepwatch.gpus.kernel import Event
+from stepwatch.gpus.kernel import KernelEvent
 
 MAX_COUNTERS = 1024
 TWINS = 30.0  # seconds within which the other source's report is of the same fault
@@ -19,7 +19,7 @@ class Count:
 class Counts(dict[tuple[str, int], Count]):
     """By the device's key and the code."""
 
-    def add(self, event: Event, now: float) -> bool:
+    def add(self, event: KernelEvent, now: float) -> bool:
         """False if it has been counted already."""
         key = event.bus, event.code
         if key not in self and len(self) >= MAX_COUNTERS:

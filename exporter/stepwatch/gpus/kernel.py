@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from stepwatch.findings import Source
+from stepwatch.findings.kinds import Source
 
 Kind = Literal["xid", "sxid", "fallen", "init_failed", "removal", "address", "mismatch", "oom_kill", "restart"]
 
 
 @dataclass(slots=True, eq=False)
-class Event:
+class KernelEvent:
     kind: Kind
     text: str = ""  # the whole line
     bus: str = ""
@@ -76,9 +76,9 @@ class KernelParser:
         self._bus = ""
         self._shortage = ""
         self._probe_failed = False
-        self._mismatch: Event | None = None
+        self._mismatch: KernelEvent | None = None
 
-    def parse(self, line: str) -> Event | None:
+    def parse(self, line: str) -> KernelEvent | None:
         start = _START.search(line)
         if not start or _FOREIGN.search(line, 0, start.start()):
             return None
@@ -109,9 +109,9 @@ class KernelParser:
             self._mismatch.detail = " ".join(versions)
 
 
-def _event(kind: Kind, match: re.Match[str], line: str) -> Event:
+def _event(kind: Kind, match: re.Match[str], line: str) -> KernelEvent:
     parts = match.groupdict()
-    return Event(
+    return KernelEvent(
         kind,
         line,
         bus_of(parts["bus"]) if "bus" in parts else "",

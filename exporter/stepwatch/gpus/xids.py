@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from stepwatch.findings import Severity
+from stepwatch.findings.kinds import Severity
 
-TEARDOWN, RECOVERY_CHANGED = 45, 154
+TEARDOWN, FALLEN_OFF_BUS, RECOVERY_CHANGED = 45, 79, 154
 # Their counters start at 0, so that Prometheus sees the first one as an increase.
 COMMON = (13, 31, 43, 48, 63, 64, 74, 79, 94, 95, 119)
 

@@ -3,13 +3,12 @@
 from rich.console import Console
 from rich.text import Text
 
-from stepwatch.analyzer import RunAnalyzer
-from stepwatch.findings import KINDS, Finding
-from stepwatch.monitor import Monitor
+from stepwatch.findings.kinds import KINDS
 from stepwatch.outputs.verdict import verdict, worst
 from stepwatch.stats import middle
 from stepwatch.text.quoting import printable
 from stepwatch.units import duration, size
+from stepwatch.views import FindingView, RunView, Snapshot
 
 WIDTH = 48  # of a sparkline
 _BLOCKS = "▁▂▃▄▅▆▇█"
@@ -32,27 +31,26 @@ def sparkline(values: list[float]) -> str:
     return "".join(_BLOCKS[round((level - low) / span * (len(_BLOCKS) - 1))] for level in levels)
 
 
-def show(monitor: Monitor, console: Console) -> None:
-    for analyzer in monitor.analyzers():
-        _show_run(analyzer, console)
+def show(snapshot: Snapshot, console: Console) -> None:
+    for run in snapshot.runs:
+        _show_run(run, console)
         console.print()
-    if monitor.machine.findings:
+    if snapshot.machine.findings:
         console.print(Text("This machine", "bold"))
-        for finding in monitor.machine.findings:
+        for finding in snapshot.machine.findings:
             _show_finding(finding, console)
-    elif monitor.settings.kernel_log:
+    elif snapshot.settings.kernel_log:
         console.print(Text("The kernel log shows no GPU fault."))
 
 
-def _show_run(analyzer: RunAnalyzer, console: Console) -> None:
-    run, findings = analyzer.run, analyzer.case.shown()
+def _show_run(run: RunView, console: Console) -> None:
     facts = [run.format] if run.format else []
-    if run.last:
+    if run.has_stepped:
         planned = f" of {run.planned_steps:,}" if run.planned_steps else ""
-        facts.append(analyzer.case.position() + planned)
+        facts.append(run.position + planned)
     facts += [f"attempt {run.attempt}"] * (run.attempt > 1)
     facts += [f"loss {run.loss:.4g}"] if run.loss is not None else []
-    facts += [size(memory)] if (memory := run.figure("memory_bytes")) else []
+    facts += [size(run.memory_bytes)] if run.memory_bytes else []
     state = "no ending" if run.state == "unknown" else run.state
     console.print(
         Text.assemble((run.name, "bold"), "  ", (state, _COLOURS.get(run.state, "")), "  ", (" · ".join(facts), "dim"))
@@ -61,13 +59,13 @@ def _show_run(analyzer: RunAnalyzer, console: Console) -> None:
         line = sparkline(times) if console.encoding.startswith("utf") else ""
         figures = f"  {duration(run.step_seconds)} now, median {duration(run.median_step_seconds or 0)} ({run.basis})"
         console.print(Text.assemble(("  step time  ", "dim"), (line, "blue"), figures))
-    if not worst(findings):
-        _indented(console, Text(verdict(analyzer)), 2)
-    for finding in findings:
+    if not worst(run.findings):
+        _indented(console, Text(verdict(run)), 2)
+    for finding in run.findings:
         _show_finding(finding, console)
 
 
-def _show_finding(finding: Finding, console: Console) -> None:
+def _show_finding(finding: FindingView, console: Console) -> None:
     title = f"{KINDS[finding.kind].title} ({finding.severity}{'' if finding.active else ', ended'})"
     _indented(console, Text.assemble((title, f"bold {_COLOURS[finding.severity]}"), ": ", finding.summary), 2)
     if finding.path and finding.line:

@@ -1,13 +1,13 @@
 """The HTTP routes. All are read-only."""
 
-import time
 from collections.abc import Callable, Iterable
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
+from stepwatch import clock
+from stepwatch.metric import Family
 from stepwatch.monitor import Monitor
-from stepwatch.outputs.metrics.exposition import Family
 from stepwatch.outputs.metrics.own import Health
 from stepwatch.outputs.metrics.page import CONTENT_TYPE, metrics_page
 from stepwatch.outputs.page.routes import page_routes
@@ -22,8 +22,8 @@ def routes(
     ProcessCollector(registry=registry)
 
     async def metrics(_: web.Request) -> web.Response:
-        page = metrics_page(monitor, health(), time.time(), more_metrics()).encode() + generate_latest(registry)
-        return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE})
+        page = metrics_page(monitor.snapshot(clock.now()), health(), monitor.error_counters, more_metrics())
+        return web.Response(body=page.encode() + generate_latest(registry), headers={"Content-Type": CONTENT_TYPE})
 
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="stepwatch is healthy.\n")
@@ -34,7 +34,8 @@ def routes(
         return web.Response(status=503, text="stepwatch is still reading the logs that it found at start.\n")
 
     async def runs(request: web.Request) -> web.Response:
-        return web.Response(text=to_json(report(monitor, may_quote(request))), content_type="application/json")
+        text = to_json(report(monitor.snapshot(clock.now()), may_quote(request)))
+        return web.Response(text=text, content_type="application/json")
 
     return [
         web.get("/metrics", metrics),

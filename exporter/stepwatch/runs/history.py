@@ -1,10 +1,10 @@
-"""A run's past in a fixed amount of memory, for charts and medians."""
+"""Keeps a run's past in a fixed amount of memory, for charts and medians."""
 
 from array import array
 from math import isnan, nan
 from typing import NamedTuple
 
-POINTS = 240
+POINTS = 240  # about one for every few pixels of a chart
 
 
 class Point(NamedTuple):
@@ -22,30 +22,32 @@ class Point(NamedTuple):
 _WIDTH = len(Point._fields)
 
 
-class History:
-    """Keeps every n-th report, and doubles n whenever it is full."""
+class History(NamedTuple):
+    """Holds every n-th report, and doubles n whenever it is full. It is immutable, so a view can share it."""
 
-    __slots__ = ("_values", "due", "every")
+    packed: bytes = b""  # the points' figures, as doubles
+    every: int = 1
+    due: int = 0  # the next report to keep
 
-    def __init__(self) -> None:
-        self._values = array("d")
-        self.every = 1
-        self.due = 0  # the next report to keep
+    def with_point(self, *figures: float | None) -> "History":
+        values, every = array("d", self.packed), self.every
+        values.extend(nan if figure is None else figure for figure in figures)
+        if len(values) >= POINTS * _WIDTH:
+            kept = History(values.tobytes()).points()[1::2]
+            values, every = array("d", (value for point in kept for value in point)), 2 * every
+        return History(values.tobytes(), every, int(values[-_WIDTH]) + every)
 
-    def add(self, *figures: float | None) -> None:
-        self._values.extend(nan if figure is None else figure for figure in figures)
-        if len(self._values) >= POINTS * _WIDTH:
-            self._values = array("d", (value for point in self.points()[1::2] for value in point))
-            self.every *= 2
-        self.due = int(self._values[-_WIDTH]) + self.every
-
-    def forget(self, *names: str) -> None:
+    def without(self, *names: str) -> "History":
+        values = array("d", self.packed)
         for name in names:
-            for index in range(Point._fields.index(name), len(self._values), _WIDTH):
-                self._values[index] = nan
+            for index in range(Point._fields.index(name), len(values), _WIDTH):
+                values[index] = nan
+        return self._replace(packed=values.tobytes())
 
     def points(self) -> list[Point]:
-        return [Point(*self._values[start : start + _WIDTH]) for start in range(0, len(self._values), _WIDTH)]
+        values = array("d", self.packed)
+        return [Point(*values[start : start + _WIDTH]) for start in range(0, len(values), _WIDTH)]
 
     def column(self, name: str) -> list[float]:
-        return [value for value in self._values[Point._fields.index(name) :: _WIDTH] if not isnan(value)]
+        """The known values of one figure."""
+        return [value for value in array("d", self.packed)[Point._fields.index(name) :: _WIDTH] if not isnan(value)]

@@ -1,119 +1,124 @@
-"""What is known about one job."""
+"""The one place where a run changes: each event is applied to its facts here."""
 
-import statistics
-from collections import deque
-from dataclasses import dataclass
 from math import isfinite
-from typing import Literal
 
+from stepwatch.formats.marks import Mark
 from stepwatch.formats.record import DetailLevel, Record
-from stepwatch.runs.counters import StepCounter
+from stepwatch.runs import events
+from stepwatch.runs.counter import StepCounter
+from stepwatch.runs.errors import ErrorLog
+from stepwatch.runs.facts import RunFacts, State
 from stepwatch.runs.history import History
-from stepwatch.runs.stream import LogStream
-from stepwatch.runs.timing import Sample
-from stepwatch.stats import middle
+from stepwatch.runs.log_state import LogState
 
-State = Literal["starting", "running", "finished", "failed", "stopped", "unknown"]
-STATES: tuple[State, ...] = ("starting", "running", "finished", "failed", "stopped", "unknown")
-ENDINGS: tuple[State, ...] = ("finished", "failed", "stopped")
-
-RECENT = 12  # samples behind the current step time
-OPENING = 200  # losses kept, by which a JSON or CSV copy of the log is recognised
+FIRST_LOSSES = 200  # that are kept
+MAX_PIDS = 4096  # of one attempt
+OLD_COPY_SECONDS = 2 * 86_400.0  # by which a file is newer than its last report; far beyond any time zone's doing
 
 
-@dataclass(frozen=True, slots=True)
-class ProcessReading:
-    """The job's processes on this machine, at one moment. No pids means that all have gone."""
+class Run(RunFacts):
+    """Its RunAnalyzer owns it, and nothing else calls `apply`."""
 
-    at: float
-    pids: frozenset[int]
-    cpu_seconds: float  # never falls, so it includes processes that have ended
-    io_bytes: int
-    resident_bytes: int
-    room_bytes: int | None = None  # until the machine or their cgroup has no memory left
-    cores: float = 0.0  # in use since the previous reading
-    worker_cores: float = 0.0  # of those, by forked copies of their parent, as data loaders are
-    is_stopped: bool = False  # by SIGSTOP or a debugger
-    is_buffered: bool = False  # Python writes the log as its standard output, with buffering on
-    labels: tuple[tuple[str, str], ...] = ()
-    is_opaque: bool = False  # their I/O cannot be seen, so `io_bytes` means nothing
+    def apply(self, event: object) -> None:
+        """Events that only detectors care about change nothing here."""
+        match event:
+            case events.Report():
+                self._add_report(event)
+            case events.OtherReport(_, record) if not self._last_report_has_loss():
+                self._note_loss(record)
+            case events.Figures(_, record) if record is self.last or not self._last_report_has_loss():
+                self._note_loss(record)
+            case events.LogWritten():
+                self._note_writing(event)
+            case events.Reviewed():
+                self._review(event)
+            case events.ProcessesSeen(reading):
+                self.processes = reading
+                self.known_pids = (reading and reading.pids) or self.known_pids
+            case events.Marked(_, Mark.FINISHED):
+                self.said_finished = True
+            case events.ErrorLogged():
+                self.errors.add(event, self.records, has_stepped=self.last is not None)
+            case events.ReportAfterErrors(log, record, is_last_output=True):
+                self.errors.note_last_output(log, record)
+            case events.ReportAfterErrors():
+                self.errors.count_report()
+            case events.ErrorsDismissed(errors):
+                self.errors.dismiss(errors)
+            case _:
+                self._apply_rare(event)
 
+    def _apply_rare(self, event: object) -> None:
+        match event:
+            case events.BaselineLearnt(seconds):
+                self.baseline_seconds = seconds
+            case events.GpusLocated(_, uses, gpus):
+                self.gpus = uses
+                self.attempt_gpus.update((gpu.key, gpu) for gpu in gpus)
+            case events.SlowGpuFound(slow_gpu):
+                self.slow_gpu = slow_gpu
+            case events.GpuIdlenessMeasured(share):
+                self.gpu_idle_share = share
+            case events.BufferingChanged(is_buffered):
+                self.is_buffered = is_buffered
+            case events.StallChanged(is_stalled):
+                self.is_stalled = is_stalled
+            case events.Vanished():
+                self.has_vanished, self.state, self.root_cause = True, "failed", "vanished"
+            case events.VanishingExplained():
+                self.has_vanished = False
+                if not self.has_died:
+                    self.state, self.root_cause = "unknown", None
+            case events.RootCauseFound(kind):
+                self.root_cause = kind
+            case events.AttemptStarted():
+                self._start_attempt(event)
+            case events.CounterChosen():
+                self._follow(event)
+            case events.LearningReset():
+                self.baseline_seconds = self.earlier_baseline_seconds = None
+                self.has_cumulative_timer = False
+            case events.CumulativeTimerFound():
+                self.has_cumulative_timer = True
+            case events.StepTimesDiscarded():
+                self.samples.clear()
+                self.history = self.history.without("step_seconds", "data_seconds")
+            case events.LogAdded(log):
+                self.logs[log.file.path] = log
+            case events.NewerLogWritten(log):
+                self.generation = log.file.generation
+            case events.LogEnded(log) if self.last and not self.reported_at:
+                self.reported_at = self.alive_at = log.seen
+            case events.Configured(name, settings):
+                self.name, self.settings, self.rule = name, settings, settings.rule_for(name)
+            case events.BaselineRestored(seconds):
+                self.restored_baseline_seconds = seconds
+            case events.CopyFound(paths):
+                self.copies += paths
+            case events.EarlierRunFound(attempts, records):
+                self.attempt += attempts
+                self.earlier_records += records
 
-@dataclass(frozen=True, slots=True)
-class GpuUse:
-    """A GPU that the run is on."""
-
-    uuid: str
-    index: int
-    memory_bytes: int | None = None  # what NVML charges the run's processes
-    total_bytes: int | None = None
-    utilization: float | None = None  # of the whole card, lately
-    is_spinning: bool = False  # fully busy and moving no memory, as a kernel that waits for a peer is
-
-
-class Run:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.streams: dict[str, LogStream] = {}
-        self.copies: list[str] = []  # paths of JSON or CSV logs of the same steps
-        self.state: State = "starting"
-        self.root_cause: str | None = None
-        self.attempt = 1
-        self.history_complete = True
-        self.counter: StepCounter | None = None  # the reports that the metrics follow
-        self.stream: LogStream | None = None  # and their file
-        self.last: Record | None = None  # of this attempt
-        self.said_finished = False
-        self.figures: Record | None = None  # the latest line with a loss, which a bar's frames may lack
-        self.samples: deque[Sample] = deque(maxlen=RECENT)
-        self.baseline_seconds: float | None = None
-        self.history = History()
-        self.opening: dict[float, float] = {}
-        self.reported_at: float | None = None  # by the daemon's clock
-        self.alive_at = 0.0  # likewise: the last report, evaluation or checkpoint
-        self.processes: ProcessReading | None = None  # None while none has been seen
-        self.known_pids: frozenset[int] = frozenset()  # the last that were seen alive
-        self.log_tail = b""  # the end of what was last written
-        self.is_unlinked = False  # its log was deleted or moved, so it may be writing where we cannot see
-        self.gpus: tuple[GpuUse, ...] = ()
-        self._earlier_records = 0
-
-    def is_led_by(self, stream: LogStream, counter: StepCounter) -> bool:
-        """Whether the metrics should follow this counter from now on."""
-        if self.counter is None or self.stream is None or counter.replaces is self.counter:
+    def prefers(self, log: LogState, counter: StepCounter) -> bool:
+        """Whether the figures should follow this counter from now on."""
+        if self.counter is None or self.log is None or counter.replaces is self.counter:
             return True
-        return _standing(stream, counter) < _standing(self.stream, self.counter)
+        return _precedence(log, counter) < _precedence(self.log, self.counter)
 
-    def follow(self, stream: LogStream, counter: StepCounter, goes_on: bool) -> None:
-        """`goes_on`: the counter is the next attempt's. Otherwise it is a better account of the same one."""
-        if goes_on and self.counter:
-            self._earlier_records += self.counter.records
-        elif not goes_on:
-            self.history, self.opening, self.last = History(), {}, None
-        self.stream, self.counter = stream, counter
-        self.samples.clear()
-
-    def restart(self) -> None:
-        self.attempt += 1
-        self.last = self.figures = self.baseline_seconds = self.root_cause = None
-        self.said_finished = False
-        self.samples.clear()
-
-    def come_after(self, earlier: "Run") -> None:
-        self.attempt += earlier.attempt
-        self._earlier_records += earlier.records
-
-    def add(self, counter: StepCounter, record: Record, sample: Sample | None) -> None:
+    def _add_report(self, report: events.Report) -> None:
+        record, sample, last = report.record, report.sample, self.last
+        if record.timestamp and last and last.timestamp:
+            self._note_pause(record.timestamp - last.timestamp)
         self.last, self.said_finished = record, False
         if sample:
             self.samples.append(sample)
         if record.loss is not None:
             self.figures = record
-            if len(self.opening) < OPENING:
-                self.note_loss(record, record.loss)
-        if counter.records + self._earlier_records >= self.history.due:
-            latest = sample or counter.clock.latest
-            self.history.add(
+            if len(self.first_losses) < FIRST_LOSSES:
+                self._note_loss(record)
+        if report.counter.records + self.earlier_records >= self.history.due:
+            latest = sample or report.counter.clock.latest
+            self.history = self.history.with_point(
                 self.records,
                 self.step if record.step is not None else record.epoch,
                 latest.seconds if latest else None,
@@ -123,146 +128,87 @@ class Run:
                 record.memory_bytes or None,
             )
 
-    def note_loss(self, record: Record, loss: float) -> None:
+    def _last_report_has_loss(self) -> bool:
+        return self.last is not None and self.last.loss is not None
+
+    def _note_loss(self, record: Record) -> None:
+        if record.loss is None:
+            return
         self.figures = record
-        if len(self.opening) < OPENING and record is self.last and isfinite(loss):
-            self.opening[self.step or record.epoch or 0] = loss
+        if len(self.first_losses) < FIRST_LOSSES and record is self.last and isfinite(record.loss):
+            self.first_losses[self.step or record.epoch or 0] = record.loss
 
-    @property
-    def main(self) -> LogStream:
-        return min(self.streams.values(), key=lambda stream: stream.file.precedence)
+    def _note_pause(self, seconds: float) -> None:
+        # A pause that was a stall must not raise the limit for the next one.
+        if seconds > self.longest_pause and not self.is_stalled:
+            self.longest_pause = seconds
 
-    @property
-    def files(self) -> list[str]:
-        files = sorted((stream.file for stream in self.streams.values()), key=lambda file: file.precedence)
-        return [file.path for file in files] + self.copies
+    def _note_writing(self, event: events.LogWritten) -> None:
+        seen, live = event.log.seen, event.log.live
+        self.log_tail = event.tail
+        self.is_old_copy = not live and seen - ((self.last and self.last.timestamp) or seen) > OLD_COPY_SECONDS
+        if event.shows_life or not self.last:  # until the first step, any output is a sign of life
+            if live and self.last and self.arrived_at:
+                self._note_pause(seen - self.alive_at)
+            self.alive_at = max(self.alive_at, seen)
+        if event.reports:
+            self.reported_at = seen
+        if live and (event.reports or not self.arrived_at):
+            self.arrived_at = seen
 
-    @property
-    def labels(self) -> dict[str, str]:
-        """Its pod or Slurm job, where known."""
-        named = {key: value for stream in self.streams.values() for key, value in stream.file.labels}
-        return dict(self.processes.labels if self.processes else ()) | named  # which every daemon can see
+    def _review(self, event: events.Reviewed) -> None:
+        death = event.death
+        self.has_died = bool(death and death.is_failure and (event.is_final or event.now >= death.believed_at))
+        ending: State | None = None
+        if death and death.is_stopped:
+            ending = "stopped"
+        elif self.has_died:
+            ending = "failed"
+        elif self.has_finished:
+            ending = "finished"
+        self.state = ending or self._state_without_ending(event.now)
+        self.root_cause = None
+        if self.state == "failed":
+            self.root_cause = death.root.signature.kind if death and self.has_died else "vanished"
+        self.awaits_reports = not (ending or event.is_final or event.is_unlinked or self.errors.pending)
+        if self.counter and self.last and not self.counter.clock.timer.is_cumulative:
+            self.has_cumulative_timer = False
+        self._remember_pids()
 
-    @property
-    def written_at(self) -> float:
-        return max(stream.seen for stream in self.streams.values())
+    def _state_without_ending(self, now: float) -> State:
+        if self.has_vanished:
+            return "failed"
+        if self.is_gone or (not self.processes and now - self.alive_at > self.silence_limit):
+            return "unknown"
+        return "running" if self.last else "starting"
 
-    @property
-    def is_training(self) -> bool:
-        """A lone summary line or JSON object is as likely a result as a report."""
-        counter, stream = self.counter, self.stream
-        if (
-            counter
-            and stream
-            and (self.records > 1 or (counter.detail > DetailLevel.EPOCH and not stream.file.path.endswith(".json")))
-        ):
-            return True
-        return any(stream.is_training and not stream.file.is_table for stream in self.streams.values())
+    def _remember_pids(self) -> None:
+        if self.processes:
+            self.attempt_pids.update(dict.fromkeys(self.processes.pids))
+            while len(self.attempt_pids) > MAX_PIDS:
+                del self.attempt_pids[next(iter(self.attempt_pids))]
 
-    @property
-    def is_over(self) -> bool:
-        return self.state not in ("starting", "running")
+    def _start_attempt(self, event: events.AttemptStarted) -> None:
+        self.attempt += 1
+        self.earlier_baseline_seconds, self.restored_baseline_seconds = self.baseline_seconds, None
+        self._reset_attempt()
+        if not event.keeps_errors:
+            self.errors = ErrorLog()
+        if self.counter:
+            self.counter.clock.drop_span()
+        if event.log.live and self.is_gone:
+            self.processes = None  # the new attempt's are yet to be found
 
-    @property
-    def has_finished(self) -> bool:
-        return self.said_finished or self.share_done == 1
-
-    @property
-    def has_processes(self) -> bool:
-        """Some of its processes were alive at the last reading."""
-        return bool(self.processes and self.processes.pids)
-
-    @property
-    def is_gone(self) -> bool:
-        """Its processes were seen, and have all ended."""
-        return self.processes is not None and not self.processes.pids
-
-    @property
-    def records(self) -> int:
-        return self._earlier_records + (self.counter.records if self.counter else 0)
-
-    @property
-    def format(self) -> str | None:
-        return self.counter.format if self.counter else None
-
-    @property
-    def phases(self) -> dict[str, float]:
-        return (self.last and self.last.phases) or {}
-
-    @property
-    def step(self) -> int | None:
-        return self.counter.position.step if self.counter else None
-
-    @property
-    def planned_steps(self) -> int | None:
-        return self.counter.position.total_steps if self.counter else None
-
-    @property
-    def share_done(self) -> float | None:
-        return self.counter.position.share_done if self.counter and self.last else None
-
-    @property
-    def loss(self) -> float | None:
-        return self.figures.loss if self.figures else None
-
-    def figure(self, name: str) -> float | None:
-        """From the last report, or from the line beside it. Zero means that it was rounded away."""
-        return getattr(self.last, name, None) or getattr(self.figures, name, None) or None
-
-    @property
-    def step_seconds(self) -> float | None:
-        return middle([sample.seconds for sample in self.samples]) if self.samples else None
-
-    @property
-    def data_seconds(self) -> float | None:
-        waits = [sample.data_seconds for sample in self.samples if sample.data_seconds is not None]
-        return middle(waits) if waits else self.last.data_seconds if self.last else None
-
-    @property
-    def median_step_seconds(self) -> float | None:
-        if not (times := self.history.column("step_seconds")):
-            return self.step_seconds
-        return statistics.median(times) if self.basis == "printed" else middle(times)
-
-    @property
-    def basis(self) -> str | None:
-        """Where the step time comes from: `printed`, `timestamps` or `arrival`."""
-        return self.samples[-1].basis if self.samples else None
-
-    @property
-    def report_gap(self) -> float | None:
-        """The usual time from one report to the next."""
-        step_seconds = self.step_seconds
-        return (
-            step_seconds * (self.counter.position.stride or self.counter.position.advance or 1)
-            if step_seconds and self.counter
-            else None
-        )
-
-    @property
-    def steps_left(self) -> float | None:
-        planned, step, usual = self.planned_steps, self.step, self.baseline_seconds or self.step_seconds
-        if planned and step is not None:
-            return planned - step
-        return self.last.eta_seconds / usual if self.last and self.last.eta_seconds is not None and usual else None
-
-    @property
-    def seconds_left(self) -> float | None:
-        """At the current pace. A printed estimate usually rests on the whole run's mean, so it comes second."""
-        planned, step, step_seconds = self.planned_steps, self.step, self.step_seconds
-        if planned and step is not None and step_seconds:
-            return (planned - step) * step_seconds
-        if not (self.counter and self.last):
-            return None
-        by_epochs = self.counter.epochs.seconds_left(self.counter.position)
-        return self.last.eta_seconds if by_epochs is None else by_epochs
-
-    @property
-    def expected_end(self) -> float | None:
-        left = self.seconds_left
-        return self.reported_at + left if self.reported_at and left is not None and not self.is_over else None
+    def _follow(self, event: events.CounterChosen) -> None:
+        if not event.is_next_attempt:
+            self.history, self.first_losses, self.last = History(), {}, None
+        elif self.counter:
+            self.earlier_records += self.counter.records
+        self.log, self.counter = event.log, event.counter
+        self.samples.clear()
 
 
-def _standing(stream: LogStream, counter: StepCounter) -> tuple[int, bool, int, bool, int]:
-    file = stream.file
+def _precedence(log: LogState, counter: StepCounter) -> tuple[int, bool, int, bool, int]:
+    """The least is followed: the newest attempt, steps before epochs, the lowest rank, text, and the most detail."""
+    file = log.file
     return -file.generation, counter.detail == DetailLevel.EPOCH, counter.rank or 0, file.is_table, -counter.detail

@@ -7,7 +7,9 @@ import os
 from collections import Counter
 from itertools import count
 
-from stepwatch.monitor import KEEP_DELETED, Chunk, Monitor
+from stepwatch.events import Event, LogChunk, LogFound, LogGone
+from stepwatch.instant import Instant
+from stepwatch.monitor import KEEP_DELETED, Monitor
 from stepwatch.sources.roots import Listing, Root, roots_of
 from stepwatch.sources.scan_budget import MAX_FOLDERS, UNPROVEN, ScanBudget
 from stepwatch.sources.tail import CHUNK, Piece
@@ -24,7 +26,7 @@ _REASONS = {errno.EACCES: "permission", errno.EPERM: "permission", errno.EMFILE:
 
 
 class Follower:
-    def __init__(self, monitor: Monitor, now: float) -> None:
+    def __init__(self, monitor: Monitor, now: Instant) -> None:
         self._monitor = monitor
         self.roots: list[Root] = []
         self.folders: dict[tuple[Root, str], FolderTask] = {}  # two globs may share a folder
@@ -39,11 +41,12 @@ class Follower:
         self._runs: set[str] = set()
         self._turned_away: set[FolderTask] = set()
         self._owners: Counter[str] = Counter()
-        self._next_sweep = 0.0
+        self._next_sweep = self._wall_offset = 0.0
         self.configure(now)
 
-    def configure(self, now: float) -> None:
+    def configure(self, instant: Instant) -> None:
         """Take up the PATHs of the settings. Logs that are still watched keep their place."""
+        now, self._wall_offset = instant
         settings = self._monitor.settings
         self.roots = roots_of(settings.paths, settings)
         roots = {root.given: root for root in self.roots}
@@ -85,8 +88,9 @@ class Follower:
         """It hangs, and must not keep the daemon from being ready."""
         self._starting.discard(task)
 
-    def finish(self, task: Task, now: float) -> None:
+    def finish(self, task: Task, instant: Instant) -> None:
         """Take what the task's step left, and plan its next."""
+        now, self._wall_offset = instant
         if task.is_cancelled:
             return
         if task.error or task.path in self.failing:
@@ -117,7 +121,7 @@ class Follower:
         elif listing := task.listing:
             task.listing = None
             self._take_listing(task, listing, now)
-        is_lively = is_root or now - task.modified < RECENT or self._budget.holds_runs(task.path)
+        is_lively = is_root or now + self._wall_offset - task.modified < RECENT or self._budget.holds_runs(task.path)
         # The cost of all this stays the same however many folders there are, and however large.
         return max(1.0 if is_lively else 30.0, len(self.folders) / 200, task.entries / 2000)
 
@@ -178,7 +182,7 @@ class Follower:
         elif piece:
             self._feed(task, piece, now)
         elif task.is_behind:
-            self._monitor.feed(Chunk(task.file, b"", task.tail.modified, is_preview=task.is_preview), now)
+            self._tell(LogChunk(task.file, b"", task.tail.modified, is_preview=task.is_preview), now)
         task.is_behind = bool(piece and piece.remaining)
         if not task.is_busy and not task.error:
             task.has_caught_up = True
@@ -189,7 +193,7 @@ class Follower:
             task.missing_since = None
         elif task.missing_since is None:
             task.missing_since = now
-            self._monitor.forget(task.file, now)
+            self._tell(LogGone(task.file), now)
         elif now - task.missing_since > KEEP_DELETED and not task.is_preview:
             self._drop(task, now)
         idle, crowd = now - task.changed_at, len(self.logs)
@@ -202,29 +206,26 @@ class Follower:
     def _is_forgotten(self, task: LogTask) -> bool:
         """The core has let the file's past go. A run's is worth reading again, and so is a short one."""
         is_worth_it = task.path in self._runs or task.bytes_read < UNPROVEN
-        return task.has_caught_up and task.file.key not in self._monitor.entries and is_worth_it
+        return task.has_caught_up and not self._monitor.remembers(task.file) and is_worth_it
 
     def _start_over(self, task: LogTask, now: float) -> None:
         files = self.logs.values() if task.path in self._runs else [task]
         for old in [other for other in files if other.file.key == task.file.key]:
             old.is_cancelled = True
             new = self.logs[old.path] = LogTask(old.root, old.file, None)
-            self._monitor.expect(new.file, now)
+            self._tell(LogFound(new.file), now)
             self.schedule(new, now)
 
     def _feed(self, task: LogTask, piece: Piece, now: float) -> None:
         is_live = task.has_caught_up
-        task.changed_at = now if is_live else min(piece.modified, now)
+        task.changed_at = now if is_live else min(piece.modified - self._wall_offset, now)
         task.bytes_read += len(piece.data)
         self.bytes_read += len(piece.data)
-        chunk = Chunk(
-            task.file, piece.data, task.changed_at, is_live, piece.opens, piece.remaining > 0, task.is_preview
-        )
-        self._monitor.feed(chunk, now)
+        written_at = None if is_live else piece.modified
+        self._tell(LogChunk(task.file, piece.data, written_at, piece.opens, piece.remaining > 0, task.is_preview), now)
         if task.is_preview:
             return
-        entry = self._monitor.entries.get(task.file.key)
-        if entry and entry.is_run and task.path not in self._runs:
+        if task.path not in self._runs and self._monitor.is_run(task.file):
             self._note_run(task, now)
         if not is_live and piece.remaining > LONG_LOG and not task.preview:
             self._preview(task, now)
@@ -250,7 +251,7 @@ class Follower:
         if isinstance(task, LogTask):
             self.logs[task.path] = task
             self._owners[task.file.owner] += 1
-            self._monitor.expect(task.file, now)
+            self._tell(LogFound(task.file), now)
         elif isinstance(task, FolderTask):
             self.folders[task.root, task.path] = task
         if is_starting:
@@ -269,12 +270,15 @@ class Follower:
             del self.logs[task.path]
             self._owners -= Counter([task.file.owner])
             self._runs.discard(task.path)
-            self._monitor.forget(task.file, now)
+            self._tell(LogGone(task.file), now)
             if task.path in self._doubtful:
                 self._doubtful.remove(task.path)
                 self._budget.return_file(task.root, os.path.dirname(task.path))
             if folder := self._folder_of(task):
                 folder.look_again()
+
+    def _tell(self, event: Event, now: float) -> None:
+        self._monitor.feed(event, Instant(now, self._wall_offset))
 
     def _folder_of(self, task: LogTask) -> FolderTask | None:
         return self.folders.get((task.root, os.path.dirname(task.path) or "."))

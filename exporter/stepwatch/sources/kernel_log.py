@@ -11,8 +11,11 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+from stepwatch import clock
 from stepwatch.errors import UserError
-from stepwatch.gpus.kernel import KernelParser, may_matter, prefix_of
+from stepwatch.events import GpusReset, KernelLine, KernelLogStatus
+from stepwatch.gpus.kernel import may_matter, prefix_of
+from stepwatch.instant import Instant
 from stepwatch.monitor import Monitor
 from stepwatch.service import Service
 from stepwatch.sources import files
@@ -28,13 +31,13 @@ KMSG = Path("/dev/kmsg")
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 INTERVAL = 2.0  # seconds
 
+_OVERWRITTEN = "kernel messages were overwritten before they were read"
 _UPTIME = re.compile(r"\[ *(\d{1,10}\.\d+)\]")
 
 
 class KernelLogSource(Service):
     def __init__(self, monitor: Monitor, store: Store) -> None:
-        self._monitor, self._machine, self._store = monitor, monitor.machine, store
-        self._parser, self._timestamps = KernelParser(), Timestamps()
+        self._monitor, self._store, self._timestamps = monitor, store, Timestamps()
         self._reader: FileReader | StreamReader | None = None
         self._boot = BOOT_ID.read_text().strip() if BOOT_ID.exists() else ""
         self._has_complained = False
@@ -43,19 +46,19 @@ class KernelLogSource(Service):
         self._cursor: dict[str, Any] = stored.get("cursor", {})
         self._is_same_boot = stored.get("boot") == self._boot
         if self._is_same_boot:
-            self._machine.restore(stored)
+            monitor.restore({"machine": stored}, clock.now())
 
     async def run(self) -> None:
         while self._monitor.settings.kernel_log or not self._monitor.is_simulated:
-            await self._poll()
+            is_behind = await self._poll()
             self._save()
-            is_behind = self._machine.has_kernel_log and self._reader and self._reader.is_behind
             await asyncio.sleep(0 if is_behind else INTERVAL)
 
     async def close(self) -> None:
         self._save()
 
-    async def _poll(self) -> None:
+    async def _poll(self) -> bool:
+        """Returns whether more is waiting to be read."""
         path = self._monitor.settings.kernel_log or KMSG
         if path != self._path:
             if self._reader:
@@ -64,38 +67,35 @@ class KernelLogSource(Service):
         try:
             messages = await in_thread(self._read, "kernel log")
         except OSError as error:
-            self._machine.has_kernel_log = False
+            self._monitor.feed(KernelLogStatus(is_readable=False), clock.now())
             if not self._has_complained:
                 self._has_complained = True
                 level = logging.INFO if path == KMSG else logging.WARNING
                 log.log(level, "cannot read %s (%s); see `stepwatch doctor`", printable(str(path)), error.strerror)
-            return
+            return False
         assert self._reader
-        self._machine.has_kernel_log, now = True, time.time()
+        now = clock.now()
+        self._monitor.feed(KernelLogStatus(is_readable=True), now)
         for message in messages:
             self._hand_over(message, now)
         # Stored only with lines that matter: reading the others again is harmless, and writing each second is not.
         if messages or not self._cursor:
             self._cursor = self._reader.cursor
         for _ in range(self._reader.lost):
-            self._monitor.error_counters.drop(
-                "kernel_records", "kernel messages were overwritten before they were read"
-            )
+            self._monitor.error_counters.drop("kernel_records", _OVERWRITTEN)
         self._reader.lost = 0
+        return self._reader.is_behind
 
     def _read(self) -> list[Message]:
         self._reader = self._reader or open_reader(self._path, self._cursor, self._is_same_boot)
         return self._reader.read()
 
-    def _hand_over(self, message: Message, now: float) -> None:
-        if not (event := self._parser.parse(message.text)):
-            return
-        booted = now - time.monotonic()
-        event.path, event.is_live = str(self._path), message.is_live
-        event.at = now if message.is_live else min(self._time_of(message, booted, now), now)
-        self._machine.note(event, now)
-        if event.at < booted:
-            self._machine.faults.clear_events(booted)
+    def _hand_over(self, message: Message, now: Instant) -> None:
+        booted = now.wall - time.monotonic()  # the system's monotonic clock counts from the boot
+        at = None if message.is_live else min(self._time_of(message, booted, now.wall), now.wall)
+        self._monitor.feed(KernelLine(message.text, message.is_live, at, str(self._path)), now)
+        if at is not None and at < booted:
+            self._monitor.feed(GpusReset(booted), now)
 
     def _time_of(self, message: Message, booted: float, now: float) -> float:
         if message.uptime is not None:
@@ -107,19 +107,17 @@ class KernelLogSource(Service):
 
     def _save(self) -> None:
         if not self._monitor.is_simulated:
+            # In one value, so that the faults always match the place up to which the log has been read.
             where = {"boot": self._boot, "path": str(self._path), "cursor": self._cursor}
-            self._store.put("machine", where | self._machine.memory())
+            self._store.put(machine=where | self._monitor.save_machine(clock.now())["machine"])
 
 
-def read_kernel_log(path: Path, monitor: Monitor, now: float) -> None:
-    """All of a file, for `check`."""
-    machine, parser, timestamps = monitor.machine, KernelParser(), Timestamps()
-    machine.is_offline = True
+def kernel_lines(path: Path, now: float) -> Iterator[KernelLine]:
+    """The lines that may matter in a file that is already written, for `check`."""
+    timestamps = Timestamps()
     for number, (text, timestamps.written) in enumerate(_all_lines(path, now), 1):
-        if may_matter(text) and (event := parser.parse(text)):
-            event.at, event.path, event.line = _dated(text, timestamps), str(path), number
-            machine.note(event, now)
-    machine.review(now)
+        if may_matter(text):
+            yield KernelLine(text, is_live=False, at=_dated(text, timestamps), path=str(path), line=number)
 
 
 def _all_lines(path: Path, now: float) -> Iterator[tuple[str, float]]:

@@ -4,14 +4,15 @@ import asyncio
 import logging
 import os
 import queue
+import re
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
-import psutil
-
+from stepwatch import clock
 from stepwatch.sources.follower import TICK, Follower
 from stepwatch.sources.tasks import LogTask, Task
 from stepwatch.text.quoting import printable
@@ -22,6 +23,7 @@ STUCK_AFTER = 3.0  # seconds in one step
 LINGER = 1.0  # seconds for which the worker may keep quiet logs to itself
 MAX_STUCK = 32  # threads that may be left waiting
 REMOTE = ("nfs", "lustre", "gpfs", "cifs", "smb", "ceph", "beegfs", "fuse", "weka")
+MOUNTS = Path("/proc/self/mounts")
 BUSY_STEPS = 4  # of long reads in a round, so that live logs get their turn soon
 
 
@@ -53,10 +55,10 @@ class Worker:
 
     def _work(self) -> None:
         while (at := self._rounds.get()) is not None:
-            time.sleep(min(max(at - time.time(), 0), TICK))
+            time.sleep(min(max(at - _now(), 0), TICK))
             self._take_turns()
             # Waking the event loop costs three times as much as a look, so quiet logs are watched from here.
-            while not self.todo and time.time() + TICK < self.linger_until and all(task.is_quiet for task in self.done):
+            while not self.todo and _now() + TICK < self.linger_until and all(task.is_quiet for task in self.done):
                 self.todo, self.done = self.done, self.todo
                 time.sleep(TICK)
                 self._take_turns()
@@ -80,20 +82,20 @@ class Poller:
     def __init__(self, follower: Follower) -> None:
         self.follower = follower
         self.stuck: dict[Worker, str] = {}  # and the folder that is passed over until it returns
-        self.polled_at = time.time()
+        self.polled_at = _now()
         self._loop = asyncio.get_running_loop()
         self._wake, self._round_done = asyncio.Event(), asyncio.Event()
         self._worker = self._new_worker()
 
     def hurry(self, path: str) -> None:
-        self.follower.hurry(path, time.time())
+        self.follower.hurry(path, _now())
         self._worker.linger_until = 0.0
         self._wake.set()
 
     async def run(self) -> None:
         while True:
             await self._round(may_linger=True)
-            wait = min(self.follower.next_due - time.time(), LINGER)
+            wait = min(self.follower.next_due - _now(), LINGER)
             if wait > TICK and not self._worker.todo:
                 await self._until(self._wake, wait)
 
@@ -103,8 +105,8 @@ class Poller:
         await self._finish_round()
         for _ in range(2):  # the second time, at the logs that the first found
             for task in [*self.follower.folders.values(), *self.follower.logs.values()]:
-                self.follower.hurry(task.path, time.time())
-            while self.follower.next_due <= time.time() or self._worker.todo:
+                self.follower.hurry(task.path, _now())
+            while self.follower.next_due <= _now() or self._worker.todo:
                 await self._round(may_linger=False)
 
     def _new_worker(self) -> Worker:
@@ -120,7 +122,7 @@ class Poller:
         for worker in [worker for worker in self.stuck if not worker.is_working]:
             log.info("%s answers again", printable(self.stuck.pop(worker)))
             await self._collect(worker)
-        at = now = self.polled_at = time.time()
+        at = now = self.polled_at = _now()
         worker, follower, tasks = self._worker, self.follower, []
         if may_linger and not worker.todo and follower.next_due <= now + TICK:
             at = max(now, follower.next_due)  # the worker does the waiting
@@ -147,7 +149,7 @@ class Poller:
     async def _collect(self, worker: Worker) -> None:
         while worker.done:
             task = worker.done.popleft()
-            self.follower.finish(task, time.time())
+            self.follower.finish(task, clock.now())
             if task.is_busy:
                 await asyncio.sleep(0)
 
@@ -167,8 +169,14 @@ def _is_below(path: str, folder: str) -> bool:
     return os.path.join(os.path.abspath(path), "").startswith(os.path.join(os.path.abspath(folder), ""))
 
 
+def _now() -> float:
+    return clock.now().monotonic
+
+
 def _mount_of(path: str) -> str | None:
-    """From the mount table, which can be read without touching the mount. Local disks do not hang as a whole."""
-    mounts = [mount for mount in psutil.disk_partitions(all=True) if _is_below(path, mount.mountpoint)]
-    mount = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
-    return mount.mountpoint if mount and mount.mountpoint != "/" and mount.fstype.startswith(REMOTE) else None
+    """The network mount that holds this path, if one does. Local disks do not hang as a whole."""
+    # The kernel's table can be read without touching the mounts. It writes a space in a name as an octal escape.
+    rows = [line.split() for line in os.fsdecode(MOUNTS.read_bytes()).split("\n") if line]
+    types = {re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), row[1]): row[2] for row in rows}
+    folder = max((folder for folder in types if _is_below(path, folder)), key=len, default="/")
+    return folder if folder != "/" and types[folder].startswith(REMOTE) else None

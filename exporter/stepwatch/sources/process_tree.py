@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stepwatch.runs.naming import workload_labels
-from stepwatch.runs.run import ProcessReading
+from stepwatch.runs.readings import ProcessReading
 from stepwatch.sources.proc import Proc, Status
 
 POD_LOGS = Path("/var/log/pods")

@@ -7,14 +7,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from stepwatch import clock
+from stepwatch.events import ProcessesRead
 from stepwatch.monitor import Monitor
-from stepwatch.registry import RunCandidate
-from stepwatch.runs.run import ProcessReading, Run
+from stepwatch.runs.readings import ProcessReading
 from stepwatch.service import Service
 from stepwatch.sources.proc import Proc, Status
 from stepwatch.sources.process_tree import ProcessTree
 from stepwatch.sources.writers import Search, Wanted
 from stepwatch.threads import in_thread
+from stepwatch.views import RunFiles
 
 INTERVAL = 2.0  # seconds between readings
 SECOND_LOOK = 0.5  # seconds until processes that were just found are read again, which confirms them
@@ -93,28 +95,19 @@ class ProcessSource(Service):
 
     async def run(self) -> None:
         while True:
-            entries = {key: entry for key, entry in self._monitor.entries.items() if entry.is_run and not entry.copy_of}
-            runs = {key: (_wanted(entry.current.run), entry.current.run.written_at) for key, entry in entries.items()}
+            runs = {files.key: (_wanted(files), files.written_at) for files in self._monitor.run_files()}
             readings = await in_thread(partial(self._read, runs), "processes") if runs else {}
+            now = clock.now()
             for key, reading in readings.items():
-                self._hand_over(entries[key], reading)
+                self._monitor.feed(ProcessesRead(key, reading), now)
             await asyncio.sleep(self._reader.pause if runs else SECOND_LOOK)
 
     def _read(self, runs: Mapping[str, tuple[Wanted, float]]) -> dict[str, ProcessReading | None]:
         try:
-            return self._reader.read(runs, time.time())
+            return self._reader.read(runs, clock.now().monotonic)
         except OSError:  # out of descriptors, which the follower reports
             return {}
 
-    def _hand_over(self, entry: RunCandidate, reading: ProcessReading | None) -> None:
-        run = entry.current.run
-        has_changed = (run.processes and run.processes.pids) != (reading and reading.pids)
-        run.processes = reading
-        run.known_pids = (reading and reading.pids) or run.known_pids
-        if has_changed or (reading and reading.is_stopped):
-            entry.review_at = 0.0
 
-
-def _wanted(run: Run) -> Wanted:
-    file, labels = run.main.file, run.labels
-    return Wanted(tuple(run.streams), file.pod_uid, labels.get("workload_container"), labels.get("slurm_job_id"))
+def _wanted(files: RunFiles) -> Wanted:
+    return Wanted(files.paths, files.pod_uid, files.labels.get("workload_container"), files.labels.get("slurm_job_id"))

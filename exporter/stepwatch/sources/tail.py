@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
 
-from stepwatch.monitor import Opens
+from stepwatch.events import Opens
 from stepwatch.runs.naming import live_name
 from stepwatch.sources.roots import oldest_first
 

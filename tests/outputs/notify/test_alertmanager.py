@@ -63,7 +63,7 @@ def test_a_condition_is_sent_every_minute_and_its_end_for_five_more(endpoint):
 def test_info_and_old_logs_are_not_posted(endpoint):
     simulation = posting_to(endpoint).write(DEATH, "old.log", live=False, age=7 * 86_400)
     simulation.play("".join(steps(step, step, 2.0 * step) for step in range(1, 60)), 2.0)
-    assert [alert.name for alert in simulation.monitor.board.firing.values()] == ["StepwatchTimerNotReset"]
+    assert [alert.name for alert in simulation.alerts.firing] == ["StepwatchTimerNotReset"]
     assert not endpoint.requests
 
 

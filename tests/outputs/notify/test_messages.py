@@ -2,10 +2,9 @@
 
 import pytest
 
-from stepwatch.findings import Finding
 from stepwatch.outputs.notify import outbox
 from stepwatch.outputs.notify.wording import MAX_BODY
-from stepwatch.runs.run import ProcessReading
+from stepwatch.runs.readings import ProcessReading
 from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps, traceback
 from support.receivers import Notifying
 
@@ -79,8 +78,9 @@ def test_a_slow_loader_is_one_message_and_both_alerts(messaging, endpoint, other
 @pytest.mark.parametrize(("settles", "title"), [(True, "Straggler"), (False, "Waiting for data")])
 def test_waiting_for_data_is_told_only_if_what_would_explain_it_passes(messaging, endpoint, settles, title):
     simulation = messaging().play(steps(1, 5, 1.0, 0.6), 1.0)
-    straggler = Finding("1", "straggler", "warning", publish_at=simulation.now + 210)
-    simulation.analyzer.case.findings.append(straggler)
+    findings = simulation.analyzer.findings
+    straggler = findings.open((), "straggler", "warning", "log")
+    findings.publish_by(straggler, simulation.now + 210)
     simulation.play(steps(6, 200, 1.0, 0.6), 1.0)
     assert (simulation.published, endpoint.titles) == (["data_bound"], [])
     straggler.active = settles
@@ -88,14 +88,18 @@ def test_waiting_for_data_is_told_only_if_what_would_explain_it_passes(messaging
     assert endpoint.titles == [f"{title}: train.log"]
 
 
-def test_the_machines_condition_is_resolved_and_its_withdrawn_failure_is_not(messaging, endpoint, monkeypatch):
+def test_the_machines_condition_is_resolved_and_its_withdrawn_failure_is_not(messaging, endpoint):
     simulation = messaging()
-    hot = Finding("1", "gpu_throttled", "warning", summary="GPU 2 is hot.", details={"uuid": "GPU-2"}, publish_at=0)
-    kill = Finding("2", "host_out_of_memory", "critical", publish_at=0, holds_until=simulation.now + 900)
-    monkeypatch.setattr(type(simulation.monitor.machine), "findings", property(lambda _: [hot, kill]))
+    findings = simulation.monitor._machine.findings
+    hot = findings.open((1,), "gpu_throttled", "warning", "nvml")
+    kill = findings.open((2,), "host_out_of_memory", "critical", "kernel")
+    hot.details["uuid"] = "GPU-2"
+    findings.hold(kill, since=simulation.now)
+    for finding in hot, kill:
+        findings.publish_by(finding, simulation.now)
     simulation.wait(5)
-    hot.end(simulation.now)
-    kill.withdraw()
+    findings.end(hot, simulation.now)
+    findings.withdraw(kill)
     simulation.wait(5)
     assert endpoint.titles == ["Out of host memory, GPU throttled: node1", "Resolved: GPU throttled: node1"]
 
@@ -215,10 +219,10 @@ def test_a_run_that_finished_before_the_first_start_is_not_told_but_one_during_a
 
 def test_a_job_that_lives_on_after_its_last_step_may_have_ended_only_an_epoch(messaging, endpoint):
     simulation = messaging(notify_finished=True).wait(1).play(WHOLE_RUN, 0.4)
-    simulation.analyzer.run.processes = ProcessReading(simulation.now, frozenset({7}), 0.0, 0, 0)
+    simulation.see(ProcessReading(simulation.now, frozenset({7}), 0.0, 0, 0))
     simulation.wait(60)
     assert endpoint.titles == []
-    simulation.analyzer.run.processes = ProcessReading(simulation.now, frozenset(), 0.0, 0, 0)
+    simulation.see(ProcessReading(simulation.now, frozenset(), 0.0, 0, 0))
     simulation.wait(10)
     assert endpoint.titles == ["Finished: train.log"]
 

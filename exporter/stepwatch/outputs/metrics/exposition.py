@@ -1,24 +1,12 @@
 """Prometheus's text format. prometheus_client's own rendering is too slow for the series of 1,000 runs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from math import isfinite
-from typing import Literal
 
 from prometheus_client.utils import floatToGoString
 
-
-@dataclass(frozen=True, eq=False)
-class Metric:
-    name: str
-    help: str
-    labels: tuple[str, ...] = ()
-    type: Literal["gauge", "counter"] = "gauge"
-
-
-Series = tuple[tuple[str, ...], float | None]  # the labels' values, and the value: None leaves it out
-Family = tuple[Metric, Iterable[Series]]
+from stepwatch.metric import Family
 
 
 def render(families: Iterable[Family]) -> str:

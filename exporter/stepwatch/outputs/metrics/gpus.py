@@ -3,11 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from stepwatch.gpus.gpu import Gpu
-from stepwatch.gpus.machine import Machine
 from stepwatch.gpus.readings import NVML_STATES
-from stepwatch.monitor import Monitor
-from stepwatch.outputs.metrics.exposition import Family, Metric, Series
+from stepwatch.metric import Family, Metric, Series
+from stepwatch.views import GpuView, MachineView, Snapshot
 
 PREFIX = "stepwatch_gpu_"
 MAX_PROCESSES = 16  # series of one GPU
@@ -92,23 +90,23 @@ _BY_KEY = {metric.name.removeprefix(PREFIX): metric for metric in READINGS}
 Row = tuple[Metric, tuple[str, ...], float | None]
 
 
-def families(monitor: Monitor, now: float) -> Iterator[Family]:
+def families(snapshot: Snapshot) -> Iterator[Family]:
     series: dict[Metric, list[Series]] = defaultdict(list)
-    for gpu in monitor.machine.gpus.values():
-        for metric, labels, value in _of_gpu(gpu, monitor.machine):
-            series[metric].append(((str(gpu.index), gpu.uuid, *labels), value))
-    for metric, labels, value in *_of_machine(monitor.machine), *_of_runs(monitor, now):
+    for gpu in snapshot.machine.gpus:
+        for metric, labels, value in _of_gpu(gpu, snapshot.machine):
+            series[metric].append(((str(gpu.gpu_index), gpu.uuid, *labels), value))
+    for metric, labels, value in *_of_machine(snapshot.machine, snapshot.settings.gpu.enabled), *_of_runs(snapshot):
         series[metric].append((labels, value))
     return ((metric, series[metric]) for metric in METRICS)
 
 
-def _of_gpu(gpu: Gpu, machine: Machine) -> Iterator[Row]:
+def _of_gpu(gpu: GpuView, machine: MachineView) -> Iterator[Row]:
     yield INFO, (gpu.model, machine.driver_version, machine.cuda_version, gpu.bus), 1
     yield UP, (), gpu.is_up
     if (utilization := gpu.utilization) is not None:
         yield UTILIZATION, (), round(utilization, 4)
         yield BUSY, (), gpu.busy_seconds
-    for key, value in gpu.values.items():
+    for key, value in gpu.readings.items():
         name, *labels = key.split(":")
         if name in _BY_KEY:
             yield _BY_KEY[name], tuple(labels), value
@@ -125,25 +123,24 @@ def _of_gpu(gpu: Gpu, machine: Machine) -> Iterator[Row]:
         yield MIG_TOTAL, (str(instance),), device.memory_total_bytes
 
 
-def _of_machine(machine: Machine) -> Iterator[Row]:
-    for gpu, uuid, code, count, last_at in machine.xid_counts():
+def _of_machine(machine: MachineView, reads_gpus: bool) -> Iterator[Row]:
+    for gpu, uuid, code, count, last_at in machine.xids:
         yield XIDS, (gpu, uuid, str(code)), count
         yield LAST_XID, (gpu, uuid, str(code)), last_at
-    for (switch, code), errors in machine.switch_errors.items():
-        yield SWITCH_ERRORS, (switch, str(code)), errors.total
-    if machine.settings.gpu.enabled or machine.gpus:
+    for (switch, code), count in machine.switch_errors.items():
+        yield SWITCH_ERRORS, (switch, str(code)), count
+    if reads_gpus or machine.gpus:
         yield from ((NVML_STATE, (state,), state == machine.nvml_state) for state in NVML_STATES)
     yield from ((NVML_ERRORS, (error,), count) for error, count in machine.nvml_errors.items())
     yield NVML_READ, (), machine.read_at
     yield KERNEL_LOG, (), machine.has_kernel_log
 
 
-def _of_runs(monitor: Monitor, now: float) -> Iterator[Row]:
-    for analyzer in monitor.analyzers():
-        run = analyzer.run
-        if not run.gpus or (run.is_over and all((f.holds_until or 0) <= now for f in analyzer.case.findings)):
+def _of_runs(snapshot: Snapshot) -> Iterator[Row]:
+    for run in snapshot.runs:
+        if not run.gpus or (run.is_over and all((f.holds_until or 0) <= snapshot.at for f in run.findings)):
             continue
-        own = run.figure("memory_bytes")
+        own = run.memory_bytes
         for gpu in run.gpus:
             yield RUN_GPU, (run.name, gpu.uuid), 1
             yield RUN_MEMORY, (run.name, gpu.uuid), gpu.memory_bytes

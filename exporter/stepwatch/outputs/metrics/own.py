@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from stepwatch import __version__
-from stepwatch.monitor import Monitor
-from stepwatch.outputs.metrics.exposition import Family, Metric
+from stepwatch.errors import ErrorCounters
+from stepwatch.metric import Family, Metric
+from stepwatch.views import Snapshot
 
 DROP_REASONS = ("long_line", "ranks", "runs", "files", "notifications", "kernel_records")
-COMPONENTS = ("formats", "detectors", "logs", "processes", "gpus", "notifications", "metrics")
+COMPONENTS = ("formats", "runs", "detectors", "logs", "processes", "gpus", "notifications", "metrics", "settings")
 UNREADABLE_REASONS = ("permission", "descriptors", "hung", "other")
 
 BUILD = Metric("stepwatch_build_info", "Always 1.", ("version", "python_version"))
@@ -30,11 +31,31 @@ ERRORS = Metric(
     ("component",),
     "counter",
 )
+DETECTOR_ERRORS = Metric(
+    "stepwatch_detector_errors_total",
+    "Of those, the exceptions in each detector that has raised any. The other detectors still report.",
+    ("detector",),
+    "counter",
+)
 STATE = Metric("stepwatch_state_up", "0 if the state folder cannot be written.")
 RELOAD = Metric("stepwatch_config_last_reload_successful", "0 if the last SIGHUP found a bad configuration.")
 SIMULATED = Metric("stepwatch_simulated", "1 in `stepwatch demo`, whose runs and GPUs are simulated.")
 
-METRICS = (BUILD, SIMULATED, RUNS, FILES, READ, POLLED, UNREADABLE, EVENTS, DROPPED, ERRORS, STATE, RELOAD)
+METRICS = (
+    BUILD,
+    SIMULATED,
+    RUNS,
+    FILES,
+    READ,
+    POLLED,
+    UNREADABLE,
+    EVENTS,
+    DROPPED,
+    ERRORS,
+    DETECTOR_ERRORS,
+    STATE,
+    RELOAD,
+)
 
 
 @dataclass
@@ -51,11 +72,11 @@ class Health:
     has_reloaded: bool = True
 
 
-def families(monitor: Monitor, health: Health) -> Iterator[Family]:
+def families(snapshot: Snapshot, health: Health, error_counters: ErrorCounters) -> Iterator[Family]:
     yield BUILD, [((__version__, platform.python_version()), 1)]
     for metric, value in (
-        (SIMULATED, monitor.is_simulated),
-        (RUNS, len(monitor.analyzers())),
+        (SIMULATED, snapshot.is_simulated),
+        (RUNS, len(snapshot.runs)),
         (FILES, health.files),
         (READ, health.bytes_read),
         (POLLED, health.polled_at),
@@ -66,7 +87,8 @@ def families(monitor: Monitor, health: Health) -> Iterator[Family]:
         yield metric, [((), value)]
     for metric, known, counts in (
         (UNREADABLE, UNREADABLE_REASONS, Counter(health.unreadable.values())),
-        (DROPPED, DROP_REASONS, monitor.error_counters.dropped),
-        (ERRORS, COMPONENTS, monitor.error_counters.errors),
+        (DROPPED, DROP_REASONS, error_counters.dropped),
+        (ERRORS, COMPONENTS, error_counters.errors),
+        (DETECTOR_ERRORS, (), error_counters.detector_errors),
     ):
         yield metric, [((name,), counts[name]) for name in dict.fromkeys((*known, *counts))]

@@ -1,21 +1,30 @@
-"""Puts the page together. One part that fails leaves the others whole."""
+"""Puts the metrics page together. One part that fails leaves the others whole."""
 
 from collections.abc import Iterable
 
-from stepwatch.monitor import Monitor
+from stepwatch.errors import ErrorCounters
+from stepwatch.metric import Family
 from stepwatch.outputs.metrics import gpus, own, runs
-from stepwatch.outputs.metrics.exposition import Family, forget_old_labels, render
+from stepwatch.outputs.metrics.exposition import forget_old_labels, render
+from stepwatch.views import Snapshot
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def metrics_page(monitor: Monitor, health: own.Health, now: float, more: Iterable[Family] = ()) -> str:
+def metrics_page(
+    snapshot: Snapshot, health: own.Health, error_counters: ErrorCounters, more: Iterable[Family] = ()
+) -> str:
     parts = []
-    for families in runs.families(monitor, now), gpus.families(monitor, now), more, own.families(monitor, health):
+    for families in (
+        runs.families(snapshot),
+        gpus.families(snapshot),
+        more,
+        own.families(snapshot, health, error_counters),
+    ):
         try:
             parts.append(render(families))
         except Exception:
-            monitor.error_counters.error("metrics")
+            error_counters.error("metrics")
     page = "".join(parts)
     forget_old_labels(page.count("\n"))
     return page

@@ -1,11 +1,11 @@
 """The metrics of runs and findings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
-from stepwatch.monitor import Monitor
-from stepwatch.outputs.metrics.exposition import Family, Metric
-from stepwatch.runs.run import STATES, Run
+from stepwatch.metric import Family, Metric
 from stepwatch.text.quoting import without_password
+from stepwatch.views import STATES, RunView, Snapshot
 
 WORKLOAD = ("workload_namespace", "workload_pod", "workload_container", "slurm_job_id")
 
@@ -14,34 +14,29 @@ def _per_run(name: str, help: str, *labels: str) -> Metric:
     return Metric(f"stepwatch_run_{name}", help, ("run", *labels))
 
 
-GAUGES: dict[Metric, Callable[[Run], float | None]] = {
-    _per_run("step", "The current step, over the whole run where epoch and epoch length allow."): lambda run: run.step,
-    _per_run("planned_steps", "The number of steps that the run is to take."): lambda run: run.planned_steps,
-    _per_run("progress_ratio", "The share of the planned steps or epochs that is done."): lambda run: run.share_done,
-    _per_run("epoch", "The current epoch, as printed."): lambda run: run.last.epoch if run.last else None,
-    _per_run("attempt", "Counts up from 1 with each restart."): lambda run: run.attempt,
-    _per_run("loss", "The total training loss."): lambda run: run.loss,
-    _per_run("learning_rate", "The first learning rate."): lambda run: run.figure("learning_rate"),
-    _per_run("gradient_norm", "The norm of the gradient."): lambda run: run.figure("gradient_norm"),
-    _per_run("step_duration_seconds", "The true current time of a step."): lambda run: run.step_seconds,
-    _per_run("baseline_step_duration_seconds", "The time of a step that is normal for this run."): lambda run: (
-        run.baseline_seconds
-    ),
-    _per_run("data_wait_seconds", "The part of a step spent waiting for data."): lambda run: run.data_seconds,
-    _per_run("samples_per_second", "Throughput in samples, as printed."): lambda run: run.figure("samples_per_second"),
-    _per_run("tokens_per_second", "Throughput in tokens, as printed."): lambda run: run.figure("tokens_per_second"),
-    _per_run("mfu_ratio", "Model FLOPs utilisation, as printed."): lambda run: run.figure("mfu_ratio"),
-    _per_run("memory_bytes", "GPU memory by the framework's own count."): lambda run: run.figure("memory_bytes"),
-    _per_run("last_step_timestamp_seconds", "When the run last reported a step."): lambda run: run.reported_at,
-    _per_run("expected_end_timestamp_seconds", "When the run will end at its current pace."): lambda run: (
-        run.expected_end
-    ),
-    _per_run("resident_memory_bytes", "Host memory of the run's processes."): (
-        lambda run: run.processes.resident_bytes if run.processes and run.processes.pids else None
-    ),
+# Each with the field of a RunView that holds its value.
+GAUGES = {
+    _per_run("step", "The current step, over the whole run where epoch and epoch length allow."): "step",
+    _per_run("planned_steps", "The number of steps that the run is to take."): "planned_steps",
+    _per_run("progress_ratio", "The share of the planned steps or epochs that is done."): "share_done",
+    _per_run("epoch", "The current epoch, as printed."): "epoch",
+    _per_run("attempt", "Counts up from 1 with each restart."): "attempt",
+    _per_run("loss", "The total training loss."): "loss",
+    _per_run("learning_rate", "The first learning rate."): "learning_rate",
+    _per_run("gradient_norm", "The norm of the gradient."): "gradient_norm",
+    _per_run("step_duration_seconds", "The true current time of a step."): "step_seconds",
+    _per_run("baseline_step_duration_seconds", "The time of a step that is normal for this run."): "baseline_seconds",
+    _per_run("data_wait_seconds", "The part of a step spent waiting for data."): "data_seconds",
+    _per_run("samples_per_second", "Throughput in samples, as printed."): "samples_per_second",
+    _per_run("tokens_per_second", "Throughput in tokens, as printed."): "tokens_per_second",
+    _per_run("mfu_ratio", "Model FLOPs utilisation, as printed."): "mfu_ratio",
+    _per_run("memory_bytes", "GPU memory by the framework's own count."): "memory_bytes",
+    _per_run("last_step_timestamp_seconds", "When the run last reported a step."): "reported_at",
+    _per_run("expected_end_timestamp_seconds", "When the run will end at its current pace."): "expected_end",
+    _per_run("resident_memory_bytes", "Host memory of the run's processes."): "resident_bytes",
     Metric(
         "stepwatch_run_cpu_seconds_total", "CPU time of the run's processes since they were found.", ("run",), "counter"
-    ): (lambda run: run.processes.cpu_seconds if run.processes and run.processes.pids else None),
+    ): "cpu_seconds",
 }
 INFO = _per_run(
     "info",
@@ -74,39 +69,38 @@ SITE = Metric(
 METRICS = (INFO, STATE, *GAUGES, PHASE, MEMORY_FULL, FINDING, FINDINGS, *DETAILS, SITE)
 
 
-def families(monitor: Monitor, now: float) -> Iterator[Family]:
-    yield from _of_runs(monitor)
-    yield from _of_findings(monitor, now)
+def families(snapshot: Snapshot) -> Iterator[Family]:
+    yield from _of_runs(snapshot.runs)
+    yield from _of_findings(snapshot)
+    settings = snapshot.settings
+    yield SITE, [((settings.site, settings.host, without_password(settings.web.external_url or "")), 1)]
 
 
-def _of_runs(monitor: Monitor) -> Iterator[Family]:
-    analyzers = monitor.analyzers()
-    runs = [((analyzer.run.name,), analyzer.run) for analyzer in analyzers]
-    info = []
-    for analyzer in analyzers:
-        run, labels = analyzer.run, monitor.labels_of(analyzer)
-        info.append(((run.name, run.format or "", run.basis or "", *(labels.get(name, "") for name in WORKLOAD)), 1))
-    yield INFO, info
-    yield STATE, [((run.name, state), run.state == state) for _, run in runs for state in STATES]
-    for metric, read in GAUGES.items():
-        yield metric, [(name, read(run)) for name, run in runs]
-    yield PHASE, [((run.name, phase), seconds) for _, run in runs for phase, seconds in run.phases.items()]
+def _of_runs(runs: Sequence[RunView]) -> Iterator[Family]:
+    yield INFO, [(_info_labels(run), 1) for run in runs]
+    yield STATE, [((run.name, state), run.state == state) for run in runs for state in STATES]
+    names = [(run.name,) for run in runs]
+    for metric, field in GAUGES.items():
+        yield metric, zip(names, map(attrgetter(field), runs), strict=True)
+    yield PHASE, [((run.name, phase), seconds) for run in runs for phase, seconds in run.phases.items()]
 
 
-def _of_findings(monitor: Monitor, now: float) -> Iterator[Family]:
+def _info_labels(run: RunView) -> tuple[str, ...]:
+    return run.name, run.format or "", run.basis or "", *(run.labels.get(name, "") for name in WORKLOAD)
+
+
+def _of_findings(snapshot: Snapshot) -> Iterator[Family]:
     # Gathered in dictionaries, since a series that came twice would spoil the scrape. The latest episode wins.
-    findings = [(analyzer.run.name, finding) for analyzer in monitor.analyzers() for finding in analyzer.case.shown()]
+    findings = [(run.name, finding) for run in snapshot.runs for finding in run.findings]
     full_at = {
-        (run, finding.details["cause"]): now + finding.details["seconds_until_full"]
+        (run, finding.details["cause"]): snapshot.at + finding.details["seconds_until_full"]
         for run, finding in findings
         if finding.active and "seconds_until_full" in finding.details
     }
     yield MEMORY_FULL, full_at.items()
-    alerts = monitor.board.firing.values()
-    yield FINDING, {tuple(alert.labels.get(name, "") for name in FINDING.labels): 1 for alert in alerts}.items()
-    yield FINDINGS, [((kind,), total) for kind, total in monitor.board.totals.items()]
-    due = {(run, finding.kind): finding.details for run, finding in findings if finding.is_due(now)}
+    alerts = snapshot.alerts
+    yield FINDING, {tuple(alert.labels.get(name, "") for name in FINDING.labels): 1 for alert in alerts.firing}.items()
+    yield FINDINGS, [((kind,), total) for kind, total in alerts.totals.items()]
+    published = {(run, finding.kind): finding.details for run, finding in findings if finding.is_published}
     for metric, key in DETAILS.items():
-        yield metric, [(labels, details.get(key)) for labels, details in due.items()]
-    settings = monitor.settings
-    yield SITE, [((settings.site, settings.host, without_password(settings.web.external_url or "")), 1)]
+        yield metric, [(labels, details.get(key)) for labels, details in published.items()]

@@ -13,11 +13,13 @@ from typing import Any
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from stepwatch import __version__
-from stepwatch.alerts import Alert, AlertTracker
-from stepwatch.findings import KINDS
+from stepwatch.findings.alerts import Alert
+from stepwatch.findings.kinds import KINDS
+from stepwatch.instant import Instant
 from stepwatch.outputs.notify.outbox import News
 from stepwatch.outputs.notify.route import Parcel, Route, Sender, Undelivered
 from stepwatch.outputs.notify.wording import clock_time, defuse, place
+from stepwatch.views import AlertsView
 
 PATH = "/api/v2/alerts"
 RESEND = 60.0  # seconds
@@ -43,27 +45,30 @@ class AlertmanagerRoute(Route):
     def concerns(self, news: list[News]) -> list[News]:
         return [item for item in news if item.event != "finished"]
 
-    def is_due(self, news: list[News], board: AlertTracker, now: float) -> bool:
+    def is_due(self, news: list[News], alerts: AlertsView, now: Instant) -> bool:
         if news or self._is_unanswered:
             return True
-        return abs(now - self._sent_at) >= RESEND and bool(_current(board, now))
+        return now.monotonic - self._sent_at >= RESEND and bool(_current(alerts, now.wall))
 
-    def pack(self, news: list[News], board: AlertTracker, sender: Sender, now: float) -> Parcel:
+    def pack(self, news: list[News], alerts: AlertsView, sender: Sender, now: Instant) -> Parcel:
         # Alertmanager knows an alert by its labels, so of several episodes only the latest may be sent.
-        alerts = {_identity(alert): alert for alert in [*(item.alert for item in news), *_current(board, now)]}
-        self._held = {identity: until for identity, until in self._held.items() if until > now}
+        latest = {_identity(alert): alert for alert in [*(item.alert for item in news), *_current(alerts, now.wall)]}
+        self._held = {identity: until for identity, until in self._held.items() if until > now.monotonic}
         for item in news:
-            alert = alerts[identity := _identity(item.alert)]
+            alert = latest[identity := _identity(item.alert)]
             if alert.is_withdrawn:
                 self._held.pop(identity, None)
-            elif item.event == "began" and (alert.ends_at or now > item.at + RESEND):
-                self._held[identity] = now + LATE_HOLD
+            elif item.event == "began" and (alert.ends_at or now.wall > item.at + RESEND):
+                self._held[identity] = now.monotonic + LATE_HOLD
         self._is_unanswered = True
-        posted = [_posted(alert, sender, now, self._held.get(identity, 0.0)) for identity, alert in alerts.items()]
+        posted = [
+            _posted(alert, sender, now.wall, held_until=now.to_wall(self._held.get(identity)) or 0.0)
+            for identity, alert in latest.items()
+        ]
         return partial(self._post_all, posted)
 
-    def note_delivery(self, news: list[News], now: float) -> None:
-        self._sent_at, self._is_unanswered = now, False
+    def note_delivery(self, news: list[News], now: Instant) -> None:
+        self._sent_at, self._is_unanswered = now.monotonic, False
 
     def test(self, site: str, sender: Sender, now: float) -> None:
         labels = {"alertname": "StepwatchNotifyTest", "severity": "warning", "site": site}
@@ -102,9 +107,9 @@ class AlertmanagerRoute(Route):
             raise Undelivered(f"HTTP {status} {responses.get(status, '')}".strip(), is_final=status in (400, 422))
 
 
-def _current(board: AlertTracker, now: float) -> list[Alert]:
-    lately = [alert for alert in board.resolved if now < (alert.ends_at or 0) + RESEND_RESOLVED]
-    return [alert for alert in (*lately, *board.firing.values()) if alert.notifies]
+def _current(alerts: AlertsView, now: float) -> list[Alert]:
+    lately = [alert for alert in alerts.resolved if now < (alert.ends_at or 0) + RESEND_RESOLVED]
+    return [alert for alert in (*lately, *alerts.firing) if alert.notifies]
 
 
 def _identity(alert: Alert) -> Identity:

@@ -9,11 +9,12 @@ from http.client import responses
 
 import apprise
 
-from stepwatch.alerts import AlertTracker
 from stepwatch.errors import UserError
+from stepwatch.instant import Instant
 from stepwatch.outputs.notify.outbox import News
 from stepwatch.outputs.notify.route import Parcel, Route, Sender, Undelivered
 from stepwatch.outputs.notify.wording import Message, compose, defuse, topic
+from stepwatch.views import AlertsView
 
 FIRST_GAP, LONGEST_GAP = 10.0, 300.0  # seconds between two messages on one topic; it doubles with each
 MEMORY = 3600.0  # for how long a message counts towards that
@@ -83,22 +84,22 @@ class MessageRoute(Route):
                 told[episode] = item
         return list(told.values())
 
-    def is_due(self, news: list[News], board: AlertTracker, now: float) -> bool:
-        return any(self._has_waited(name, now) for name in set(map(topic, news)))
+    def is_due(self, news: list[News], alerts: AlertsView, now: Instant) -> bool:
+        return any(self._has_waited(name, now.monotonic) for name in set(map(topic, news)))
 
-    def pack(self, news: list[News], board: AlertTracker, sender: Sender, now: float) -> Parcel:
+    def pack(self, news: list[News], alerts: AlertsView, sender: Sender, now: Instant) -> Parcel:
         # Mail has no mentions and no markup, and people copy paths from it.
-        return partial(self._send, compose(news, sender, now, str if self.kind == "email" else defuse))
+        return partial(self._send, compose(news, sender, now.wall, str if self.kind == "email" else defuse))
 
-    def note_delivery(self, news: list[News], now: float) -> None:
+    def note_delivery(self, news: list[News], now: Instant) -> None:
         for name in set(map(topic, news)):
-            self._sent[name].append(now)
+            self._sent[name].append(now.monotonic)
 
     def test(self, site: str, sender: Sender, now: float) -> None:
         self._send(Message("stepwatch test", f"Alerts from {defuse(site)} will arrive here. Nothing is wrong.", "info"))
 
     def _has_waited(self, name: str, now: float) -> bool:
-        lately = [at for at in self._sent[name] if 0 <= now - at < MEMORY]
+        lately = [at for at in self._sent[name] if now - at < MEMORY]
         return not lately or now >= lately[-1] + min(FIRST_GAP * 2 ** (len(lately) - 1), LONGEST_GAP)
 
     def _send(self, message: Message) -> None:

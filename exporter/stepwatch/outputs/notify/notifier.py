@@ -1,15 +1,17 @@
-"""Delivers what the board publishes. Each route goes at its own pace, so one that hangs delays no other."""
+"""Delivers the alerts that the core publishes. Each route goes at its own pace, so one that hangs delays no other."""
 
 import asyncio
 import logging
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
+from stepwatch import clock
+from stepwatch.instant import Instant
+from stepwatch.metric import Family
 from stepwatch.monitor import Monitor
-from stepwatch.outputs.metrics.exposition import Family
 from stepwatch.outputs.notify import metrics
-from stepwatch.outputs.notify.addresses import routes_of, sender_of
+from stepwatch.outputs.notify.addresses import sender_of
 from stepwatch.outputs.notify.outbox import News, Outbox
 from stepwatch.outputs.notify.route import Parcel, Route, Undelivered
 from stepwatch.service import Service
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # A failed route is tried again after a fifth of the time for which it has been failing, within these bounds.
 SHORTEST_PAUSE, LONGEST_PAUSE = 2.0, 120.0
+SAVE_SECONDS = 1.0  # the longest that a slow disk may hold up a notification
 CLOSE_SECONDS = 2.7
 LAST_PAUSES = (0.0, 0.5)  # before the attempts that are made at exit
 
@@ -42,30 +45,30 @@ class Courier:
         if self.failing_since is None:
             return True
         pause = min(max((self.tried_at - self.failing_since) / 5, SHORTEST_PAUSE), LONGEST_PAUSE)
-        return abs(now - self.tried_at) >= pause  # the clock may have been set back
+        return now - self.tried_at >= pause
 
 
 class Notifier(Service):
-    def __init__(self, monitor: Monitor, store: Store) -> None:
+    def __init__(self, monitor: Monitor, store: Store, routes: list[Route]) -> None:
         self._monitor, self._store = monitor, store
         self.url = ""  # of this daemon, once it listens
         self._outbox = Outbox(monitor, store.get("outbox", {}))
         self._couriers: dict[str, Courier] = {}
-        self.reload()
+        self.set_routes(routes)
 
-    def reload(self) -> None:
+    def set_routes(self, routes: list[Route]) -> None:
         couriers = {}
-        for route in routes_of(self._monitor.settings):
+        for route in routes:
             courier = couriers[route.key] = self._couriers.get(route.key) or Courier(route)
             courier.route.name = route.name
         self._couriers = couriers
         self._outbox.set_routes(couriers)
 
-    def review(self, now: float) -> None:
-        """Called after each review of the board."""
+    def tick(self, now: Instant) -> None:
+        """Call after each of the monitor's ticks."""
         self._take_news(now)
         for courier in self._couriers.values():
-            if courier.is_free(now):
+            if courier.is_free(now.monotonic):
                 self._dispatch(courier, now)
 
     def metrics(self) -> Iterator[Family]:
@@ -76,7 +79,7 @@ class Notifier(Service):
         yield metrics.FAILURES, [(name, courier.failures) for name, courier in couriers]
 
     async def close(self) -> None:
-        self._take_news(time.time(), is_last=True)
+        self._take_news(clock.now(), is_last=True)
         if flushes := [asyncio.create_task(self._flush(courier)) for courier in self._couriers.values()]:
             await asyncio.wait(flushes, timeout=CLOSE_SECONDS)
         for courier in self._couriers.values():
@@ -91,32 +94,37 @@ class Notifier(Service):
             if not self._waiting(courier):
                 return
             await asyncio.sleep(pause)
-            self._dispatch(courier, time.time(), at_once=True)
+            self._dispatch(courier, clock.now(), at_once=True)
         if courier.attempt:
             await courier.attempt
 
-    def _take_news(self, now: float, is_last: bool = False) -> None:
+    def _take_news(self, now: Instant, is_last: bool = False) -> None:
         if self._couriers:
-            self._outbox.review(now, is_last)
-            self._save()  # before anything is sent
+            self._outbox.tick(now, is_last)
+            self._save()
 
     def _waiting(self, courier: Courier) -> list[News]:
         return courier.route.concerns(self._outbox.pending(courier.route.key))
 
-    def _dispatch(self, courier: Courier, now: float, at_once: bool = False) -> None:
+    def _dispatch(self, courier: Courier, now: Instant, at_once: bool = False) -> None:
         monitor, route = self._monitor, courier.route
         pending = self._outbox.pending(route.key)
         news = route.concerns(pending)
-        if at_once or route.is_due(news, monitor.board, now):
+        alerts = monitor.alerts(now)
+        if at_once or route.is_due(news, alerts, now):
             sender = sender_of(monitor.settings, self.url, monitor.is_simulated)
-            parcel = route.pack(news, monitor.board, sender, now)
-            courier.tried_at = now
-            courier.attempt = asyncio.create_task(self._deliver(courier, parcel, pending, news))
+            parcel = route.pack(news, alerts, sender, now)
+            courier.tried_at = now.monotonic
+            courier.attempt = asyncio.create_task(self._deliver(courier, parcel, pending, news, now))
         elif not news:
             self._outbox.acknowledge(route.key, pending)
 
-    async def _deliver(self, courier: Courier, parcel: Parcel, pending: list[News], news: list[News]) -> None:
+    async def _deliver(
+        self, courier: Courier, parcel: Parcel, pending: list[News], news: list[News], packed_at: Instant
+    ) -> None:
         route = courier.route
+        # What is sent is stored first, so that a restart neither loses nor repeats it.
+        await in_thread(partial(self._store.wait_until_saved, SAVE_SECONDS), "notify")
         error = await send(parcel)
         if error:
             courier.failures += 1
@@ -134,13 +142,13 @@ class Notifier(Service):
         if error:
             self._monitor.error_counters.drop("notifications", f"{route.name} refused a notification")
         courier.failing_since = None
-        route.note_delivery(news, courier.tried_at)
+        route.note_delivery(news, packed_at)
         self._outbox.acknowledge(route.key, pending)
         self._save()
 
     def _save(self) -> None:
         if self._outbox.has_changed:
-            self._store.put("outbox", self._outbox.to_save())
+            self._store.put(outbox=self._outbox.to_save())
 
 
 async def send(parcel: Parcel) -> Undelivered | None:

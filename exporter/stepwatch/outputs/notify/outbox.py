@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace
+from math import inf
 from typing import Any, Literal
 
-from stepwatch.alerts import Alert
-from stepwatch.analyzer import RunAnalyzer
+from stepwatch.findings.alerts import Alert
+from stepwatch.instant import Instant
 from stepwatch.monitor import Monitor
 from stepwatch.outputs.verdict import verdict
-from stepwatch.runs.run import Run
+from stepwatch.views import AlertsView, RunView
 
 MAX_NEWS = 5000
+ROUNDING_SECONDS = 0.001  # by which one start time may differ from itself after steps of the wall clock
 NEXT_BAR = 600.0  # seconds in which a job that lives on after its last step may begin again
 REMEMBER_FINISHED = 86_400.0  # seconds, once the run is no longer kept
 
@@ -32,13 +34,14 @@ class Outbox:
 
     def __init__(self, monitor: Monitor, saved: dict[str, Any]) -> None:
         self._monitor = monitor
-        self._news = [News(**{**news, "alert": Alert(**news["alert"])}) for news in saved.get("news", [])]
+        self._news = [News(**{**news, "alert": Alert.from_saved(news["alert"])}) for news in saved.get("news", [])]
         self._next: int = saved.get("next", 0)
         self._places: dict[str, int] = saved.get("places", {})
         self._open: dict[str, float] = saved.get("open", {})  # alerts that have begun, and when
         self._implied: dict[str, bool] = saved.get("implied", {})  # of those; true once the other has been published
         self._finished: dict[str, float] = saved.get("finished", {})  # runs, likewise
         self._finishes_since: float | None = saved.get("finishes_since")
+        self._wall_offset = 0.0
         self.has_changed = False
 
     def to_save(self) -> dict[str, Any]:
@@ -68,10 +71,16 @@ class Outbox:
             self._places[key] = told[-1].number + 1
             self._trim()
 
-    def review(self, now: float, is_last: bool = False) -> None:
+    def tick(self, now: Instant, is_last: bool = False) -> None:
         """Note what has happened since the last call. `is_last`: there is no time left to wait for more."""
-        for event, alert in [*self._beginnings(now), *self._endings(), *self._finishes(now, is_last)]:
-            self._news.append(News(self._next, event, alert, now, alert.id in self._implied))
+        self._follow_wall_clock(now)
+        alerts = self._monitor.alerts(now)
+        for event, alert in [
+            *self._beginnings(alerts, now),
+            *self._endings(alerts, now),
+            *self._finishes(now, is_last),
+        ]:
+            self._news.append(News(self._next, event, alert, now.wall, alert.id in self._implied))
             if alert.ends_at is not None:
                 self._implied.pop(alert.id, None)
             self._next += 1
@@ -85,69 +94,71 @@ class Outbox:
         self._news = [news for news in self._news if news.number >= needed]
         self.has_changed = True
 
-    def _beginnings(self, now: float) -> Iterator[tuple[Event, Alert]]:
-        for alert in self._monitor.board.firing.values():
-            is_new = alert.notifies and self._open.get(alert.id) != alert.starts_at
+    def _follow_wall_clock(self, now: Instant) -> None:
+        """The times here are wall times, because they are stored. They move with that clock, as the alerts' do."""
+        if not (step := now.wall_offset - self._wall_offset):
+            return
+        self._wall_offset, self.has_changed = now.wall_offset, True
+        self._news = [replace(news, alert=news.alert.shifted(step), at=news.at + step) for news in self._news]
+        self._open = {key: began + step for key, began in self._open.items()}
+        self._finished = {name: at + step for name, at in self._finished.items()}
+        self._finishes_since = self._finishes_since and self._finishes_since + step
+
+    def _beginnings(self, alerts: AlertsView, now: Instant) -> Iterator[tuple[Event, Alert]]:
+        for alert in alerts.firing:
+            is_new = alert.notifies and abs(self._open.get(alert.id, inf) - alert.starts_at) > ROUNDING_SECONDS
             if (is_new and alert.labels["kind"] == "data_bound") or self._implied.get(alert.id) is False:
                 is_new |= not self._note_if_implied(alert, now)
             if is_new:
                 self._open[alert.id] = alert.starts_at
-                yield "began", replace(alert)
+                yield "began", alert
 
-    def _note_if_implied(self, alert: Alert, now: float) -> bool:
+    def _note_if_implied(self, alert: Alert, now: Instant) -> bool:
         """A slow loader or a straggler also makes a run data-bound, and may settle a little later, or never."""
-        if not (analyzer := self._analyzer(alert)):
+        if not (run := self._monitor.run(alert.labels["run"], now)):
             return alert.id in self._implied  # its log is still to be read again
         others = [
             finding
-            for finding in analyzer.case.shown()
+            for finding in run.findings
             if finding.active and finding.severity != "info"
             if finding.kind == "straggler" or (finding.kind == "slowdown" and finding.details.get("cause") == "data")
         ]
         if not others:
             self._implied.pop(alert.id, None)
             return False
-        self._implied[alert.id] = any(finding.is_due(now) for finding in others)
+        self._implied[alert.id] = any(finding.is_published for finding in others)
         self.has_changed |= self._implied[alert.id]
         return True
 
-    def _analyzer(self, alert: Alert) -> RunAnalyzer | None:
-        return next((d for d in self._monitor.analyzers() if d.run.name == alert.labels["run"]), None)
-
-    def _endings(self) -> Iterator[tuple[Event, Alert]]:
-        board = self._monitor.board
-        if not (ended := self._open.keys() - board.firing.keys()):
+    def _endings(self, alerts: AlertsView, now: Instant) -> Iterator[tuple[Event, Alert]]:
+        if not (ended := self._open.keys() - {alert.id for alert in alerts.firing}):
             return
         self._open = {key: began for key, began in self._open.items() if key not in ended}
         self.has_changed = True
-        for alert in {alert.id: alert for alert in board.resolved if alert.id in ended}.values():
-            yield "resolved" if self._is_better(alert) else "lapsed", replace(alert)
+        for alert in {alert.id: alert for alert in alerts.resolved if alert.id in ended}.values():
+            yield "resolved" if self._is_better(alert, now) else "lapsed", alert
 
-    def _is_better(self, alert: Alert) -> bool:
+    def _is_better(self, alert: Alert, now: Instant) -> bool:
         """A slowdown also ends when its run dies, and a silence when it turns out to be a hang."""
-        monitor, labels = self._monitor, alert.labels
+        labels = alert.labels
         # The machine's failure is withdrawn when it turns out to be a run's.
         if alert.holds_until is not None and not (alert.is_withdrawn and "run" in labels):
             return False
         if "run" in labels:
-            analyzer = self._analyzer(alert)
-            if not analyzer or analyzer.run.state not in ("running", "finished"):
-                return False
-            findings = analyzer.case.findings
-        else:
-            findings = [f for f in monitor.machine.findings if f.details.get("uuid") == labels.get("uuid")]
-        return not any(finding.active and finding.kind == labels["kind"] for finding in findings)
+            run = self._monitor.run(labels["run"], now)
+            return run is not None and run.state in ("running", "finished") and labels["kind"] not in run.active_kinds
+        of_its_gpu = [f for f in self._monitor.machine(now).findings if f.details.get("uuid") == labels.get("uuid")]
+        return not any(finding.active and finding.kind == labels["kind"] for finding in of_its_gpu)
 
-    def _finishes(self, now: float, is_last: bool) -> Iterator[tuple[Event, Alert]]:
-        monitor, settings = self._monitor, self._monitor.settings
+    def _finishes(self, instant: Instant, is_last: bool) -> Iterator[tuple[Event, Alert]]:
+        settings, now = self._monitor.settings, instant.wall
         if settings.notify_finished != (self._finishes_since is not None):
             self._finishes_since, self._finished = now if settings.notify_finished else None, {}
             self.has_changed = True
         if self._finishes_since is None:
             return
         finished = {name: at for name, at in self._finished.items() if now < at + REMEMBER_FINISHED}
-        for analyzer in monitor.analyzers():
-            run = analyzer.run
+        for run in self._monitor.runs(instant):
             if run.state == "running" and run.history_complete:
                 finished.pop(run.name, None)  # it was started again
             elif run.name in self._finished:
@@ -155,12 +166,13 @@ class Outbox:
             elif run.state == "finished" and now >= self._believed_finished_at(run, is_last):
                 finished[run.name] = now
                 if run.written_at >= max(self._finishes_since, now - settings.alerts.failure_hold):
+                    labels = {"run": run.name, "site": settings.site, **run.labels}
                     loss = "" if run.loss is None else f" The last loss was {run.loss:.4g}."
-                    yield "finished", Alert("", monitor.owner_of(analyzer), run.written_at, verdict(analyzer) + loss)
+                    yield "finished", Alert("", labels, run.written_at, verdict(run) + loss)
         self.has_changed |= finished != self._finished
         self._finished = finished
 
-    def _believed_finished_at(self, run: Run, is_last: bool) -> float:
+    def _believed_finished_at(self, run: RunView, is_last: bool) -> float:
         """Saving the last checkpoint may still fail, and a bar that is full may be only one epoch's."""
         settings = self._monitor.settings
         if not run.said_finished and run.has_processes and not (is_last and settings.workload):

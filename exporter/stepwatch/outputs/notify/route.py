@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
-from stepwatch.alerts import AlertTracker
+from stepwatch.instant import Instant
 from stepwatch.outputs.notify.outbox import News
 from stepwatch.text.quoting import without_password
+from stepwatch.views import AlertsView
 
 
 class Undelivered(Exception):
@@ -46,14 +47,14 @@ class Route(ABC):
         """The part of the news that this route passes on."""
 
     @abstractmethod
-    def is_due(self, news: list[News], board: AlertTracker, now: float) -> bool:
+    def is_due(self, news: list[News], alerts: AlertsView, now: Instant) -> bool:
         """Whether something should be sent now."""
 
     @abstractmethod
-    def pack(self, news: list[News], board: AlertTracker, sender: Sender, now: float) -> Parcel: ...
+    def pack(self, news: list[News], alerts: AlertsView, sender: Sender, now: Instant) -> Parcel: ...
 
     @abstractmethod
-    def note_delivery(self, news: list[News], now: float) -> None:
+    def note_delivery(self, news: list[News], now: Instant) -> None:
         """The parcel that was packed at `now` needs no further attempt."""
 
     @abstractmethod

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple, get_args
 
-from stepwatch.findings import KINDS
+from stepwatch.findings.kinds import KINDS
 from stepwatch.outputs.notify.outbox import News
 from stepwatch.outputs.notify.route import Sender
 from stepwatch.text.quoting import printable

@@ -5,11 +5,10 @@ from itertools import groupby, pairwise
 from math import ceil, isnan, nan
 from typing import NamedTuple
 
-from stepwatch.findings import Finding
 from stepwatch.outputs.page.scales import LARGEST, Scale, Tick, fitted, from_zero, round_interval
 from stepwatch.outputs.page.triage import ENDED
-from stepwatch.runs.run import Run
 from stepwatch.units import duration, size
+from stepwatch.views import FindingView, RunView
 
 SKETCH_POINTS = 60
 NUMBER_WIDTH = 6  # percent of a chart on a phone
@@ -52,7 +51,7 @@ SUBJECTS = (STEP_TIME, DATA_WAIT, LOSS, MEMORY)
 
 
 class Mark(NamedTuple):
-    finding: Finding
+    finding: FindingView
     start: float
     width: float  # none for a failure
     number: int | None = None  # the finding's, in the run's list
@@ -74,7 +73,7 @@ class Chart(NamedTuple):
 class Charts:
     """The axis is the count of reports, which goes on rising when a restart sets the step back."""
 
-    def __init__(self, run: Run, findings: Sequence[Finding]) -> None:
+    def __init__(self, run: RunView, findings: Sequence[FindingView]) -> None:
         self._points = run.history.points()
         self._capacity = _capacity(run, findings)
         self._first = self._points[0].report if self._points else 0
@@ -89,7 +88,7 @@ class Charts:
         subjects = [subject for subject in SUBJECTS if len(self._known(subject.column)) > 1]
         return [self._chart(subject, has_all_marks=subject is subjects[0], has_readings=True) for subject in subjects]
 
-    def showing(self, finding: Finding) -> Chart | None:
+    def showing(self, finding: FindingView) -> Chart | None:
         """The chart on which this finding can be seen. A crash has none."""
         for subject in SUBJECTS:
             if _shows_on(subject, finding) and len(self._known(subject.column)) > 1:
@@ -160,7 +159,7 @@ class Charts:
                     ticks.append(Tick(at, _count(index * interval)))
         return ticks
 
-    def _mark(self, finding: Finding) -> Mark | None:
+    def _mark(self, finding: FindingView) -> Mark | None:
         if finding.report is None or finding.report < self._first:
             return None
         start: float = finding.report
@@ -176,7 +175,7 @@ class Charts:
         return Mark(finding, self._x(start), 0 if is_event else round(max(self._x(end) - self._x(start), 0), 1))
 
 
-def sketch(run: Run) -> str:
+def sketch(run: RunView) -> str:
     """The step time alone, small enough for a table."""
     times = run.history.column(STEP_TIME.column)
     if len(times := [*filter(_is_drawable, times[:: ceil(len(times) / SKETCH_POINTS) or 1])]) < 2:
@@ -185,7 +184,7 @@ def sketch(run: Run) -> str:
     return _line([[(round(100 * index / (len(times) - 1), 1), scale.at(time)) for index, time in enumerate(times)]])
 
 
-def _capacity(run: Run, findings: Sequence[Finding]) -> float:
+def _capacity(run: RunView, findings: Sequence[FindingView]) -> float:
     """Of the run's smallest card, as NVML or an out-of-memory message gives it."""
     totals = [*(gpu.total_bytes for gpu in run.gpus), *(finding.details.get("capacity_bytes") for finding in findings)]
     return min(filter(None, totals), default=nan)
@@ -199,7 +198,7 @@ def _stacked(marks: list[Mark]) -> list[Mark]:
     return placed[::-1]  # the gravest is drawn last, on top
 
 
-def _shows_on(subject: Subject, finding: Finding) -> bool:
+def _shows_on(subject: Subject, finding: FindingView) -> bool:
     cause = finding.details.get("cause")
     return (finding.kind in subject.kinds and cause != "host") or (subject is DATA_WAIT and cause == "data")
 

@@ -10,24 +10,23 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from stepwatch import __version__
-from stepwatch.detect.join import memory_gap
-from stepwatch.findings import KINDS
+from stepwatch.findings.kinds import KINDS
 from stepwatch.gpus.problems import explain
-from stepwatch.monitor import Monitor
 from stepwatch.outputs.page import triage
 from stepwatch.outputs.page.charts import Charts, number, sketch
-from stepwatch.outputs.verdict import verdict
+from stepwatch.outputs.verdict import memory_gap, verdict
 from stepwatch.text.quoting import printable
 from stepwatch.units import duration, size
+from stepwatch.views import Snapshot
 
 if TYPE_CHECKING:
     import jinja2
 
 
-def render(template: str, monitor: Monitor, now: float, *, is_live: bool, quotes: bool, **values: Any) -> str:
+def render(template: str, snapshot: Snapshot, *, is_live: bool, quotes: bool, **values: Any) -> str:
     """`is_live`: served, and not written to a file. `quotes`: it may show log lines."""
     page = _environment().get_template(template)
-    return page.render(monitor=monitor, now=now, is_live=is_live, quotes=quotes, **values)
+    return page.render(snapshot=snapshot, now=snapshot.at, is_live=is_live, quotes=quotes, **values)
 
 
 @cache

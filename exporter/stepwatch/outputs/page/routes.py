@@ -1,27 +1,26 @@
 """The routes of the status page."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
 
+from stepwatch import clock
 from stepwatch.monitor import Monitor
 from stepwatch.outputs.metrics.own import Health
 from stepwatch.outputs.page.render import render, security_policy
 from stepwatch.outputs.page.triage import case_of, listing, triage
 from stepwatch.outputs.server import may_quote
 from stepwatch.text.quoting import printable
+from stepwatch.views import Snapshot
 
 MAX_QUERY = 200  # characters
 SUGGESTIONS = 5
 
 
 def page_routes(monitor: Monitor, health: Callable[[], Health]) -> list[web.AbstractRouteDef]:
-    def page(request: web.Request, template: str, status: int = 200, **values: Any) -> web.Response:
-        text = render(
-            template, monitor, time.time(), is_live=True, quotes=may_quote(request), health=health(), **values
-        )
+    def page(request: web.Request, snapshot: Snapshot, template: str, status: int = 200, **values: Any) -> web.Response:
+        text = render(template, snapshot, is_live=True, quotes=may_quote(request), health=health(), **values)
         headers = {
             "Content-Type": "text/html; charset=utf-8",
             "Content-Security-Policy": f"{security_policy()}; frame-ancestors 'self'",
@@ -32,26 +31,29 @@ def page_routes(monitor: Monitor, health: Callable[[], Health]) -> list[web.Abst
         return web.Response(body=text.encode(errors="replace"), status=status, headers=headers)
 
     async def overview(request: web.Request) -> web.Response:
-        cases, query = triage(monitor.analyzers()), printable(request.query.get("q", "")[:MAX_QUERY]).strip()
+        snapshot = monitor.snapshot(clock.now())
+        cases, query = triage(snapshot.runs), printable(request.query.get("q", "")[:MAX_QUERY]).strip()
         number = request.query.get("page", "")[:9]
         shown = listing(cases, query, int(number) if number.isdecimal() else 1)
-        return page(request, "overview.html", cases=cases, query=query, listing=shown)
+        return page(request, snapshot, "overview.html", cases=cases, query=query, listing=shown)
 
     async def run(request: web.Request) -> web.Response:
         if not (name := request.query.get("name")):
             raise web.HTTPFound("./")
-        analyzers = {analyzer.run.name: analyzer for analyzer in monitor.analyzers()}
-        if name in analyzers:
-            return page(request, "run.html", case=case_of(analyzers[name]))
+        snapshot = monitor.snapshot(clock.now())
+        runs = {run.name: run for run in snapshot.runs}
+        if name in runs:
+            return page(request, snapshot, "run.html", case=case_of(runs[name]))
         # A failure's alert outlives its run, and the link in it must still explain it.
-        alerts = [*monitor.board.firing.values(), *monitor.board.resolved]
+        alerts = [*snapshot.alerts.firing, *snapshot.alerts.resolved]
         return page(
             request,
+            snapshot,
             "missing.html",
             status=404,
             name=printable(name),
             alerts=[alert for alert in alerts if alert.labels.get("run") == name],
-            similar=[other for other in analyzers if name in other or other in name][:SUGGESTIONS],
+            similar=[other for other in runs if name in other or other in name][:SUGGESTIONS],
         )
 
     return [web.get("/", overview), web.get("/run", run)]

@@ -1,18 +1,17 @@
 """The status page as one file, for `check --html`."""
 
-from stepwatch.monitor import Monitor
 from stepwatch.outputs.page.render import render
 from stepwatch.outputs.page.triage import listing, triage
+from stepwatch.views import Snapshot
 
 DETAILED = 50  # runs with charts, those in trouble first; it keeps the file small enough to mail
 
 
-def standalone_page(monitor: Monitor, now: float) -> str:
-    cases = triage(monitor.analyzers())
+def standalone_page(snapshot: Snapshot) -> str:
+    cases = triage(snapshot.runs)
     return render(
         "standalone.html",
-        monitor,
-        now,
+        snapshot,
         is_live=False,
         quotes=True,
         cases=cases,

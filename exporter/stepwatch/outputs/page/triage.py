@@ -1,15 +1,13 @@
 """Which runs need attention, in what order, and how to say so in one line."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import ceil
 from typing import NamedTuple
 
-from stepwatch.analyzer import RunAnalyzer
-from stepwatch.findings import KINDS, SEVERITIES, Finding
-from stepwatch.gpus.gpu import Gpu
+from stepwatch.findings.kinds import KINDS, SEVERITIES
 from stepwatch.outputs.verdict import worst
-from stepwatch.runs.run import Run
+from stepwatch.views import FindingView, GpuView, RunView
 
 CARDS = 8  # runs in trouble that are explained in full. Any more lead the table
 ROWS = 25  # of the table, on one page
@@ -28,10 +26,9 @@ STATE_WORDS = {
 
 
 class Case(NamedTuple):
-    analyzer: RunAnalyzer
-    run: Run
-    findings: list[Finding]  # those that hold, gravest first; then the others, latest first
-    trouble: Finding | None
+    run: RunView
+    findings: list[FindingView]  # those that hold, gravest first; then the others, latest first
+    trouble: FindingView | None
 
     @property
     def tone(self) -> str:
@@ -63,18 +60,17 @@ class Listing(NamedTuple):
     total: int
 
 
-def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+def gravest_first(findings: Iterable[FindingView]) -> list[FindingView]:
     latest_first = reversed(list(findings))
     return sorted(latest_first, key=lambda finding: -SEVERITIES.index(finding.severity) if finding.active else 1)
 
 
-def case_of(analyzer: RunAnalyzer) -> Case:
-    findings = analyzer.case.shown()
-    return Case(analyzer, analyzer.run, gravest_first(findings), worst(findings))
+def case_of(run: RunView) -> Case:
+    return Case(run, gravest_first(run.findings), worst(run.findings))
 
 
-def triage(analyzers: Iterable[RunAnalyzer]) -> list[Case]:
-    return sorted(map(case_of, analyzers), key=_urgency)
+def triage(runs: Iterable[RunView]) -> list[Case]:
+    return sorted(map(case_of, runs), key=_urgency)
 
 
 def _urgency(case: Case) -> tuple[int, int, float, str]:
@@ -101,12 +97,12 @@ def _searched(case: Case) -> str:
     return f"{case.run.name} {case.run.state} {case.trouble.kind if case.trouble else ''}".lower()
 
 
-def trouble_of(gpu: Gpu, machine: list[Finding]) -> Finding | None:
+def trouble_of(gpu: GpuView, machine: Sequence[FindingView]) -> FindingView | None:
     own = [finding for finding in machine if finding.active and finding.details.get("uuid") == gpu.uuid]
     return next(iter(gravest_first(own)), None)
 
 
-def users_of_gpus(cases: list[Case]) -> dict[str, list[Run]]:
+def users_of_gpus(cases: list[Case]) -> dict[str, list[RunView]]:
     """By UUID: the runs that are on it, and then those that failed on it."""
     users = defaultdict(list)
     for case in sorted(cases, key=lambda case: case.run.is_over):
@@ -115,7 +111,7 @@ def users_of_gpus(cases: list[Case]) -> dict[str, list[Run]]:
     return users
 
 
-def headline(cases: list[Case], machine: list[Finding], without_runs: str = "No runs yet") -> str:
+def headline(cases: list[Case], machine: Sequence[FindingView], without_runs: str = "No runs yet") -> str:
     runs = sum(case.trouble is not None for case in cases)
     blamed = {finding.details.get("uuid") for finding in machine if finding.active and finding.severity != "info"}
     gpus = len(blamed - {None})

@@ -4,12 +4,15 @@ import asyncio
 import logging
 import time
 
+from stepwatch import clock
+from stepwatch.events import GpusReset, NvmlFailed, NvmlReleased
 from stepwatch.gpus.machine import NO_LIBRARY
 from stepwatch.gpus.problems import explain
-from stepwatch.gpus.readings import LATE
+from stepwatch.gpus.readings import LATE, NvmlReading
 from stepwatch.monitor import Monitor
 from stepwatch.service import Service
 from stepwatch.sources.nvml.link import Child
+from stepwatch.views import MachineView
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +24,7 @@ LEAST_START = 15.0  # seconds for Python to start and NVML to wake the GPUs
 
 class NvmlSource(Service):
     def __init__(self, monitor: Monitor) -> None:
-        self._monitor, self._machine = monitor, monitor.machine
+        self._monitor = monitor
         self._children: list[Child] = []
         self._is_released = False
         self._settings = monitor.settings.gpu
@@ -38,7 +41,8 @@ class NvmlSource(Service):
         """Take them up again, and take it that they have been reset."""
         if self._is_released:
             log.info("taking up the GPUs again")
-            self._machine.faults.clear_events(time.time())
+            now = clock.now()
+            self._monitor.feed(GpusReset(now.wall), now)
             self._is_released = False
             self._change.set()
 
@@ -66,11 +70,9 @@ class NvmlSource(Service):
 
     async def _supervise(self) -> None:
         if self._is_released or not self._settings.enabled:
-            self._machine.release()
+            self._monitor.feed(NvmlReleased(is_disabled=not self._is_released), clock.now())
             if self._is_released:
                 log.info("let go of the GPUs until SIGUSR2")
-            else:
-                self._machine.gpus.clear()
             await asyncio.Future()
         while True:
             if len(self._children) < MAX_STUCK:
@@ -82,33 +84,40 @@ class NvmlSource(Service):
 
     def _pause(self) -> int:
         """Before the next child, in intervals."""
-        if self._machine.is_in_the_way(time.time()):
+        machine = self._monitor.machine(clock.now())
+        if machine.blocks_reset:
             return VISIT_EVERY
-        least = NO_LIBRARY_WAIT if self._machine.nvml_error == NO_LIBRARY else 1
+        least = NO_LIBRARY_WAIT if machine.nvml_error == NO_LIBRARY else 1
         return min(least << min(self._tries, 10), LONGEST_WAIT)
 
     async def _listen(self, child: Child) -> None:
         """Until the child is of no more use."""
-        machine, interval, timeout = self._machine, self._settings.interval, self._settings.timeout
+        interval, timeout = self._settings.interval, self._settings.timeout
         patience, well_at = max(timeout, LEAST_START), time.monotonic()
-        while not isinstance(snapshot := await child.next(patience), str):
-            patience, now = interval + max(timeout, 2), time.time()
-            machine.observe(snapshot, now)
-            self._say(f"NVML lists {len(snapshot.gpus)} GPU(s), with driver {snapshot.driver_version}")
-            for error in snapshot.errors:
+        while not isinstance(reading := await child.next(patience), str):
+            patience = interval + max(timeout, 2)
+            machine = self._tell(reading)
+            self._say(f"NVML lists {len(reading.gpus)} GPU(s), with driver {reading.driver_version}")
+            for error in reading.errors:
                 self._say(f"some GPU readings are missing: {explain(error)}", logging.WARNING)
-            if machine.is_in_the_way(now) and all(gpu.problem != LATE for gpu in snapshot.gpus):
+            if machine.blocks_reset and all(gpu.problem != LATE for gpu in reading.gpus):
                 self._say("a GPU awaits a reset or removal, so NVML is only opened for a moment now and then")
                 return
-            if all(gpu.is_up and not gpu.problem for gpu in machine.gpus.values()):
+            if all(gpu.is_up and not gpu.problem for gpu in machine.gpus):
                 self._tries, well_at = 0, time.monotonic()
             elif time.monotonic() - well_at > timeout * 2 ** min(self._tries + 1, 5):
                 return  # only a new process starts NVML anew
-        machine.nvml_failed(snapshot, time.time())
+        machine = self._tell(NvmlFailed(reading))
         level = (
-            logging.INFO if machine.nvml_state == "absent" else logging.ERROR if snapshot == LATE else logging.WARNING
+            logging.INFO if machine.nvml_state == "absent" else logging.ERROR if reading == LATE else logging.WARNING
         )
-        self._say(f"no GPU readings: {explain(snapshot)}", level)
+        self._say(f"no GPU readings: {explain(reading)}", level)
+
+    def _tell(self, event: NvmlReading | NvmlFailed) -> MachineView:
+        """Feeds the core, and returns what it then knows of the machine."""
+        now = clock.now()
+        self._monitor.feed(event, now)
+        return self._monitor.machine(now)
 
     def _say(self, message: str, level: int = logging.INFO) -> None:
         """Once."""

@@ -1,23 +1,26 @@
-"""Which of the errors around a death is its cause, and on which rank?"""
+"""Finds which of the errors around a death is its cause, and on which rank it happened."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
 from stepwatch.formats.signatures import STOPPED, Signature, Weight
 from stepwatch.formats.signatures.crashes import CUT_SHORT
 from stepwatch.formats.signatures.launchers import ROOT_CAUSE
 from stepwatch.formats.signatures.schedulers import STEP_CANCELLED, WORKERS_SIGTERM
 from stepwatch.formats.tracebacks import ErrorLine
-from stepwatch.runs.stream import LogStream
+from stepwatch.runs.log_state import LogState
 
 _FROM_OUTSIDE = (STOPPED, "preempted")
 
 
 @dataclass(slots=True, eq=False)
 class Error:
+    """An error's line, with where and when it was read."""
+
     what: ErrorLine
-    stream: LogStream
+    log: LogState
     line: int
     rank: int | None
     local_rank: int | None  # within its node, where a launcher says no more
@@ -39,31 +42,54 @@ class Error:
 
     @property
     def is_believed(self) -> bool:
-        """Unlike what a handler prints, it is taken for a death even if another error follows."""
+        """Whether it is taken for a death even if another error follows, unlike what a handler prints."""
         return self.what.is_sure or (self.what.raised and self.weight is Weight.SPECIFIC)
 
     @property
     def is_the_jobs_end(self) -> bool:
-        """A shell's `Terminated` or `Segmentation fault` may as well be about a helper that the script started."""
+        """Whether it says that the whole job has ended."""
+        # A shell's `Terminated` or `Segmentation fault` may as well be about a helper that the script started.
         return self.signature.final and (not self.signature.general or self.is_verdict)
 
     @property
+    def has_resume_after_it(self) -> bool:
+        """Whether a checkpoint was loaded between this error and the next report."""
+        return self.was_resumed or (not self.reports_since and self.log.resumes > self.resumes)
+
+    @property
     def ended_the_attempt(self) -> bool:
-        """Given that steps went on after it. A child's death, or a handler at the top of a script, reads like the
-        job's own, but only the job loads a checkpoint afterwards."""
+        """Whether the steps that came after it are a new attempt's."""
         if self.is_the_jobs_end and (self.what.raised or self.is_verdict or self.signature.kind in _FROM_OUTSIDE):
             return True
-        return self.what.is_sure and self.was_resumed and self.records > 0
+        # A child's death, or a handler at the top of a script, reads like the job's own death. Only the job loads a
+        # checkpoint afterwards.
+        return self.what.is_sure and self.has_resume_after_it and self.records > 0
 
     @property
     def is_verdict(self) -> bool:
-        """The scheduler's own reason, which it gives after everyone else has complained."""
+        """Whether it is the scheduler's own reason, which it gives after everyone else has complained."""
         signature = self.signature
         return signature.general and signature.final and (self.weight >= Weight.OWN or self.weight is Weight.ORDER)
 
 
+class Death(NamedTuple):
+    """What the errors since the last step amount to."""
+
+    root: Error
+    errors: list[Error]  # with the warnings that may explain them
+    revision: int | None  # changes whenever the root was chosen anew; None if it may change at any time
+    is_failure: bool  # not for Ctrl-C, or for an error on the way out of a run that was done
+    first_seen: float
+    last_seen: float
+    believed_at: float  # until then, the job may yet show that it handled them
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.root.signature.kind == STOPPED
+
+
 def root_of(errors: Sequence[Error], hints: Sequence[Error]) -> Error:
-    """The first error that is a process's own; failing that, the one that explains most."""
+    """The cause: the first error that is a process's own, or else the one that explains most."""
     errors = _without_aftermath(errors)
     own = (error for error in errors if error.is_believed and error.weight >= Weight.VAGUE)
     root = next(own, None) or max(errors, key=lambda error: (error.weight, error.signature is not CUT_SHORT))
@@ -74,20 +100,20 @@ def root_of(errors: Sequence[Error], hints: Sequence[Error]) -> Error:
 
 
 def _without_aftermath(errors: Sequence[Error]) -> list[Error]:
-    """Within a file, whose order is known, a signal after a death is clean-up, and so is an error after a signal."""
-    first: dict[LogStream, Error] = {}
+    """Leaves out clean-up: a signal after a death, or an error after a signal, in the same file."""
+    first: dict[LogState, Error] = {}
     for error in errors:
         if error.is_believed and not (error.weight is Weight.ECHO and error.signature.kind in _FROM_OUTSIDE):
-            first.setdefault(error.stream, error)
+            first.setdefault(error.log, error)
 
     # Slurm follows its SIGTERM with SIGKILL.
-    cancelled = {error.stream: error.line for error in reversed(errors) if error.signature is STEP_CANCELLED}
+    cancelled = {error.log: error.line for error in reversed(errors) if error.signature is STEP_CANCELLED}
 
     def counts(error: Error) -> bool:
-        start = first.get(error.stream)
+        start = first.get(error.log)
         if start is None or error is start:
             return True
-        if error.weight is Weight.SUSPICION and error.line > cancelled.get(error.stream, inf):
+        if error.weight is Weight.SUSPICION and error.line > cancelled.get(error.log, inf):
             return False
         if start.signature.kind in _FROM_OUTSIDE:
             # A launcher stops the other workers before it says which one had died.
@@ -99,17 +125,18 @@ def _without_aftermath(errors: Sequence[Error]) -> list[Error]:
 
 
 def _explains(error: Error, root: Error) -> bool:
+    """Whether an error tells the reason for the first one better than that one does itself."""
     if error.weight <= root.weight and not (error.weight is Weight.VAGUE and root.signature.kind == "crash"):
         return False
     if error.is_verdict:
         return error.weight is Weight.SPECIFIC
     if root.weight is Weight.OWN:
-        return root.what.raised and error.what.continues and (error.stream, error.rank) == (root.stream, root.rank)
+        return root.what.raised and error.what.continues and (error.log, error.rank) == (root.log, root.rank)
     return error.weight is Weight.SPECIFIC
 
 
 def _is_open_to_hints(root: Error) -> bool:
-    """A warning never outweighs a death that speaks for itself."""
+    """Whether the error is so vague that an earlier warning may be taken for the cause instead."""
     kind = root.signature.kind
     if root.weight is Weight.VAGUE:
         return kind == "crash" or not (root.signature.final or root.signature.general)
@@ -130,7 +157,7 @@ def rank_of(root: Error, errors: Sequence[Error]) -> int | None:
     if known is not None:
         # Launchers, and the tags that they put on lines, count within a node.
         is_global = root.local_rank is None and any(known == error.rank for error in blamed)
-        later = (error for error in blamed if error.stream is not root.stream or error.line >= root.line)
+        later = (error for error in blamed if error.log is not root.log or error.line >= root.line)
         return known if is_global else next((error.rank for error in later if error.local_rank == known), known)
     if kind == "collective_failure":
         return None

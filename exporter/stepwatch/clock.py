@@ -1,0 +1,24 @@
+"""Reads the system's clocks. The core never does; it is given the result."""
+
+import time
+
+from stepwatch.instant import Instant
+
+# Less of a difference is only the time between reading the two clocks, and must not move every time that is shown.
+LEAST_STEP_SECONDS = 1.0
+
+
+class Clock:
+    def __init__(self) -> None:
+        self._origin = time.time() - time.monotonic()
+        self._wall_offset = 0
+
+    def now(self) -> Instant:
+        monotonic = self._origin + time.monotonic()
+        offset = time.time() - monotonic
+        if abs(offset - self._wall_offset) > LEAST_STEP_SECONDS:
+            self._wall_offset = round(offset)  # whole seconds, so that a log's whole-second timestamps stay whole
+        return Instant(monotonic, self._wall_offset)
+
+
+now = Clock().now

@@ -1,0 +1,69 @@
+"""What every detector of a run is given, and the ways in which it opens and ends findings."""
+
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from stepwatch.detect.detector import Detector
+from stepwatch.findings.finding import Finding
+from stepwatch.findings.kinds import KINDS, Severity, Source
+from stepwatch.findings.log import FindingLog
+from stepwatch.formats.record import Record
+from stepwatch.gpus.incidents import IncidentClaimed, IncidentDeferred
+from stepwatch.gpus.machine import Machine
+from stepwatch.runs.facts import RunFacts
+from stepwatch.runs.log_state import LogState
+from stepwatch.text.quoting import quote
+
+# The subjects of the two findings that can end an attempt, by which others look them up.
+FAILURE, VANISHED = "failure", "vanished"
+
+
+class RunContext(NamedTuple):
+    run: RunFacts
+    findings: FindingLog
+    machine: Machine
+    conclude: Callable[[object], None]  # applies one of runs/events.py's conclusions to the run
+    tell_machine: Callable[[IncidentClaimed | IncidentDeferred], None]
+
+
+class RunDetector(Detector):
+    def __init__(self, context: RunContext) -> None:
+        self.run, self.findings, self.machine, self.conclude, self.tell_machine = context
+
+    def open(
+        self,
+        kind: str,
+        at: float,
+        *,
+        severity: Severity | None = None,
+        source: Source = "log",
+        subject: Hashable = None,
+    ) -> Finding:
+        """Opens a condition that was noticed at `at`. It is published once it has lasted."""
+        run, severity = self.run, severity or KINDS[kind].severity
+        # A failure's kind can change as its cascade is read, so that is no part of its identity.
+        what = (FAILURE,) if subject == FAILURE else (kind, severity)
+        finding = self.findings.open((run.name, run.attempt, *what, run.records), kind, severity, source, subject)
+        finding.path, finding.started_at, finding.report = run.main_log.file.path, at, run.records
+        self.findings.publish_condition(finding, since=at)
+        return finding
+
+    def open_at(
+        self, kind: str, record: Record, *, severity: Severity | None = None, log: LogState | None = None
+    ) -> Finding:
+        """Opens a condition that this report showed. `log` is the report's, if the run does not follow that one."""
+        log = log or self.run.log or self.run.main_log
+        finding = self.open(kind, log.seen, severity=severity)
+        finding.path, finding.line = log.file.path, record.line
+        finding.started_at = self.time_of(record)
+        finding.evidence = [quote(record.text)]
+        return finding
+
+    def end_at(self, finding: Finding, record: Record) -> None:
+        """Ends a condition that this report showed to be over."""
+        self.findings.end(finding, self.time_of(record), self.run.records)
+
+    def time_of(self, record: Record) -> float | None:
+        """None for a line without a timestamp that was already in the file."""
+        log = self.run.log
+        return record.timestamp or record.received or (log.seen if log and log.live else None)

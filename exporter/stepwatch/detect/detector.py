@@ -1,0 +1,58 @@
+"""The interface of a detector, and the set that calls detectors so that none can silence another."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from stepwatch.errors import ErrorCounters
+
+
+class Detector:
+    """Answers one question about a run or the machine. It reads their facts, and writes only to the finding log."""
+
+    name: ClassVar[str]  # its label in stepwatch_detector_errors_total
+    wants: ClassVar[tuple[type, ...]] = ()  # the types of event that `observe` is given
+
+    def __init__(self, context: Any) -> None:
+        """`context` has the facts, the finding log and the settings: see RunDetector and MachineDetector."""
+
+    def observe(self, event: Any) -> None:
+        """Takes in an event, which the facts already include."""
+
+    def tick(self, now: float) -> None:
+        """Brings its findings up to date. It is called every few seconds, and soon after anything unusual."""
+
+
+class DetectorSet:
+    """Calls detectors in the order in which they were first started, and counts the exceptions of each."""
+
+    def __init__(self, error_counters: ErrorCounters) -> None:
+        self._error_counters = error_counters
+        self._detectors: dict[str, Detector] = {}
+        self._observers: dict[type, list[Detector]] = {}
+
+    def start(self, classes: Iterable[type[Detector]], context: object) -> None:
+        """Makes a new detector of each class, in place of any earlier one of that class."""
+        for detector_class in classes:
+            try:
+                self._detectors[detector_class.name] = detector_class(context)
+            except Exception:
+                self._detectors[detector_class.name] = Detector(context)  # it keeps the place, and does nothing
+                self._error_counters.detector_error(detector_class.name)
+        self._observers = {}
+        for detector in self._detectors.values():
+            for wanted in detector.wants:
+                self._observers.setdefault(wanted, []).append(detector)
+
+    def observe(self, event: object) -> None:
+        for detector in self._observers.get(type(event), ()):
+            try:
+                detector.observe(event)
+            except Exception:
+                self._error_counters.detector_error(detector.name)
+
+    def tick(self, now: float) -> None:
+        for name, detector in self._detectors.items():
+            try:
+                detector.tick(now)
+            except Exception:
+                self._error_counters.detector_error(name)

@@ -1,0 +1,52 @@
+"""Tells a run that slows gradually from its very first steps, as many models do, from one that was slowed down."""
+
+from stepwatch.detect.baseline import BLOCK, Level, level_of
+from stepwatch.runs.timing import Sample
+from stepwatch.stats import middle
+
+EARLY_SAMPLES = 100  # within which a gradual rise is the run settling in
+# A rise is worth a notice from this ratio, and from this many times the scatter. It is looked for every few samples.
+LEAST_RISE, LEAST_SCATTERS, CHECK_EVERY = 1.12, 1.5, 4
+# It is a jump instead if this share of a large rise happens between two adjacent groups of samples.
+JUMP_SHARE, LARGE_RISE, JUMP_GROUP = 0.7, 1.25, 4
+MIDDLE_SHARE = 0.3  # of the rise must have come by the middle third, or it did not begin with the first steps
+
+
+class EarlyRamp:
+    """Keeps a run's first samples."""
+
+    def __init__(self) -> None:
+        self.first_line = ""  # of a report from before the rise
+        self._samples: list[Sample] = []
+
+    @property
+    def seconds(self) -> float:
+        return sum(sample.span for sample in self._samples)
+
+    @property
+    def levels(self) -> tuple[Level, Level]:
+        """The step time at the start, and now."""
+        return level_of(self._samples[:BLOCK]), level_of(self._samples[-2 * BLOCK :])
+
+    def add(self, sample: Sample) -> None:
+        self._samples.append(sample)
+
+    def has_risen(self, count: int) -> bool:
+        """`count` is the number of the run's samples so far."""
+        if count < 4 * BLOCK or count % CHECK_EVERY:
+            return False
+        opening, latest = level_of(self._samples[:BLOCK]), level_of(self._samples[-3 * BLOCK :])
+        return latest.seconds > opening.seconds * max(LEAST_RISE, 1 + LEAST_SCATTERS * opening.scatter)
+
+    def is_gradual(self) -> bool:
+        if len(self._samples) < 2 * BLOCK:
+            return False
+        times = [sample.seconds for sample in self._samples]
+        third = len(times) // 3
+        first, second, last = middle(times[: min(third, BLOCK)]), middle(times[third:-third]), middle(times[-BLOCK:])
+        jump = max(
+            middle(times[index : index + JUMP_GROUP]) - middle(times[index - JUMP_GROUP : index])
+            for index in range(JUMP_GROUP, len(times) - JUMP_GROUP + 1)
+        )
+        is_sudden = jump > JUMP_SHARE * (last - first) and last > LARGE_RISE * first
+        return not is_sudden and second - first >= MIDDLE_SHARE * (last - first)

@@ -1,0 +1,35 @@
+"""Reports the errors that ended an attempt as one finding. runs/death.py decides whether they did."""
+
+from stepwatch.detect.base import FAILURE, RunContext, RunDetector
+from stepwatch.detect.failure_summary import describe
+from stepwatch.formats.signatures import RECOVERED
+from stepwatch.runs.cascade import Death
+from stepwatch.runs.events import DeathAssessed, ErrorLogged, ErrorsDismissed
+
+
+class Failure(RunDetector):
+    name = "failure"
+    wants = (DeathAssessed, ErrorsDismissed, ErrorLogged)
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._described_revision: int | None = None
+
+    def observe(self, event: DeathAssessed | ErrorsDismissed | ErrorLogged) -> None:
+        if isinstance(event, DeathAssessed) and event.death.is_failure:
+            self._report(event.death)
+        elif isinstance(event, DeathAssessed) or (_dismisses_errors(event) and self.run.errors.is_empty):
+            self.findings.withdraw(self.findings.get(FAILURE))
+
+    def _report(self, death: Death) -> None:
+        finding = self.findings.get(FAILURE)
+        if not finding or death.revision is None or death.revision != self._described_revision:
+            finding = finding or self.open(death.root.signature.kind, death.root.seen, subject=FAILURE)
+            describe(finding, self.run, self.findings, death)
+            self._described_revision = death.revision
+        self.findings.publish_failure(finding, death.first_seen, not_before=death.believed_at)
+        self.findings.hold(finding, since=max(death.last_seen, death.believed_at))
+
+
+def _dismisses_errors(event: ErrorsDismissed | ErrorLogged) -> bool:
+    return isinstance(event, ErrorsDismissed) or event.error.signature.kind == RECOVERED

@@ -1,0 +1,133 @@
+"""Joins a run's death to what the driver or the kernel saw at that moment, so that the two are one finding."""
+
+from typing import NamedTuple
+
+from stepwatch.detect.base import FAILURE, VANISHED, RunContext, RunDetector
+from stepwatch.findings.finding import Finding
+from stepwatch.findings.kinds import SEVERITIES
+from stepwatch.gpus.faults import fault_of
+from stepwatch.gpus.incidents import Incident, IncidentClaimed, IncidentDeferred, describe_kill, kill_advice
+from stepwatch.gpus.kernel import KernelEvent
+from stepwatch.gpus.xids import FALLEN_OFF_BUS, xid_of
+from stepwatch.text.quoting import quote
+
+BEFORE_SECONDS, AFTER_SECONDS = 120.0, 30.0  # around the failure, within which an incident may be its cause
+LONG_BEFORE_SECONDS = 3600.0  # for a fault that surely hit the run: its other ranks wait until a collective times out
+DEFERRAL_SECONDS = 30.0  # in which the run's own finding may come of a kill
+
+GPU_KINDS = ("cuda_fault", "gpu_hardware_fault")
+UNEXPLAINED_KINDS = ("vanished", "crash", "collective_failure")
+CRITICAL, HARMLESS = SEVERITIES.index("critical"), -1
+
+_BLAME = {
+    "application": "so the program is to blame and not the card",
+    "driver": "so the driver or its firmware is to blame",
+    "hardware": "so the hardware is to blame",
+}
+
+
+class Original(NamedTuple):
+    """A failure as its own detector described it."""
+
+    kind: str
+    summary: str
+    cause: str
+    evidence: list[str]
+
+
+class FaultCorrelator(RunDetector):
+    name = "fault_correlator"
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._failure: Finding | None = None
+        self._cause: Incident | None = None  # kept here, since the machine forgets it before the failure ends
+        self._original = Original("", "", "", [])
+        self._amended_summary = ""
+
+    def tick(self, now: float) -> None:
+        if failure := self.findings.get(FAILURE) or self.findings.get(VANISHED):
+            self._correlate(failure)
+        elif self.run.attempt_pids:
+            for incident in self.machine.incidents.all():
+                if incident.event.kind == "oom_kill" and incident.event.pid in self.run.attempt_pids:
+                    self.tell_machine(IncidentDeferred(incident, until=incident.seen + DEFERRAL_SECONDS))
+
+    def _correlate(self, failure: Finding) -> None:
+        if failure is not self._failure:
+            self._failure, self._cause, self._amended_summary = failure, None, ""
+        if failure.summary != self._amended_summary:  # its detector has described it anew
+            self._original = Original(failure.kind, failure.summary, failure.details.get("cause", ""), failure.evidence)
+        related = [incident for incident in self.machine.incidents.all() if self._is_related(incident, failure)]
+        for incident in related:
+            self.tell_machine(IncidentClaimed(incident))
+        # Of several, the gravest is the cause, and of equals the first.
+        self._cause = max([self._cause, *related] if self._cause else related, key=_gravity, default=None)
+        if self._cause:
+            self._amend(failure, self._cause.event)
+
+    def _is_related(self, incident: Incident, failure: Finding) -> bool:
+        event = incident.event
+        if event.at is None or failure.started_at is None or not _can_explain(incident, self._original.kind):
+            return False
+        is_ours = self._hit_this_run(incident)
+        # A job that went on stepping after the event did not die of it.
+        has_stopped_since = (self.run.reported_at or 0) < event.at + BEFORE_SECONDS
+        was_fatal = is_ours and _gravity(incident) >= CRITICAL and has_stopped_since
+        reach = LONG_BEFORE_SECONDS if was_fatal else BEFORE_SECONDS
+        is_near = any(-AFTER_SECONDS <= failure.started_at - at <= reach for at in (incident.since, incident.seen))
+        return is_near and (is_ours or self.machine.is_offline)
+
+    def _hit_this_run(self, incident: Incident) -> bool:
+        event, gpus, pids = incident.event, self.run.attempt_gpus, self.run.attempt_pids
+        if _gravity(incident) >= CRITICAL and event.kind != "oom_kill":
+            # The pid of such a fault is only whoever was calling, so it counts only where the GPUs are not known.
+            return event.bus in gpus or (not gpus and event.pid in pids)
+        # A pid that NVML lists beside the run's is a neighbour's. Any other may be from another namespace.
+        is_neighbours = bool(pids) and incident.was_on_gpu
+        return event.pid in pids or (event.bus in gpus and not is_neighbours)
+
+    def _amend(self, failure: Finding, event: KernelEvent) -> None:
+        kind, summary, _, evidence = self._original
+        if event.kind == "oom_kill":
+            failure.kind, failure.advice = "host_out_of_memory", kill_advice(event)
+            clause = f"the kernel killed {describe_kill(event)}"
+            summary = f"The run died at {self.run.position}." if kind == "vanished" else summary
+        else:
+            clause = self._blame_xid(failure, event)
+        failure.severity = "critical"
+        failure.summary = self._amended_summary = f"{summary.removesuffix('.')}; {clause}."
+        failure.evidence = [*evidence, quote(event.text)] if event.text else evidence
+
+    def _blame_xid(self, failure: Finding, event: KernelEvent) -> str:
+        """Sets the failure's kind, details and advice, and returns the clause for its summary."""
+        kind, cause, names = self._original.kind, self._original.cause, self.machine.names
+        code = event.code or FALLEN_OFF_BUS
+        xid = xid_of(code, event.detail)
+        # The log knows best when it names an assertion or an ECC error, unless the card itself broke.
+        blame = cause if cause in _BLAME and xid.severity == "info" else xid.blame
+        failure.kind = kind if kind in GPU_KINDS else "gpu_hardware_fault"
+        failure.details.update(cause=blame, xid=code, **names.details(event.bus))
+        if xid.severity != "info":
+            failure.advice = f"Resume on another GPU, and tell the operator. {xid.action}"
+        elif blame != cause or blame not in _BLAME:
+            failure.advice = xid.action
+        clause = f"{names.name(event.bus)} reported Xid {code} ({xid.meaning})"
+        return f"{clause}, {_BLAME[blame]}" if blame in _BLAME else clause
+
+
+def _can_explain(incident: Incident, kind: str) -> bool:
+    if incident.event.kind == "oom_kill":
+        return kind in (*UNEXPLAINED_KINDS, "host_out_of_memory")
+    if incident.event.kind not in ("xid", "fallen") or _gravity(incident) == HARMLESS:
+        return False
+    return kind in GPU_KINDS or (_gravity(incident) >= CRITICAL and kind in UNEXPLAINED_KINDS)
+
+
+def _gravity(incident: Incident) -> int:
+    """The place of its severity in SEVERITIES, or HARMLESS."""
+    event = incident.event
+    if event.kind == "oom_kill" or (event.kind != "xid" and fault_of(event)):
+        return CRITICAL
+    severity = xid_of(event.code or FALLEN_OFF_BUS, event.detail).severity if event.kind == "xid" else None
+    return SEVERITIES.index(severity) if severity else HARMLESS

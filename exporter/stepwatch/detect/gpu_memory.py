@@ -1,0 +1,61 @@
+"""Finds that the GPU memory which a log prints keeps rising, and says when the card will be full."""
+
+from stepwatch.detect.base import RunContext, RunDetector
+from stepwatch.detect.growth import Growth
+from stepwatch.findings.finding import Finding
+from stepwatch.runs.events import Report
+from stepwatch.units import duration, size
+
+FRAME_SECONDS = 5.0  # a bar is read this often, or its many frames would make a warm-up look persistent
+
+ADVICE = (
+    "Look for tensors that are kept from step to step with their graph, such as a loss added to a list "
+    "or a running sum. Keep `.item()` or `.detach()` instead."
+)
+
+
+class GpuMemory(RunDetector):
+    name = "gpu_memory_growth"
+    wants = (Report,)
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._growth = Growth()
+        self._steps = self._read_at_step = 0
+        self._finding: Finding | None = None
+
+    def observe(self, event: Report) -> None:
+        record = event.record
+        if not record.memory_bytes:
+            return
+        self._steps += event.counter.position.advance or 1
+        if record.is_frame:
+            if (self._steps - self._read_at_step) * (record.step_seconds or record.mean_seconds or 1) < FRAME_SECONDS:
+                return
+            self._read_at_step = self._steps
+        self._growth.add(self._steps, record.memory_bytes, self.run.settings.thresholds.memory_growth)
+        if self._growth.is_growing:
+            if not self._finding:
+                self._finding = self.open_at("memory_growth", record)
+                self._describe(self._finding)
+        elif self._finding:
+            self.end_at(self._finding, record)
+            self._finding = None
+
+    def tick(self, now: float) -> None:
+        if self._finding and self._finding.active:
+            self._describe(self._finding)
+
+    def _describe(self, finding: Finding) -> None:
+        growth, run = self._growth, self.run
+        finding.details.update(cause="gpu", memory_bytes=growth.peak, bytes_per_step=growth.slope)
+        outlook = ""
+        rooms = [gpu.total_bytes - max(gpu.memory_bytes or 0, growth.peak) for gpu in run.gpus if gpu.total_bytes]
+        if rooms and run.step_seconds and growth.slope > 0:
+            finding.details["seconds_until_full"] = left = max(min(rooms), 0) / growth.slope * run.step_seconds
+            outlook = f", so the card will be full in about {duration(left)}"
+        finding.summary = (
+            f"GPU memory keeps rising: from {size(growth.origin.amount)} to {size(growth.peak)} "
+            f"in {growth.distance:,.0f} steps{outlook}."
+        )
+        finding.advice = ADVICE

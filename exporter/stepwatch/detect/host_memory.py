@@ -1,0 +1,49 @@
+"""Finds that a run's processes take ever more of the host's memory, and will run out before the run ends.
+
+Growth alone is no finding, because caches fill for hours in healthy jobs.
+"""
+
+from stepwatch.detect.base import RunContext, RunDetector
+from stepwatch.detect.growth import Growth
+from stepwatch.findings.finding import Finding
+from stepwatch.units import duration, size
+
+READ_EVERY_SECONDS = 10.0  # so that a window of readings covers minutes
+HORIZON_SECONDS = 24 * 3600  # a straight line says little about what is further off
+
+ADVICE = (
+    "Look for results or samples that are kept from step to step, and for a data set held in Python "
+    "lists, which each loader worker slowly copies."
+)
+
+
+class HostMemory(RunDetector):
+    name = "host_memory_growth"
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._growth = Growth()
+        self._read_at = 0.0
+        self._finding: Finding | None = None
+
+    def tick(self, now: float) -> None:
+        run, processes, growth = self.run, self.run.processes, self._growth
+        if not processes or processes.room_bytes is None or run.is_over or not run.last:
+            return
+        if processes.at < self._read_at + READ_EVERY_SECONDS:
+            return
+        self._read_at = processes.at
+        growth.add(processes.at, processes.resident_bytes, run.settings.thresholds.memory_growth)
+        if not (growth.is_growing and growth.slope > 0):
+            self.findings.end(self._finding, processes.at)
+            self._finding = None
+            return
+        left = processes.room_bytes / growth.slope
+        if self._finding or left < min(run.seconds_left or HORIZON_SECONDS, HORIZON_SECONDS):
+            finding = self._finding = self._finding or self.open("memory_growth", processes.at, source="process")
+            finding.details.update(cause="host", memory_bytes=growth.peak, seconds_until_full=left)
+            finding.summary = (
+                f"Host memory keeps rising: from {size(growth.origin.amount)} to {size(growth.peak)} "
+                f"in {duration(growth.distance)}, so it will run out in about {duration(left)}."
+            )
+            finding.advice = ADVICE

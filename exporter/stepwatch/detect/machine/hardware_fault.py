@@ -1,0 +1,62 @@
+"""Makes one finding of all that is wrong with one GPU or NVSwitch. It lasts until a reset or a reboot."""
+
+from stepwatch.detect.machine.base import MachineDetector
+from stepwatch.gpus.faults import SWITCH, Fault, FaultsChanged, first_cause
+from stepwatch.gpus.xids import REBOOT, RESET
+
+TOPIC = "fault"
+MAX_EVIDENCE = 6  # lines
+MAX_MEANINGS = 3  # in the summary
+
+_LETTING_GO = " Send stepwatch SIGUSR1 before the reset, and SIGUSR2 after it."
+
+
+class HardwareFault(MachineDetector):
+    name = "gpu_hardware_fault"
+    wants = (FaultsChanged,)
+
+    def observe(self, event: FaultsChanged) -> None:
+        self._review(event.at)
+
+    def tick(self, now: float) -> None:
+        self._review(now)
+
+    def _review(self, now: float | None) -> None:
+        causes = {key: first_cause(faults) for key, faults in self.machine.faults.held.items()}
+        for subject in self.subjects(TOPIC):
+            if subject[1] not in causes:
+                self.end(subject, now)
+        is_explained = any(fault.severity == "critical" and not fault.is_echo for fault in causes.values())
+        for key, cause in causes.items():
+            finding = self.findings.get((TOPIC, key))
+            if cause.is_echo and is_explained:
+                self.findings.withdraw(finding)
+                continue
+            is_explained |= cause.is_echo and cause.severity == "critical"  # the first echo stands for all of them
+            if finding and finding.severity != cause.severity:
+                # An alert's labels are fixed, so another severity is another episode.
+                if now is not None and finding.is_due(now):
+                    self.findings.end(finding, now)
+                else:
+                    self.findings.withdraw(finding)
+            self._describe(key, cause)
+
+    def _describe(self, key: str, cause: Fault) -> None:
+        names, faults = self.machine.names, self.machine.faults.held[key].values()
+        finding = self.get_or_open((TOPIC, key), "gpu_hardware_fault", cause.source, cause.at, cause.severity)
+        address = key.removeprefix(SWITCH)
+        name = names.name(key) if address == key else f"NVSwitch {address}"
+        meanings = list(dict.fromkeys([cause.meaning, *(fault.meaning for fault in faults)]))
+        code = f" (Xid {cause.xid})" if cause.xid else ""
+        finding.summary = f"{name} has a fault{code}: {'; '.join(meanings[:MAX_MEANINGS])}."
+        action = next((fault.action for fault in faults if fault.action == REBOOT), cause.action)
+        is_held_open = key in self.machine.faults.energy  # NVML has read this GPU
+        finding.advice = action + (_LETTING_GO if action == RESET and is_held_open else "")
+        finding.source, finding.path, finding.line = cause.source, cause.path, cause.line
+        finding.evidence = [fault.evidence for fault in faults if fault.evidence][:MAX_EVIDENCE]
+        finding.details = {"cause": cause.blame, **names.details(address)}
+        finding.details.update({"xid": cause.xid} if cause.xid else {})
+        if all(fault.is_doubtful for fault in faults):
+            self.findings.withhold(finding)
+        else:
+            self.findings.publish_failure(finding, cause.at or 0)

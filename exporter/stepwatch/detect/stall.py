@@ -1,0 +1,121 @@
+"""Finds that a run has made no progress for far longer than it ever pauses, and whether its processes hang."""
+
+from stepwatch.detect.base import RunContext, RunDetector
+from stepwatch.findings.finding import Finding
+from stepwatch.findings.kinds import Severity, Source
+from stepwatch.runs.events import StallChanged
+from stepwatch.runs.facts import ENDINGS
+from stepwatch.runs.readings import ProcessReading
+from stepwatch.text.quoting import quote
+from stepwatch.units import duration
+
+# Watchdog and heartbeat threads do this much even in a hung job.
+IDLE_CORES, IDLE_BYTES_PER_SECOND = 0.03, 10_000
+LEAST_MEASURED_SECONDS = 10  # so that one tick of the CPU clock is not taken for work
+STOPPED_SECONDS = 20.0  # a profiler stops a process for less
+# A hang takes a silence of thresholds.hung_after, of this many usual gaps, and of this many times the longest pause.
+HUNG_GAPS, HUNG_PAUSES = 3, 1.5
+# The evidence must last this many times as long where it is weaker.
+BEFORE_FIRST_STEP = 2  # a rank may be waiting for the others to be scheduled
+WITH_HIDDEN_IO = 3  # the processes may be writing a checkpoint to a slow disk
+WITH_SPINNING_GPU = 2  # a peer may be busy with an evaluation
+
+_LOOK_AT_STACKS = (
+    "Run `py-spy dump --pid` on each rank to see where it waits: usually on a peer, a data loader or a mount."
+)
+_ASK_SCHEDULER = "Ask the scheduler whether the job still runs. It may be hung, or have been killed without a word."
+
+
+class Stall(RunDetector):
+    name = "stall"
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._finding: Finding | None = None
+        self._last_busy: ProcessReading | None = None  # the last reading at which the processes had done something
+        self._last_io: ProcessReading | None = None  # likewise, for input and output alone
+        self._stopped_at: float | None = None
+
+    def tick(self, now: float) -> None:
+        run = self.run
+        if run.awaits_reports:
+            self._review(now)
+        if self._finding and (run.state in ENDINGS or run.is_gone):
+            self._recover(run.written_at)
+
+    def _review(self, now: float) -> None:
+        run = self.run
+        is_server = not run.last and any(log.is_serving for log in run.logs.values())  # which owes no steps
+        if is_server or run.is_gone:
+            self._recover(now)
+            return
+        silence, limit = now - run.alive_at, run.silence_limit
+        hang = self._sign_of_hang(run.processes, silence) if run.processes else None
+        # A log that fell silent long before it was first read is history.
+        is_news = run.processes or self._finding or silence < limit + run.settings.alerts.failure_hold
+        if hang or (silence > limit and is_news and not run.is_buffered):
+            self._report(now, silence, hang)
+        else:
+            self._recover(now)
+
+    def _sign_of_hang(self, processes: ProcessReading, silence: float) -> str | None:
+        """A clause that says what shows the run to hang, if anything does."""
+        run, least = self.run, self.run.settings.thresholds.hung_after
+        self._last_busy = _last_active(self._last_busy, processes, counts_cpu=True)
+        self._last_io = _last_active(self._last_io, processes, counts_cpu=False)
+        self._stopped_at = (self._stopped_at or processes.at) if processes.is_stopped else None
+        if self._stopped_at and min(silence, processes.at - self._stopped_at) > min(least, STOPPED_SECONDS):
+            return "one of its processes is stopped by a signal or a debugger"
+        least *= 1 if run.last else BEFORE_FIRST_STEP
+        if run.is_buffered or silence < least:
+            return None
+        least = max(least, HUNG_GAPS * (run.report_gap or 0), HUNG_PAUSES * run.longest_pause)
+        if silence < least:
+            return None
+        if processes.at - self._last_busy.at >= (WITH_HIDDEN_IO * least if processes.is_opaque else least):
+            return "its processes use no CPU" + ("" if processes.is_opaque else " and read and write nothing")
+        spinning = ", ".join(str(gpu.gpu_index) for gpu in run.gpus if gpu.is_spinning)
+        if spinning and min(silence, processes.at - self._last_io.at) >= WITH_SPINNING_GPU * least:
+            return f"GPU {spinning} spins at 100% without touching memory, as in a collective that waits for a peer"
+        return None
+
+    def _report(self, now: float, silence: float, hang: str | None) -> None:
+        run = self.run
+        severity: Severity = "critical" if hang else "warning"
+        if self._finding and self._finding.severity == "warning" and hang:
+            self._recover(now)  # an alert's labels are fixed, so a graver stall is another episode
+        finding = self._finding or self._open(now, severity)
+        if severity != finding.severity:
+            return
+        finding.details.update(cause="hung" if hang else "silent", silent_seconds=round(silence))
+        usual = f", where it usually reports every {duration(run.report_gap)}" if run.report_gap else ""
+        since = f"since {run.position}" if run.last else "and no first step"
+        why = hang or ("its processes are still busy" if run.processes else "its processes cannot be seen from here")
+        finding.summary = f"No progress for {duration(silence)} {since}{usual}; {why}."
+        finding.advice = _LOOK_AT_STACKS if run.processes else _ASK_SCHEDULER
+
+    def _open(self, now: float, severity: Severity) -> Finding:
+        run = self.run
+        source: Source = "process" if severity == "critical" else "log"
+        finding = self._finding = self.open("stall", now, severity=severity, source=source)
+        finding.started_at = run.alive_at
+        self.findings.publish_by(finding, now)  # the silence has already lasted far longer than a condition must
+        if run.last:
+            finding.line, finding.evidence = run.last.line, [quote(run.last.text)]
+        self.conclude(StallChanged(is_stalled=True))
+        return finding
+
+    def _recover(self, at: float) -> None:
+        if self._finding:
+            self.findings.end(self._finding, at)
+            self._finding = None
+            self.conclude(StallChanged(is_stalled=False))
+
+
+def _last_active(before: ProcessReading | None, latest: ProcessReading, counts_cpu: bool) -> ProcessReading:
+    """`latest` if the processes have worked since `before`, and `before` if not."""
+    if before is None or latest.pids != before.pids:
+        return latest
+    seconds = max(latest.at - before.at, LEAST_MEASURED_SECONDS)
+    has_computed = counts_cpu and latest.cpu_seconds - before.cpu_seconds > IDLE_CORES * seconds
+    return latest if has_computed or latest.io_bytes - before.io_bytes > IDLE_BYTES_PER_SECOND * seconds else before

@@ -1,0 +1,56 @@
+"""Every detector of a run, in the order in which they are called."""
+
+from enum import IntEnum
+
+from stepwatch.detect.base import RunDetector
+from stepwatch.detect.buffering import Buffering
+from stepwatch.detect.data_bound import DataBound
+from stepwatch.detect.failure import Failure
+from stepwatch.detect.fault_correlator import FaultCorrelator
+from stepwatch.detect.gpu_attribution import GpuAttribution
+from stepwatch.detect.gpu_idleness import GpuIdleness
+from stepwatch.detect.gpu_memory import GpuMemory
+from stepwatch.detect.host_memory import HostMemory
+from stepwatch.detect.nonfinite import NonFiniteLoss
+from stepwatch.detect.slow_gpu import SlowGpuCause
+from stepwatch.detect.slowdown import Slowdown
+from stepwatch.detect.stall import Stall
+from stepwatch.detect.starved_gpus import StarvedGpus
+from stepwatch.detect.straggler import Straggler
+from stepwatch.detect.timer import TimerNotReset
+from stepwatch.detect.uneven_gpus import UnevenGpus
+from stepwatch.detect.vanished import VanishedProcesses
+
+
+class Lifetime(IntEnum):
+    """How long a detector is kept before a new one takes its place."""
+
+    COUNTER = 1  # until a better counter is followed, or the attempt ends
+    ATTEMPT = 2
+    RUN = 3
+
+
+# A detector comes after those whose conclusions it uses.
+DETECTORS: tuple[tuple[type[RunDetector], Lifetime], ...] = (
+    (Failure, Lifetime.RUN),
+    (Buffering, Lifetime.RUN),
+    (VanishedProcesses, Lifetime.ATTEMPT),
+    (Stall, Lifetime.ATTEMPT),
+    (HostMemory, Lifetime.ATTEMPT),
+    (GpuAttribution, Lifetime.ATTEMPT),
+    (SlowGpuCause, Lifetime.ATTEMPT),
+    (GpuIdleness, Lifetime.ATTEMPT),
+    (StarvedGpus, Lifetime.ATTEMPT),
+    (UnevenGpus, Lifetime.ATTEMPT),
+    (FaultCorrelator, Lifetime.ATTEMPT),
+    (Slowdown, Lifetime.COUNTER),
+    (DataBound, Lifetime.COUNTER),
+    (GpuMemory, Lifetime.COUNTER),
+    (TimerNotReset, Lifetime.COUNTER),
+    (NonFiniteLoss, Lifetime.ATTEMPT),
+    (Straggler, Lifetime.ATTEMPT),
+)
+
+
+def detectors_renewed_at(ended: Lifetime) -> list[type[RunDetector]]:
+    return [detector for detector, lifetime in DETECTORS if lifetime <= ended]

@@ -1,0 +1,74 @@
+"""The way into the core: what a source can tell `Monitor.feed`. Times in these events are wall times."""
+
+from typing import Literal, NamedTuple
+
+from stepwatch.gpus.readings import NvmlReading
+from stepwatch.runs.naming import LogFile
+from stepwatch.runs.readings import ProcessReading
+
+Opens = Literal["", "rotation", "overwrite"]
+
+
+class LogFound(NamedTuple):
+    """A file whose history is yet to be read. Its run publishes nothing until then."""
+
+    file: LogFile
+    is_named: bool = False  # to `check`, so it is reported even if it shows no training
+
+
+class LogChunk(NamedTuple):
+    file: LogFile
+    data: bytes
+    written_at: float | None = None  # for history, when the file was last written; None if it was seen arriving
+    opens: Opens = ""  # the bytes begin another file under the same name
+    is_behind: bool = False  # more is already waiting to be read
+    is_preview: bool = False  # from the end of a long log, shown until its history has been read
+
+
+class LogEnded(NamedTuple):
+    """The file is complete, so its last line needs no line feed."""
+
+    file: LogFile
+
+
+class LogGone(NamedTuple):
+    """The file was deleted or moved, or is no longer watched."""
+
+    file: LogFile
+
+
+class ProcessesRead(NamedTuple):
+    key: str  # of the run's files
+    reading: ProcessReading | None  # None if they cannot be found. Its `at` is on the monotonic clock
+
+
+class NvmlFailed(NamedTuple):
+    error: str  # NVML's name for it, or LATE
+
+
+class NvmlReleased(NamedTuple):
+    """NVML is not being asked: for the time of a reset, or because the settings disable it."""
+
+    is_disabled: bool
+
+
+class GpusReset(NamedTuple):
+    """All GPUs started afresh then, at a reboot or by the operator's word."""
+
+    at: float
+
+
+class KernelLine(NamedTuple):
+    text: str
+    is_live: bool = True
+    at: float | None = None  # of a line that is not live, if it can be told
+    path: str | None = None
+    line: int | None = None
+
+
+class KernelLogStatus(NamedTuple):
+    is_readable: bool
+
+
+MachineEvent = NvmlReading | NvmlFailed | NvmlReleased | GpusReset | KernelLine | KernelLogStatus
+Event = LogFound | LogChunk | LogEnded | LogGone | ProcessesRead | MachineEvent

@@ -1,0 +1,171 @@
+"""Publishes findings as alerts once they have settled, keeps their labels fixed, and resolves them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from stepwatch.findings.finding import Finding
+from stepwatch.findings.kinds import KINDS, alert_name
+
+KEEP_RESOLVED = 300.0  # seconds; Alertmanager wants to be told more than once
+KEEP_FAILURES, MAX_FAILURES = 7 * 86_400.0, 500  # beyond that, so that a restarted daemon knows them in the logs
+NEARLY_DUE = 10.0  # seconds; a repeat that is still settling already keeps its alert from running out
+REDISCOVERY = 180.0  # seconds in which a restarted daemon may find a condition again, once it has read the logs
+HISTORY_SETTLED = 60.0  # seconds after the start, by which a failure that was already in a log is due
+LONGEST_REREADING = 3600.0  # seconds; on a busy site, some new log is nearly always being read
+
+Owner = dict[str, str]  # the labels of a run or of the machine
+Subject = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Alert:
+    """A published finding. It is stored under these field names, so they must not change."""
+
+    id: str  # of the finding that began it
+    labels: dict[str, str]  # fixed for the episode
+    starts_at: float
+    summary: str = ""
+    advice: str = ""
+    evidence: Sequence[str] = ()
+    holds_until: float | None = None
+    ends_at: float | None = None
+
+    @classmethod
+    def from_saved(cls, fields: dict[str, Any]) -> Self:
+        return replace(cls(**fields), evidence=tuple(fields["evidence"]))
+
+    @property
+    def name(self) -> str:
+        return alert_name(self.labels["kind"])
+
+    @property
+    def notifies(self) -> bool:
+        return self.labels["severity"] != "info"
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether it is a failure that turned out to be nothing."""
+        return self.ends_at is not None and self.holds_until is not None and self.ends_at < self.holds_until
+
+    @property
+    def subject(self) -> Subject:
+        """A later finding with the same subject is a repeat."""
+        return _subject(self.labels)
+
+    def shifted(self, seconds: float) -> Self:
+        """The same alert on a clock that is this much further on."""
+        if not seconds:
+            return self
+        holds_until, ends_at = (at and at + seconds for at in (self.holds_until, self.ends_at))
+        return replace(self, starts_at=self.starts_at + seconds, holds_until=holds_until, ends_at=ends_at)
+
+
+class AlertTracker:
+    def __init__(self) -> None:
+        self.firing: dict[str, Alert] = {}  # by id
+        self.resolved: list[Alert] = []  # oldest first
+        self.totals: Counter[str] = Counter(dict.fromkeys(KINDS, 0))
+        self._findings_of: dict[str, list[Finding]] = {}  # that keep each alert firing
+        self._restored_at = self._reread_at = 0.0
+        self._told: set[tuple[Subject, str]] = set()  # failures that had come and gone before the restart
+        self._held_when_read: dict[str, float] = {}
+
+    def restore(self, alerts: Iterable[Alert], now: float) -> None:
+        self._restored_at = self._reread_at = now
+        for alert in alerts:
+            if alert.ends_at is None:
+                self.firing[alert.id] = alert
+            else:
+                self.resolved.append(alert)
+            if alert.holds_until is not None and alert.holds_until <= now and not alert.is_withdrawn:
+                self._told |= {(alert.subject, alert.id), (alert.subject, alert.summary)}
+
+    def tick(self, now: float, findings: Iterable[tuple[Owner, Finding]], is_complete: bool) -> None:
+        """`findings` are all that may be published. `is_complete`: no log's history is still being read."""
+        due = self._assign_to_alerts(findings, now)
+        if not is_complete and now < self._restored_at + LONGEST_REREADING:
+            self._reread_at = now
+        for key, alert in list(self.firing.items()):
+            if key in due:
+                self._update(alert, due[key])
+            elif not self._is_held(alert, now):
+                self._resolve(alert, now)
+        self._forget_old(now)
+
+    def _assign_to_alerts(self, findings: Iterable[tuple[Owner, Finding]], now: float) -> dict[str, list[Finding]]:
+        """The findings that are due, by their alert's id. One that belongs to no alert yet begins a new one."""
+        by_finding = {finding.id: key for key, own in self._findings_of.items() for finding in own}
+        by_subject = {alert.subject: key for key, alert in self.firing.items()}
+        due: dict[str, list[Finding]] = {}
+        for owner, finding in findings:
+            key = finding.id if finding.id in self.firing else by_finding.get(finding.id)
+            if key is None and finding.holds_until and finding.is_due(now + NEARLY_DUE):
+                key = by_subject.get(_subject(_labels(owner, finding)))
+            # A finding whose alert is already out does not have to settle again.
+            if not finding.is_due(now if key is None else max(now, finding.publish_at)):
+                continue
+            if key is None:
+                labels = _labels(owner, finding)
+                key = by_subject.get(subject := _subject(labels))
+                if key is None:
+                    if self._was_told(subject, finding):
+                        continue
+                    key = by_subject[subject] = self._publish(finding, labels, now)
+            due.setdefault(key, []).append(finding)
+        return due
+
+    def _was_told(self, subject: Subject, finding: Finding) -> bool:
+        """Whether an earlier daemon published this failure. It looks new if anything was printed after it."""
+        if finding.holds_until is None or finding.publish_at >= self._restored_at + HISTORY_SETTLED:
+            return False
+        if self._told.isdisjoint({(subject, finding.id), (subject, finding.summary)}):
+            return False
+        # It is news again if it goes on, as a loss that stays NaN does.
+        return finding.holds_until < self._held_when_read.setdefault(finding.id, finding.holds_until) + HISTORY_SETTLED
+
+    def _publish(self, finding: Finding, labels: dict[str, str], now: float) -> str:
+        # A condition that comes back is another episode, which must not overlap the first.
+        earlier = (alert.ends_at or 0 for alert in self.resolved if alert.id == finding.id)
+        self.firing[finding.id] = Alert(finding.id, labels, min(max([finding.publish_at, *earlier]), now))
+        self.totals[finding.kind] += 1
+        return finding.id
+
+    def _update(self, alert: Alert, findings: list[Finding]) -> None:
+        self._findings_of[alert.id], latest = findings, findings[-1]
+        holds_until = max((finding.holds_until for finding in findings if finding.holds_until), default=None)
+        self.firing[alert.id] = Alert(
+            alert.id, alert.labels, alert.starts_at, latest.summary, latest.advice, tuple(latest.evidence), holds_until
+        )
+
+    def _is_held(self, alert: Alert, now: float) -> bool:
+        """A failure outlives its run, its log and the daemon. It goes early only if it turned out to be nothing."""
+        findings = self._findings_of.get(alert.id)
+        if alert.holds_until is not None:
+            return now < alert.holds_until and (not findings or any(finding.holds_until for finding in findings))
+        return findings is None and now < self._reread_at + REDISCOVERY
+
+    def _resolve(self, alert: Alert, now: float) -> None:
+        self.resolved.append(replace(alert, ends_at=max(min(now, alert.holds_until or now), alert.starts_at)))
+        del self.firing[alert.id]
+        self._findings_of.pop(alert.id, None)
+
+    def _forget_old(self, now: float) -> None:
+        lately = [alert for alert in self.resolved if now < (alert.ends_at or 0) + KEEP_RESOLVED]
+        older = [alert for alert in self.resolved if now >= (alert.ends_at or 0) + KEEP_RESOLVED]
+        failures = [alert for alert in older if alert.holds_until and now < alert.holds_until + KEEP_FAILURES]
+        # The evidence is the bulk of what is stored, and nobody is shown it any more.
+        self.resolved = [replace(a, evidence=()) if a.evidence else a for a in failures[-MAX_FAILURES:]] + lately
+
+
+def _subject(labels: dict[str, str]) -> Subject:
+    gpu = None if "run" in labels else labels.get("uuid")
+    # Any other kind's cause is an explanation, which may differ when the same trouble is found again.
+    memory = labels.get("cause") if labels["kind"] == "memory_growth" else None
+    return labels.get("run"), gpu, labels["kind"], labels["severity"], memory
+
+
+def _labels(owner: Owner, finding: Finding) -> dict[str, str]:
+    blame = {key: str(finding.details[key]) for key in ("cause", "uuid") if finding.details.get(key)}
+    return {"kind": finding.kind, "severity": finding.severity, **blame, **owner}

@@ -1,0 +1,220 @@
+"""Decodes one file's bytes into what its lines say: progress reports, figures, marks and errors.
+
+It knows nothing of runs or counters. runs/tracker.py decides what each of these means for the run.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from stepwatch.errors import ErrorCounters
+from stepwatch.formats.custom import CustomFormat
+from stepwatch.formats.keywords import NO_MATCHES, KeywordMatches, find_keywords
+from stepwatch.formats.marks import Mark, Marker
+from stepwatch.formats.plans import Role
+from stepwatch.formats.reader import Reader
+from stepwatch.formats.record import DetailLevel, Record
+from stepwatch.formats.tracebacks import ErrorLine, ErrorReader
+from stepwatch.text.framing import Batch, Framer
+from stepwatch.text.prefixes import may_have_prefix, strip_prefix
+from stepwatch.text.timestamps import Timestamps, find_timestamp
+
+MAX_RANKS = 1024  # in one file
+TIMESTAMP_WITHIN = 300  # characters from the start of an error's line
+PLAN_WITHIN = 4000  # characters of a line that states the run's length; a dump of settings can be far longer
+MAX_DIGITS = 15  # of that length
+
+_NAMES_EPOCH = re.compile(r"\b[Ee]poch\W{1,3}\d")
+
+
+class Amendment(NamedTuple):
+    """Figures on a line of their own, which add to the report just above it."""
+
+    record: Record
+    rank: int | None
+
+
+class BarFigures(NamedTuple):
+    """Figures on a line of their own, which belong to the next frame of the progress bar."""
+
+    record: Record
+    rank: int | None
+
+
+class EpochLine(NamedTuple):
+    """A line that names an epoch without being a report, such as a heading or an evaluation's result."""
+
+    rank: int | None
+
+
+class Plan(NamedTuple):
+    """The run's length, from its start-up banner."""
+
+    mark: Mark  # PLANNED_STEPS or PLANNED_EPOCHS
+    length: int
+
+
+class DecodedError(NamedTuple):
+    error: ErrorLine
+    line: int
+    rank: int | None
+    timestamp: float | None
+
+
+Decoded = Record | Amendment | BarFigures | EpochLine | Plan | DecodedError | Mark
+
+
+class RankReaders(NamedTuple):
+    """Each rank that has a prefix is read by itself, because ranks interleave their tracebacks and tables."""
+
+    progress: Reader
+    errors: ErrorReader
+    rank: int | None
+
+
+class Decoder:
+    def __init__(
+        self, name: str, rank: int | None, custom: Sequence[CustomFormat], error_counters: ErrorCounters
+    ) -> None:
+        """`rank` is that of the lines that have no prefix, where the file's name tells it."""
+        self.lines = 0
+        self._name, self._rank, self._custom, self._error_counters = name, rank, custom, error_counters
+        self._timestamps = Timestamps()
+        self._framer = Framer(self._timestamps, error_counters)
+        self._readers: dict[int | None, RankReaders] = {}
+        self._received: float | None = None  # when a container runtime or the journal got the lines in hand
+        self._prefixed: tuple[int, int | None] = (0, None)  # the last line with a prefix, and its rank
+        self._has_shown_framework = False
+
+    def feed(self, data: bytes, written_at: float) -> Iterator[Decoded]:
+        """Use each item before asking for the next, since a later line may change a record that was handed out.
+
+        `written_at` supplies the year or the day where a timestamp lacks one.
+        """
+        self._timestamps.written = written_at
+        return self._decode(self._framer.feed(data))
+
+    def finish(self) -> Iterator[Decoded]:
+        """The file is complete, so its last line needs no line feed."""
+        return self._decode(self._framer.finish())
+
+    def next_file(self, continues: bool) -> None:
+        """The log was rotated, and `continues` in a new file; or it was overwritten, and its last line is cut off."""
+        if continues:
+            self._framer.rotate()
+        else:
+            self._framer = Framer(self._timestamps, self._error_counters)
+
+    def _decode(self, batches: Iterable[Batch]) -> Iterator[Decoded]:
+        """Every line passes through this loop, so the two usual cases are dealt with here: a report, and chatter."""
+        plain = self._readers_of(None)
+        plain_generic = plain.progress.generic
+        for lines, self._received in batches:
+            number = self.lines
+            for number, text in lines:
+                try:
+                    readers, generic = plain, plain_generic
+                    match = generic.usual.match(text)  # the usual report has no prefix to look for
+                    if not match and (may_have_prefix(text) or number == self._prefixed[0]):
+                        text, rank = self._strip_prefix(text, number)
+                        readers = self._readers_of(rank)
+                        generic = readers.progress.generic
+                        match = generic.usual.match(text)
+                    if match and (record := generic.fill(generic.usual.plan, match.groups())):
+                        yield self._complete(readers, record, number, text)
+                    elif readers.errors.remaining or readers.progress.wants_every_line or self._custom:
+                        yield from self._other_line(readers, number, text, find_keywords(text))
+                    elif (matches := find_keywords(text)) is NO_MATCHES:
+                        continue
+                    elif matches.only_pauses:
+                        yield _PAUSE
+                    elif not (matches.only_shows_framework and self._has_shown_framework):
+                        yield from self._other_line(readers, number, text, matches)
+                except Exception:
+                    self._error_counters.error("formats")
+            self.lines = number
+
+    def _strip_prefix(self, text: str, number: int) -> tuple[str, int | None]:
+        text, rank = strip_prefix(text)
+        if rank is not None:
+            self._prefixed = number, rank
+        # The later frames of a bar share the line, and so the prefix, of its first.
+        return text, self._prefixed[1] if number == self._prefixed[0] else None
+
+    def _readers_of(self, rank: int | None) -> RankReaders:
+        if rank not in self._readers:
+            if len(self._readers) > MAX_RANKS:
+                self._error_counters.drop("ranks", f"{self._name} has over {MAX_RANKS} ranks; the rest are read as one")
+                return self._readers[None]
+            progress = Reader(self._timestamps, self._custom)
+            self._readers[rank] = RankReaders(progress, ErrorReader(), self._rank if rank is None else rank)
+        return self._readers[rank]
+
+    def _complete(self, readers: RankReaders, record: Record, number: int, text: str) -> Record:
+        """Adds what the line's surroundings say: its place, its rank, and the epoch of the heading above it."""
+        record.line, record.text, record.received = number, text, self._received
+        if record.rank is None:
+            record.rank = readers.rank
+        heading = readers.progress.blocks.heading
+        if heading and record.epoch is None and record.detail >= DetailLevel.COUNTER:
+            record.epoch, record.total_epochs = heading.epoch, heading.total_epochs
+            record.per_epoch |= record.opens_bar
+        return record
+
+    def _other_line(self, readers: RankReaders, number: int, text: str, matches: KeywordMatches) -> Iterator[Decoded]:
+        """Tries a line as a report, then as an error, then as a mark."""
+        errors, marker = readers.errors, matches.marker_for(text) if matches.markers else None
+        is_read = False
+        if matches.hints_progress or readers.progress.wants_every_line or self._custom:
+            for reading in readers.progress.read(text, number, frames_only=_is_message(text, matches, marker)):
+                if isinstance(reading, str):  # text that was glued to a report
+                    yield from self._other_line(readers, number, reading, find_keywords(reading))
+                    is_read = True
+                    continue
+                role, record = reading
+                if role is Role.REPORT:
+                    yield self._complete(readers, record, record.line or number, record.text or text)
+                    is_read = True
+                else:
+                    yield from _lesser_reading(role, record, readers.rank, number, text)
+        if is_read:
+            return
+        may_fail = matches.signatures or matches.opens_traceback or errors.remaining
+        if may_fail and (error := errors.read(text, matches.opens_traceback, matches.signatures)):
+            yield DecodedError(error, number, readers.rank, self._timestamp_in(error.text))
+        elif marker and not (errors.remaining and text.startswith(" ")):  # not the source lines of a traceback
+            self._has_shown_framework |= marker.mark is Mark.FRAMEWORK
+            yield from _marked(marker, text)
+
+    def _timestamp_in(self, text: str) -> float | None:
+        stamp = find_timestamp(text[:TIMESTAMP_WITHIN])
+        return self._timestamps.read(stamp[0]) if stamp else self._received
+
+
+_PAUSE = Mark.PAUSE  # looking up an enum's member takes as long as the rest of such a line's handling
+
+
+def _is_message(text: str, matches: KeywordMatches, marker: Marker | None) -> bool:
+    """An error or a closing summary may hold numbers, but it is no report."""
+    if matches.opens_traceback or (marker and marker.mark is Mark.FINISHED):
+        return True
+    return bool(matches.signatures) and any(signature.fits(text) for signature in matches.signatures)
+
+
+def _lesser_reading(role: Role, record: Record, rank: int | None, number: int, text: str) -> Iterator[Decoded]:
+    """What a line says that has figures or a counter, but is no report of its own."""
+    if role in (Role.PAUSE, Role.NOTHING):
+        if role is Role.PAUSE:
+            yield Mark.PAUSE
+        if _NAMES_EPOCH.search(text):
+            yield EpochLine(rank)
+    else:
+        record.line, record.text = number, text
+        yield BarFigures(record, rank) if role is Role.BESIDE else Amendment(record, rank)
+
+
+def _marked(marker: Marker, text: str) -> Iterator[Decoded]:
+    if marker.mark not in (Mark.PLANNED_STEPS, Mark.PLANNED_EPOCHS):
+        yield marker.mark
+    elif marker.pattern and (match := marker.pattern.search(text[:PLAN_WITHIN])):
+        yield Plan(marker.mark, int(match[match.lastindex or 0].replace(",", "")[:MAX_DIGITS] or 0))

@@ -1,0 +1,247 @@
+"""Owns one run. It applies each event to the run, tells its attempts apart, and passes the event to the detectors."""
+
+from collections.abc import Sequence
+
+from stepwatch.detect.base import FAILURE, VANISHED, RunContext
+from stepwatch.detect.detector import DetectorSet
+from stepwatch.detect.table import Lifetime, detectors_renewed_at
+from stepwatch.errors import ErrorCounters
+from stepwatch.findings.finding import Finding
+from stepwatch.findings.log import FindingLog
+from stepwatch.formats.custom import CustomFormat
+from stepwatch.formats.marks import Mark
+from stepwatch.machine_analyzer import MachineAnalyzer
+from stepwatch.runs import events
+from stepwatch.runs.attempts import Outcome, rule_for
+from stepwatch.runs.cascade import Death
+from stepwatch.runs.death import assess_death, were_outlived
+from stepwatch.runs.errors import FLUSH_SECONDS
+from stepwatch.runs.events import LogEvent, Report
+from stepwatch.runs.facts import ENDINGS, RunFacts
+from stepwatch.runs.log_state import LogState
+from stepwatch.runs.naming import LogFile
+from stepwatch.runs.run import Run
+from stepwatch.runs.tracker import LogTracker
+from stepwatch.settings import Settings
+
+MAX_FINDINGS = 100  # of one run
+TAIL_BYTES = 200  # enough for a closing message
+
+
+class RunAnalyzer:
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        custom: Sequence[CustomFormat],
+        machine: MachineAnalyzer,
+        error_counters: ErrorCounters,
+        history_complete: bool = True,
+    ) -> None:
+        self._run = Run(name, settings, history_complete)
+        self.run: RunFacts = self._run
+        self.findings = FindingLog(settings.alerts, MAX_FINDINGS)
+        self.is_routine = False  # since the last tick, a healthy job has only reported more steps
+        self._custom, self._error_counters = custom, error_counters
+        self._trackers: dict[str, LogTracker] = {}
+        self._has_any_report = False  # in the text in hand, of any rank
+        self._context = RunContext(self.run, self.findings, machine.machine, self.apply, machine.apply)
+        self._detectors = DetectorSet(error_counters)
+        self._renew_detectors(Lifetime.RUN)
+
+    def apply(self, event: object) -> None:
+        self._run.apply(event)
+        self._detectors.observe(event)
+
+    def configure(self, name: str, settings: Settings) -> None:
+        self.findings.settings = settings.alerts
+        self.apply(events.Configured(name, settings))
+
+    def add_log(self, file: LogFile) -> None:
+        self._tracker(file)
+
+    def feed(self, file: LogFile, data: bytes, seen: float, live: bool, wall_offset: float) -> None:
+        """Reads a piece of one of the run's files. `seen` is now if it is `live`, and else when it was written."""
+        run, tracker = self._run, self._tracker(file)
+        log = tracker.log
+        if not (live or log.lines):  # a file that a watched run has just begun is news, and not history
+            live = any(other.live and seen > other.seen - FLUSH_SECONDS for other in run.logs.values())
+        if file.generation > run.generation:
+            self._take_file_event(events.NewerLogWritten(log), tracker, seen)
+        pauses, records, self._has_any_report = log.pauses, run.records, False
+        tracker.feed(data, seen, live, wall_offset)
+        reports, shows_life = run.records - records, self._has_any_report or log.pauses != pauses
+        after_seconds = seen - run.arrived_at if live and run.arrived_at else None
+        if self.is_routine:
+            self.is_routine = live and reports > 0 and not (run.has_finished or self._has_active_finding())
+        self.apply(events.LogWritten(log, data[-TAIL_BYTES:], reports, shows_life, after_seconds))
+
+    def next_file(self, file: LogFile, seen: float, continues: bool) -> None:
+        """The log was rotated, and `continues` in a new file; or it was overwritten."""
+        tracker = self._tracker(file)
+        tracker.next_file(continues)
+        if not continues:
+            self._take_file_event(events.LogOverwritten(tracker.log, seen), tracker, seen)
+
+    def finish(self, file: LogFile) -> None:
+        """The file is complete, so its last line needs no line feed."""
+        tracker = self._tracker(file)
+        tracker.finish()
+        self.apply(events.LogEnded(tracker.log))
+
+    def tick(self, now: float, is_final: bool, is_unlinked: bool) -> None:
+        """Brings the state and the findings up to date."""
+        run = self._run
+        self.apply(events.Reviewed(now, self._review_errors(), is_final, is_unlinked))
+        self._detectors.tick(now)
+        self.is_routine = run.state == "running" and not run.errors.pending
+        # A detector may know better than the log what kind of failure it was.
+        if run.state == "failed" and (cause := self.findings.get(FAILURE if run.has_died else VANISHED)):
+            self.apply(events.RootCauseFound(cause.kind))
+        if run.state in ENDINGS or run.is_gone:
+            for finding in self.findings:
+                if finding.holds_until is None:
+                    self.findings.end(finding, run.written_at, run.records)
+
+    def hurry_failures(self, now: float) -> None:
+        """The daemon is about to end. A sidecar's job has ended before it; any other may have handled its error."""
+        settings = self.run.settings
+        if self.run.has_processes and not settings.workload:
+            self.findings.hurry_failures(now, due_by=now + settings.alerts.failure_settle)
+        else:
+            self.findings.hurry_failures(now)
+
+    def shown_findings(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.kind not in self.run.rule.disable]
+
+    def publishable_findings(self) -> list[Finding]:
+        """The conditions of a run that shows no life are in the report only."""
+        if self.run.is_old_copy:
+            return []
+        is_over = self.run.is_over
+        return [f for f in self.shown_findings() if not is_over or f.holds_until is not None or f.kind == "stall"]
+
+    def _tracker(self, file: LogFile) -> LogTracker:
+        if file.path not in self._trackers:
+            self._trackers[file.path] = LogTracker(file, self._take_log_event, self._custom, self._error_counters)
+            self.apply(events.LogAdded(self._trackers[file.path].log))
+        return self._trackers[file.path]
+
+    def _take_file_event(self, event: object, tracker: LogTracker, seen: float) -> None:
+        if rule_for(event, self.run):
+            tracker.note_time(seen, live=True)  # the file's time dates the earlier attempt's end
+            self._start_attempt(tracker.log)
+        self.apply(event)
+
+    def _take_log_event(self, event: LogEvent) -> None:
+        """Nearly every event is the next report of a healthy run, so that case is dealt with first and in place."""
+        run = self._run
+        if type(event) is not Report:
+            self._take_other_line(event)
+            return
+        if event.log.file.generation < run.generation:
+            return  # a late line in an earlier attempt's file
+        self._has_any_report, counter = True, event.counter
+        if counter is not run.counter:
+            if not run.prefers(event.log, counter):
+                self.apply(events.OtherReport(event.log, event.record))
+                return
+            self._follow(event)
+        if counter.position.restarted or run.errors.pending or run.has_vanished:
+            self._apply_restart_rules(event)
+        if counter.clock.timer.is_cumulative and not run.has_cumulative_timer:
+            self._start_over_with_true_times(event)
+        else:
+            run.apply(event)
+            self._detectors.observe(event)
+
+    def _take_other_line(self, event: LogEvent) -> None:
+        run = self._run
+        match event:
+            case events.Figures():
+                self.apply(event)
+            case _ if event.log.file.generation < run.generation:
+                pass
+            case events.ErrorLogged(log, error):
+                if rule_for(event, run):
+                    self._start_attempt(log)
+                self.is_routine = False
+                self.apply(event)
+                if error.is_sure:
+                    self._review_errors()  # now, while the run still stands at the step where it died
+            case events.Marked(log, mark) if run.errors.are_before(log):
+                if rule_for(event, run):
+                    self._start_attempt(log)
+                if mark is not Mark.FINISHED:
+                    self.apply(event)
+                elif not run.errors.shows_death:
+                    self.apply(events.ErrorsDismissed(run.errors.pending))
+                    self.apply(event)
+
+    def _follow(self, report: Report) -> None:
+        run, log = self.run, report.log
+        is_newer_file = run.log is not None and log.file.generation > run.log.file.generation
+        is_next_attempt = run.log is not None and (report.counter.position.restarted or is_newer_file)
+        if run.counter and not is_next_attempt:
+            self._reset_learning()
+        self.apply(events.CounterChosen(log, report.counter, is_next_attempt))
+
+    def _start_over_with_true_times(self, report: Report) -> None:
+        self._reset_learning()
+        self.apply(events.StepTimesDiscarded())
+        self._run.apply(report)
+        self.apply(events.CumulativeTimerFound(report.record))
+        self._detectors.observe(report)
+
+    def _apply_restart_rules(self, report: Report) -> None:
+        errors, log, record = self.run.errors, report.log, report.record
+        rule = rule_for(report, self.run)
+        match rule and rule.outcome:
+            case Outcome.NEW_ATTEMPT:
+                self._start_attempt(log)
+            case Outcome.NEW_ATTEMPT_ERRORS_HANDLED:
+                self.apply(events.ErrorsDismissed(errors.pending))
+                self._start_attempt(log)
+            case Outcome.NEW_ATTEMPT_ERRORS_AHEAD:
+                self._start_attempt(log, keeps_errors=True)
+            case Outcome.LAST_OUTPUT:
+                self.apply(events.ReportAfterErrors(log, record, is_last_output=True))
+            case Outcome.CARRIED_ON:
+                outlived = errors.outlived_by(log, record)
+                self.apply(events.ReportAfterErrors(log, record, is_last_output=False))
+                self.apply(events.ErrorsDismissed(outlived))
+
+    def _review_errors(self) -> Death | None:
+        if were_outlived(self.run):
+            self.apply(events.ErrorsDismissed(self.run.errors.pending))
+        if death := assess_death(self.run):
+            self.apply(events.DeathAssessed(death))
+        return death
+
+    def _start_attempt(self, log: LogState, keeps_errors: bool = False) -> None:
+        if not keeps_errors:
+            self._review_errors()
+        failure = self.findings.get(FAILURE)
+        for finding in self.findings:
+            if finding.active and not (keeps_errors and finding is failure):
+                report = finding.report if finding is failure else self.run.records
+                self.findings.end(finding, log.seen if log.live else None, report)
+                if not log.live:
+                    self.findings.release(finding)  # when it happened is not known, only that it is over
+        self.is_routine = False
+        self.apply(events.AttemptStarted(log, keeps_errors))
+        self._renew_detectors(Lifetime.ATTEMPT)
+
+    def _reset_learning(self) -> None:
+        """The reports so far were misleading, and so are the conditions that were found in them."""
+        for finding in self.findings:
+            if finding.holds_until is None and finding.line and (finding.active or self.run.attempt == 1):
+                self.findings.withdraw(finding)
+        self.apply(events.LearningReset())
+        self._renew_detectors(Lifetime.COUNTER)
+
+    def _renew_detectors(self, ended: Lifetime) -> None:
+        self._detectors.start(detectors_renewed_at(ended), self._context)
+
+    def _has_active_finding(self) -> bool:
+        return any(finding.active for finding in self.findings)

@@ -1,0 +1,25 @@
+"""One series of step numbers, with its position in the run and its timing."""
+
+from stepwatch.formats.record import DetailLevel, Record
+from stepwatch.runs.epochs import EpochClock
+from stepwatch.runs.position import Position
+from stepwatch.runs.timing import StepClock
+
+
+class StepCounter:
+    """The reports of one counter of one rank."""
+
+    __slots__ = ("clock", "detail", "epochs", "format", "key", "pauses", "position", "rank", "records", "replaces")
+
+    def __init__(self, first: Record, replaces: "StepCounter | None") -> None:
+        self.key, self.detail, self.format, self.rank = first.counter_key, first.detail, first.format, first.rank
+        self.replaces = replaces  # the counter that its rank followed before
+        self.position = Position()
+        self.clock = StepClock()
+        self.epochs = EpochClock()
+        self.records = 0
+        self.pauses = -1  # the file's count of pauses at the last report
+
+    def adopt_format(self, figures: Record) -> None:
+        """This counter is the bar of the trainer that prints these figures, so it covers the whole run."""
+        self.format, self.detail, self.position.spans_run = figures.format, DetailLevel.FULL, True

@@ -1,0 +1,210 @@
+"""The events of one run. `Run.apply` takes each of them in, and then the detectors that want it observe it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stepwatch.formats.marks import Mark
+from stepwatch.formats.record import Record
+from stepwatch.formats.tracebacks import ErrorLine
+from stepwatch.gpus.gpu import Gpu
+from stepwatch.gpus.readings import GpuProcess
+from stepwatch.runs.cascade import Death, Error
+from stepwatch.runs.counter import StepCounter
+from stepwatch.runs.log_state import LogState
+from stepwatch.runs.readings import GpuUse, ProcessReading, SlowGpu
+from stepwatch.runs.timing import Sample
+from stepwatch.settings import Settings
+
+# What the lines of a log say.
+
+
+@dataclass(slots=True)  # not a NamedTuple, which takes twice as long to make
+class Report:
+    """A new step or epoch. Detectors see only those of the counter that the run follows."""
+
+    log: LogState
+    counter: StepCounter
+    record: Record
+    sample: Sample | None  # the step time, if this report completed a measurement of it
+
+
+class OtherReport(NamedTuple):
+    """A report of a counter that the run does not follow, such as another rank's."""
+
+    log: LogState
+    record: Record
+
+
+class Figures(NamedTuple):
+    """A loss or the like, from a line that adds to the last report or stands beside it."""
+
+    log: LogState
+    record: Record
+
+
+class Marked(NamedTuple):
+    """A start-up banner, a closing message, or word that the trainer will print no progress."""
+
+    log: LogState
+    mark: Mark
+
+
+class ErrorLogged(NamedTuple):
+    log: LogState
+    error: ErrorLine
+    line: int
+    rank: int | None
+    timestamp: float | None
+
+
+LogEvent = Report | Figures | Marked | ErrorLogged
+
+# What happens to its files and processes.
+
+
+class LogAdded(NamedTuple):
+    log: LogState
+
+
+class NewerLogWritten(NamedTuple):
+    """The first text of a later attempt, where each attempt has files of its own."""
+
+    log: LogState
+
+
+class LogOverwritten(NamedTuple):
+    log: LogState
+    at: float
+
+
+class LogWritten(NamedTuple):
+    """Sent after the events of the lines in one piece of text."""
+
+    log: LogState
+    tail: bytes
+    reports: int  # of the counter that the run follows
+    shows_life: bool  # it held any rank's report, an evaluation or a checkpoint
+    after_seconds: float | None  # since reports last arrived, if both were seen arriving
+
+
+class LogEnded(NamedTuple):
+    log: LogState
+
+
+class ProcessesSeen(NamedTuple):
+    reading: ProcessReading | None  # None if they cannot be found
+
+
+# What its analyzer and the registry decide.
+
+
+class Configured(NamedTuple):
+    name: str
+    settings: Settings
+
+
+class BaselineRestored(NamedTuple):
+    seconds: float | None  # learnt by an earlier daemon from arrival times; None once it has been used
+
+
+class CopyFound(NamedTuple):
+    paths: list[str]  # of a JSON or CSV log of the same steps
+
+
+class EarlierRunFound(NamedTuple):
+    """The run goes on from another: its pod was made again under the same name."""
+
+    attempts: int
+    records: int
+
+
+class CounterChosen(NamedTuple):
+    log: LogState
+    counter: StepCounter
+    is_next_attempt: bool  # otherwise it is a better account of the same attempt
+
+
+class StepTimesDiscarded(NamedTuple):
+    """The step times taken so far were wrong."""
+
+
+class CumulativeTimerFound(NamedTuple):
+    """This report showed that the printed times count from the start."""
+
+    record: Record
+
+
+class LearningReset(NamedTuple):
+    """The reports so far were misleading, so the baseline is learnt anew."""
+
+
+class AttemptStarted(NamedTuple):
+    log: LogState
+    keeps_errors: bool  # they were read early, from another file, and belong to the new attempt
+
+
+class ReportAfterErrors(NamedTuple):
+    log: LogState
+    record: Record
+    is_last_output: bool  # of a job that is dying, so it does not count against the errors
+
+
+class ErrorsDismissed(NamedTuple):
+    """The job has outlived these errors."""
+
+    errors: list[Error]
+
+
+class DeathAssessed(NamedTuple):
+    death: Death
+
+
+class Reviewed(NamedTuple):
+    """Sent at each tick before the detectors', so that they see the run's present state."""
+
+    now: float
+    death: Death | None  # that the pending errors amount to
+    is_final: bool  # no more will be read, as in `check`
+    is_unlinked: bool  # its log was deleted or moved, so it may be writing where we cannot see
+
+
+class RootCauseFound(NamedTuple):
+    kind: str
+
+
+# What detectors conclude, for the run's figures and for other detectors.
+
+
+class BaselineLearnt(NamedTuple):
+    seconds: float | None
+
+
+class BufferingChanged(NamedTuple):
+    is_buffered: bool
+
+
+class StallChanged(NamedTuple):
+    is_stalled: bool
+
+
+class Vanished(NamedTuple):
+    """Its processes are gone, well short of its end."""
+
+
+class VanishingExplained(NamedTuple):
+    """An error or another log of the same job tells why the processes went."""
+
+
+class GpusLocated(NamedTuple):
+    at: float
+    uses: tuple[GpuUse, ...]
+    gpus: list[Gpu]  # all that it is on now
+    working: dict[Gpu, list[GpuProcess]]  # those that it trains on, with its processes there
+
+
+class SlowGpuFound(NamedTuple):
+    slow_gpu: SlowGpu | None
+
+
+class GpuIdlenessMeasured(NamedTuple):
+    share: float | None

@@ -1,0 +1,33 @@
+"""What one of a run's files has shown so far, apart from its reports."""
+
+from stepwatch.formats.decoder import Decoder
+from stepwatch.runs.naming import LogFile
+
+
+class LogState:
+    """Its LogTracker keeps it up to date."""
+
+    def __init__(self, file: LogFile, decoder: Decoder) -> None:
+        self.file = file
+        self.seen = 0.0  # when the latest text arrived, or for history when the file was last written
+        self.live = False  # that text was seen arriving
+        self.pauses = 0  # lines that showed an evaluation or a checkpoint
+        self.resumes = 0  # of those, the ones in which a checkpoint was loaded
+        self.planned_steps: int | None = None
+        self.planned_epochs: int | None = None
+        self.shows_framework = self.shows_server = self.has_counter = False
+        self._decoder = decoder
+
+    @property
+    def lines(self) -> int:
+        return self._decoder.lines
+
+    @property
+    def is_training(self) -> bool:
+        """A training framework or a GPU library has shown itself, and not in an inference server."""
+        return self.shows_framework and not self.is_serving
+
+    @property
+    def is_serving(self) -> bool:
+        """A trainer may start a server too, as for rollouts, but then it reports steps."""
+        return self.shows_server and not self.has_counter

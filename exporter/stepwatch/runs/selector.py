@@ -1,0 +1,228 @@
+"""Picks the one counter of a rank to follow, and tells its new reports from repeats and from other counters' lines."""
+
+from collections.abc import Callable
+
+from stepwatch.formats.blocks import NEARBY
+from stepwatch.formats.record import DetailLevel, Record
+from stepwatch.runs.counter import StepCounter
+from stepwatch.runs.events import Figures, LogEvent, Report
+from stepwatch.runs.log_state import LogState
+
+TAKEOVER_REPORTS = 3  # in a row, before another counter that says as much is followed instead
+ESTABLISHED_EPOCHS = 3  # reports of epochs, after which a bar that none of them had is not the training's
+
+_BAR_FIGURES = ("loss", "learning_rate", "gradient_norm", "tokens_per_second")
+
+
+class CounterSelector:
+    """Takes one rank's records from one file, and emits a Report for each new step of the counter that it follows."""
+
+    __slots__ = (
+        *("_bar_figures", "_challenger", "_counter", "_emit", "_is_interrupted", "_is_started", "_log"),
+        *("_streak", "_summary", "_trainer_epoch"),
+    )
+
+    def __init__(self, log: LogState, emit: Callable[[LogEvent], None]) -> None:
+        self._log, self._emit = log, emit
+        self._counter: StepCounter | None = None
+        self._bar_figures: Record | None = None  # they wait for the next frame of the bar
+        self._is_interrupted = False  # by an ending or a start-up, since the last report
+        self._is_started = False  # by a start-up in particular
+        self._challenger: tuple[str, float | None, int | None] | None = None  # another counter's key, epoch and step
+        self._streak = 0  # of its reports
+        self._trainer_epoch = 0.0
+        self._summary: tuple[Record, int] | None = None  # the last epoch's, and the counter's records by then
+
+    def add(self, record: Record) -> None:
+        counter, log = self._counter, self._log
+        arrived = record.received or (log.seen if log.live else None)
+        last = counter.position.last if counter else None
+        # Nearly always the followed counter has simply gone up, which needs no closer look.
+        if not (
+            counter
+            and last
+            and record.step is not None
+            and last.step is not None
+            and record.step > last.step
+            and record.counter_key == counter.key
+            and record.detail is counter.detail
+            and not self._challenger
+        ):
+            if not (counter := self._counter_of_new_report(record, arrived)):
+                return
+            last = counter.position.last
+        position = counter.position
+        if self._bar_figures and record.is_frame:
+            counter.adopt_format(self._bar_figures)
+            self._attach_bar_figures(record)
+        position.add(record, self._is_interrupted)
+        if self._is_started and last is None and counter.replaces:
+            position.restarted = True
+        self._is_interrupted = self._is_started = False
+        if counter.pauses != log.pauses:
+            counter.pauses, counter.clock.paused = log.pauses, True
+        sample = counter.clock.add(record, last, position, arrived)
+        if record.steps_per_epoch and record.eta_seconds and record.format == "generic" and record.step_seconds:
+            position.settle_eta(record, record.eta_seconds, record.step_seconds)
+        counter.records += 1
+        self._emit(Report(log, counter, record, sample))
+
+    def amend(self, figures: Record) -> None:
+        """Adds figures to the last report, if they stand just below it."""
+        last = self._counter.position.last if self._counter else None
+        if last and figures.step in (None, last.step) and figures.line - last.line <= NEARBY:
+            last.fill_from(figures)
+            self._emit(Figures(self._log, last))
+
+    def hold_bar_figures(self, figures: Record) -> None:
+        """Keeps figures for the bar's next frame. Hugging Face Trainer prints them first, and then draws it."""
+        epoch = figures.epoch or 0
+        # The Trainer's bars look alike, so only an epoch that went back tells a new training's bar.
+        self._is_started |= self._is_interrupted and epoch < self._trainer_epoch
+        self._bar_figures, self._trainer_epoch = figures, epoch
+        if self._counter and self._counter.position.last and self._counter.position.last.is_frame:
+            self._counter.adopt_format(figures)
+        self._emit(Figures(self._log, figures))
+
+    def note_epoch_line(self) -> None:
+        if self._counter:
+            self._counter.position.note_epoch_line()
+
+    def note_interruption(self, is_start_up: bool) -> None:
+        """The log has shown an ending or a start-up, so a counter that now goes back has been restarted."""
+        self._is_interrupted = True
+        self._is_started |= is_start_up
+
+    def _counter_of_new_report(self, record: Record, arrived: float | None) -> StepCounter | None:
+        """None if the record is no new report: it repeats one, or its counter is not followed."""
+        if repeated := self._report_repeated_by(record):
+            if self._bar_figures and record.is_frame:
+                self._attach_bar_figures(record)
+            repeated.absorb(record)
+            self._emit(Figures(self._log, repeated))
+            return None
+        if not (counter := self._select(record)):
+            self._log.pauses += record.is_frame or record.detail < DetailLevel.COUNTER
+            if first_summary := self._note_summary(record):
+                self.add(first_summary)
+                return self._counter_of_new_report(record, arrived)
+            if not record.is_frame and record.loss is not None:
+                self._emit(Figures(self._log, record))
+            return None
+        if not counter.position.last:
+            counter.position.planned_steps = self._log.planned_steps
+            counter.position.planned_epochs = self._log.planned_epochs
+        if record.step is None:
+            counter.epochs.add(record, arrived, self._is_interrupted)
+        return counter if self._is_interrupted or not counter.position.is_stale(record) else None
+
+    def _report_repeated_by(self, record: Record) -> Record | None:
+        if not self._counter or self._is_started or self._counter.position.awaits_closing_frame:
+            return None
+        last = self._counter.position.last
+        return last if last and record.step == last.step and _is_repeat(last, record) else None
+
+    def _select(self, record: Record) -> StepCounter | None:
+        """None for a counter that is not followed: an evaluation's bar, or a summary between reports."""
+        counter = self._counter
+        if counter and record.counter_key == counter.key:
+            if record.epoch is not None and not self._is_interrupted and _is_shorter_pass(counter, record):
+                return None
+            self._challenger = None
+        elif counter and _is_next_epochs_bar(counter, record):
+            counter.key = record.counter_key
+        elif not counter or self._takes_over(counter, record):
+            if counter:
+                counter.replaces = None  # or every counter so far would be kept
+            counter = self._counter = StepCounter(record, counter)
+            self._log.has_counter = True
+        else:
+            return None
+        counter.detail = max(counter.detail, record.detail)
+        return counter
+
+    def _note_summary(self, summary: Record) -> Record | None:
+        """Notes an epoch's line beside a finer counter. If that counter is given up, returns the epoch's line before.
+
+        A full bar with no loss, of which nothing is drawn from one epoch to the next, only prepared the data.
+        """
+        counter = self._counter
+        if not counter or summary.detail is not DetailLevel.EPOCH or summary.is_frame:
+            return None
+        before, self._summary = self._summary, (summary, counter.records)
+        last = counter.position.last
+        is_idle_bar = last and last.is_frame and last.epoch is None and last.step == last.step_limit
+        if before and is_idle_bar and counter.detail is DetailLevel.COUNTER:
+            first, records_then = before
+            if records_then == counter.records and (first.epoch or 0) <= min(1, (summary.epoch or 0) - 1):
+                self._counter, self._summary = StepCounter(summary, counter), None
+                return first
+        counter.position.note_summary(summary)
+        return None
+
+    def _attach_bar_figures(self, frame: Record) -> None:
+        for name in _BAR_FIGURES:
+            if (value := getattr(self._bar_figures, name)) is not None:
+                setattr(frame, name, value)
+        self._bar_figures = None
+
+    def _takes_over(self, counter: StepCounter, record: Record) -> bool:
+        """Whether the record's counter is to be followed instead of this one."""
+        if self._is_started and record.detail >= DetailLevel.COUNTER:
+            return True
+        last = counter.position.last
+        if record.detail > counter.detail:
+            return not _is_bar_outside_epochs(counter, record)
+        if last and record.detail is counter.detail and (_outranks(last, record) or _outranks(record, last)):
+            return last.epoch is None
+        # Training takes longer than the bar that prepares its data and the bar that evaluates it.
+        is_lesser_bar = last and last.is_frame and record.is_frame and record.bar_seconds <= last.bar_seconds
+        if record.detail < counter.detail or is_lesser_bar:
+            return False
+        challenger, before = (record.counter_key, record.epoch, record.step), self._challenger
+        if challenger != before:
+            self._streak = self._streak + 1 if before and before[0] == record.counter_key else 1
+            self._challenger = challenger
+        return self._streak >= TAKEOVER_REPORTS or (record.is_frame and record.step == record.step_limit)
+
+
+def _is_bar_outside_epochs(counter: StepCounter, record: Record) -> bool:
+    """Whether several epochs went by without this bar, so that it cannot be theirs."""
+    last = counter.position.last
+    if not last or last.is_frame or last.beside_bar or counter.detail is not DetailLevel.EPOCH:
+        return False
+    return counter.records >= ESTABLISHED_EPOCHS and record.is_frame and record.detail is DetailLevel.COUNTER
+
+
+def _outranks(record: Record, other: Record) -> bool:
+    """Beside `Epoch 3 [20/100]`, a bare `[20/30]` is an evaluation's."""
+    if record.is_frame or other.is_frame or record.epoch is None or other.epoch is not None:
+        return False
+    return bool(record.steps_per_epoch and other.step_limit)
+
+
+def _is_next_epochs_bar(counter: StepCounter, record: Record) -> bool:
+    """Where epochs differ in length, each epoch's bar looks like another counter."""
+    last = counter.position.last
+    if not (last and last.is_frame and record.is_frame and last.epoch is not None and record.epoch is not None):
+        return False
+    return record.per_epoch and record.epoch > last.epoch
+
+
+def _is_shorter_pass(counter: StepCounter, record: Record) -> bool:
+    """Whether this is an evaluation that is printed just as the training of its epoch was, over fewer batches."""
+    last, limit = counter.position.last, record.steps_per_epoch or record.step_limit
+    if not (last and limit and last.steps_per_epoch and limit < last.steps_per_epoch and record.epoch == last.epoch):
+        return False
+    return (record.step or 0) <= (last.step or 0)
+
+
+def _is_repeat(last: Record, record: Record) -> bool:
+    """Whether two lines with the same step number tell of the same step."""
+    if record.samples != last.samples or (record.epoch != last.epoch and None not in (record.epoch, last.epoch)):
+        return False
+    if last.detail is DetailLevel.SUMMARY and record.detail is DetailLevel.FULL:
+        return False
+    if record.step is None and record.samples is None:
+        return record.loss == last.loss or None in (record.loss, last.loss)
+    return record.counter_key == last.counter_key or not (record.is_frame and last.is_frame)

@@ -1,0 +1,113 @@
+"""Follows one file: decodes its bytes, and turns what its lines say into events for the run."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from stepwatch.errors import ErrorCounters
+from stepwatch.formats.custom import CustomFormat
+from stepwatch.formats.decoder import MAX_RANKS, Amendment, BarFigures, Decoded, DecodedError, Decoder, EpochLine, Plan
+from stepwatch.formats.marks import Mark
+from stepwatch.formats.record import Record
+from stepwatch.runs.events import ErrorLogged, LogEvent, Marked
+from stepwatch.runs.log_state import LogState
+from stepwatch.runs.naming import LogFile
+from stepwatch.runs.selector import CounterSelector
+
+
+class LogTracker:
+    def __init__(
+        self,
+        file: LogFile,
+        emit: Callable[[LogEvent], None],
+        custom: Sequence[CustomFormat],
+        error_counters: ErrorCounters,
+    ) -> None:
+        self._decoder = Decoder(file.name, file.rank, custom, error_counters)
+        self.log = LogState(file, self._decoder)
+        self._emit, self._error_counters = emit, error_counters
+        self._selectors: dict[int, CounterSelector] = {}  # by rank
+        self._wall_offset = 0.0
+
+    def feed(self, data: bytes, seen: float, live: bool, wall_offset: float = 0.0) -> None:
+        """`wall_offset` is taken off the times that the log gives, to put them on the core's clock."""
+        self.note_time(seen, live)
+        self._wall_offset = wall_offset
+        self._track(self._decoder.feed(data, seen + wall_offset))
+
+    def note_time(self, seen: float, live: bool) -> None:
+        self.log.seen, self.log.live = seen, live
+
+    def finish(self) -> None:
+        self._track(self._decoder.finish())
+
+    def next_file(self, continues: bool) -> None:
+        self._decoder.next_file(continues)
+
+    def _track(self, items: Iterable[Decoded]) -> None:
+        selectors, pause = self._selectors, Mark.PAUSE
+        for item in items:
+            try:
+                if type(item) is Record:
+                    if self._wall_offset:
+                        item.timestamp = self._on_own_clock(item.timestamp)
+                        item.received = self._on_own_clock(item.received)
+                    (selectors.get(item.rank or 0) or self._selector(item.rank)).add(item)
+                elif item is pause:
+                    self.log.pauses += 1
+                else:
+                    self._track_other(item)
+            except Exception:
+                self._error_counters.error("runs")
+
+    def _track_other(self, item: Decoded) -> None:
+        match item:
+            case Amendment(figures, rank):
+                self._selector(rank).amend(figures)
+            case BarFigures(figures, rank):
+                self._selector(rank).hold_bar_figures(figures)
+            case EpochLine(rank) if selector := self._selectors.get(rank or 0):
+                selector.note_epoch_line()
+            case Plan(Mark.PLANNED_STEPS, length):
+                self.log.planned_steps = length
+            case Plan(Mark.PLANNED_EPOCHS, length):
+                self.log.planned_epochs = length
+            case DecodedError():
+                self._track_error(item)
+            case Mark():
+                self._track_mark(item)
+
+    def _track_error(self, item: DecodedError) -> None:
+        log = self.log
+        log.shows_framework |= item.error.is_training
+        if item.error.is_sure:
+            self._interrupt(is_start_up=False)
+        timestamp = self._on_own_clock(item.timestamp) or (log.seen if log.live else None)
+        self._emit(ErrorLogged(log, item.error, item.line, item.rank, timestamp))
+
+    def _track_mark(self, mark: Mark) -> None:
+        log = self.log
+        if mark is Mark.RESUME:
+            log.pauses += 1
+            log.resumes += 1
+        elif mark is Mark.FRAMEWORK:
+            log.shows_framework = True
+        elif mark is Mark.SERVING:
+            log.shows_server = True
+        else:
+            log.shows_framework |= mark is not Mark.FINISHED
+            self._interrupt(is_start_up=mark is Mark.START)
+            self._emit(Marked(log, mark))
+
+    def _interrupt(self, is_start_up: bool) -> None:
+        for selector in self._selectors.values():
+            selector.note_interruption(is_start_up)
+
+    def _selector(self, rank: int | None) -> CounterSelector:
+        rank = rank or 0
+        if rank not in self._selectors:
+            if len(self._selectors) > MAX_RANKS:
+                return next(iter(self._selectors.values()))
+            self._selectors[rank] = CounterSelector(self.log, self._emit)
+        return self._selectors[rank]
+
+    def _on_own_clock(self, wall: float | None) -> float | None:
+        return wall and wall - self._wall_offset

@@ -1,0 +1,132 @@
+"""Copies the core's state into views, and turns its monotonic times into wall times."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from stepwatch.detect.data_bound import has_long_wait, is_wait_hidden
+from stepwatch.findings.alerts import AlertTracker
+from stepwatch.findings.finding import Finding
+from stepwatch.gpus.gpu import Gpu
+from stepwatch.instant import Instant
+from stepwatch.machine_analyzer import MachineAnalyzer
+from stepwatch.run_analyzer import RunAnalyzer
+from stepwatch.views import AlertsView, FindingView, GpuView, MachineView, RunView
+
+
+def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> RunView:
+    run, last = analyzer.run, analyzer.run.last
+    processes = run.processes if run.has_processes else None
+    has_findings = len(analyzer.findings) > 0
+    return RunView(
+        name=run.name,
+        files=tuple(run.files),
+        labels=frozen(labels),
+        format=run.counter.format if run.counter else None,
+        state=run.state,
+        root_cause=run.root_cause,
+        attempt=run.attempt,
+        records=run.records,
+        history_complete=run.history_complete,
+        has_stepped=last is not None,
+        said_finished=run.said_finished,
+        epoch=last.epoch if last else None,
+        step=run.step,
+        planned_steps=run.planned_steps,
+        share_done=run.share_done,
+        seconds_left=run.seconds_left,
+        step_seconds=run.step_seconds,
+        baseline_seconds=run.baseline_seconds,
+        basis=run.basis,
+        data_seconds=run.data_seconds,
+        is_wait_hidden=is_wait_hidden(run) and has_long_wait(run),
+        phases=frozen(last.phases if last else None),
+        loss=run.loss,
+        learning_rate=run.figure("learning_rate"),
+        gradient_norm=run.figure("gradient_norm"),
+        memory_bytes=run.figure("memory_bytes"),
+        samples_per_second=run.figure("samples_per_second"),
+        tokens_per_second=run.figure("tokens_per_second"),
+        mfu_ratio=run.figure("mfu_ratio"),
+        reported_at=now.to_wall(run.reported_at),
+        alive_at=run.alive_at + now.wall_offset,
+        written_at=run.written_at + now.wall_offset,
+        has_processes=processes is not None,
+        resident_bytes=processes.resident_bytes if processes else None,
+        cpu_seconds=processes.cpu_seconds if processes else None,
+        gpus=run.gpus,
+        findings=tuple(_finding_view(finding, now) for finding in analyzer.shown_findings()) if has_findings else (),
+        active_kinds=frozenset(f.kind for f in analyzer.findings if f.active) if has_findings else frozenset(),
+        history=run.history,
+    )
+
+
+def machine_view(analyzer: MachineAnalyzer, now: Instant) -> MachineView:
+    machine = analyzer.machine
+    return MachineView(
+        gpus=tuple(map(_gpu_view, machine.gpus.values())),
+        findings=tuple(_finding_view(finding, now) for finding in analyzer.findings),
+        driver_version=machine.driver_version,
+        cuda_version=machine.cuda_version,
+        nvml_state=machine.nvml_state,
+        nvml_error=machine.nvml_error,
+        nvml_errors=frozen(machine.nvml_errors),
+        read_at=now.to_wall(machine.read_at),
+        has_kernel_log=machine.has_kernel_log,
+        xids=tuple(machine.xid_counts(now)),
+        switch_errors=frozen({key: count.total for key, count in machine.switch_errors.items()}),
+        blocks_reset=analyzer.blocks_reset(now.monotonic),
+    )
+
+
+def alerts_view(tracker: AlertTracker, now: Instant) -> AlertsView:
+    return AlertsView(
+        firing=tuple(alert.shifted(now.wall_offset) for alert in tracker.firing.values()),
+        resolved=tuple(alert.shifted(now.wall_offset) for alert in tracker.resolved),
+        totals=frozen(tracker.totals),
+    )
+
+
+_EMPTY: Mapping[Any, Any] = MappingProxyType({})
+
+
+def frozen(mapping: Mapping[Any, Any] | None) -> Mapping[Any, Any]:
+    return MappingProxyType(dict(mapping)) if mapping else _EMPTY
+
+
+def _finding_view(finding: Finding, now: Instant) -> FindingView:
+    return FindingView(
+        id=finding.id,
+        kind=finding.kind,
+        severity=finding.severity,
+        source=finding.source,
+        summary=finding.summary,
+        advice=finding.advice,
+        evidence=tuple(finding.evidence),
+        details=frozen(finding.details),
+        path=finding.path,
+        line=finding.line,
+        started_at=now.to_wall(finding.started_at),
+        ended_at=now.to_wall(finding.ended_at),
+        active=finding.active,
+        report=finding.report,
+        ended_report=finding.ended_report,
+        holds_until=now.to_wall(finding.holds_until),
+        is_published=finding.is_due(now.monotonic),
+    )
+
+
+def _gpu_view(gpu: Gpu) -> GpuView:
+    return GpuView(
+        gpu_index=gpu.index,
+        uuid=gpu.uuid,
+        model=gpu.model,
+        bus=gpu.bus,
+        is_up=gpu.is_up,
+        problem=gpu.problem,
+        readings=frozen(gpu.values),
+        utilization=gpu.utilization,
+        busy_seconds=gpu.busy_seconds,
+        processes=tuple(gpu.processes),
+        mig=tuple(gpu.mig),
+    )

@@ -1,0 +1,169 @@
+"""The way out of the core: frozen copies of its state. Their times are wall times, and what is unknown is None."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import median
+from typing import Any, NamedTuple
+
+from stepwatch.findings.alerts import Alert
+from stepwatch.findings.kinds import Severity, Source
+from stepwatch.gpus.machine import XidCount
+from stepwatch.gpus.readings import GpuProcess, MigDevice, NvmlState
+from stepwatch.runs.facts import STATES as STATES
+from stepwatch.runs.facts import State, describe_position
+from stepwatch.runs.history import History
+from stepwatch.runs.readings import GpuUse
+from stepwatch.settings import Settings
+from stepwatch.stats import middle
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FindingView:
+    """The fields are those of a Finding."""
+
+    id: str
+    kind: str
+    severity: Severity
+    source: Source
+    summary: str
+    advice: str
+    evidence: tuple[str, ...]
+    details: Mapping[str, Any]
+    path: str | None
+    line: int | None
+    started_at: float | None
+    ended_at: float | None
+    active: bool
+    report: int | None
+    ended_report: int | None
+    holds_until: float | None
+    is_published: bool
+
+
+class RunView(NamedTuple):
+    name: str
+    files: tuple[str, ...]
+    labels: Mapping[str, str]  # its pod or Slurm job
+    format: str | None
+    state: State
+    root_cause: str | None
+    attempt: int
+    records: int
+    history_complete: bool
+    has_stepped: bool  # in this attempt
+    said_finished: bool
+
+    epoch: float | None
+    step: int | None
+    planned_steps: int | None
+    share_done: float | None
+    seconds_left: float | None
+
+    step_seconds: float | None
+    baseline_seconds: float | None
+    basis: str | None  # where the step time comes from: `printed`, `timestamps` or `arrival`
+    data_seconds: float | None
+    is_wait_hidden: bool  # that wait is long, but the GPUs stay busy during it
+    phases: Mapping[str, float]
+
+    loss: float | None
+    learning_rate: float | None
+    gradient_norm: float | None
+    memory_bytes: float | None
+    samples_per_second: float | None
+    tokens_per_second: float | None
+    mfu_ratio: float | None
+
+    reported_at: float | None
+    alive_at: float  # the last report, evaluation or checkpoint
+    written_at: float
+
+    has_processes: bool
+    resident_bytes: int | None
+    cpu_seconds: float | None
+    gpus: tuple[GpuUse, ...]
+
+    findings: tuple[FindingView, ...]  # without the kinds that the settings turn off
+    active_kinds: frozenset[str]  # with them
+    history: History
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("starting", "running")
+
+    @property
+    def position(self) -> str:
+        return describe_position(self.step, self.epoch, self.records)
+
+    @property
+    def expected_end(self) -> float | None:
+        if self.is_over or not self.reported_at or self.seconds_left is None:
+            return None
+        return self.reported_at + self.seconds_left
+
+    @property
+    def median_step_seconds(self) -> float | None:
+        if not (times := self.history.column("step_seconds")):
+            return self.step_seconds
+        return median(times) if self.basis == "printed" else middle(times)
+
+
+class GpuView(NamedTuple):
+    gpu_index: int
+    uuid: str
+    model: str
+    bus: str
+    is_up: bool | None  # None while nothing is being asked of it
+    problem: str  # why its last reading is missing
+    readings: Mapping[str, float]  # as a GpuReading's `values`
+    utilization: float | None
+    busy_seconds: float
+    processes: tuple[GpuProcess, ...]
+    mig: tuple[MigDevice, ...]
+
+    @property
+    def name(self) -> str:
+        return f"GPU {self.gpu_index}"
+
+
+class MachineView(NamedTuple):
+    gpus: tuple[GpuView, ...]
+    findings: tuple[FindingView, ...]
+    driver_version: str
+    cuda_version: str
+    nvml_state: NvmlState
+    nvml_error: str  # why it is not up
+    nvml_errors: Mapping[str, int]
+    read_at: float | None
+    has_kernel_log: bool | None
+    xids: tuple[XidCount, ...]
+    switch_errors: Mapping[tuple[str, int], int]  # by the switch's address and the code
+    blocks_reset: bool  # holding the GPUs open may keep somebody from resetting or removing one
+
+
+class AlertsView(NamedTuple):
+    firing: tuple[Alert, ...]
+    resolved: tuple[Alert, ...]  # oldest first
+    totals: Mapping[str, int]  # published since the daemon started, by kind
+
+
+class RunFiles(NamedTuple):
+    """What it takes to find a run's processes."""
+
+    key: str
+    paths: tuple[str, ...]
+    pod_uid: str | None
+    labels: Mapping[str, str]
+    written_at: float  # on the monotonic clock, since it is not for people
+
+
+class Snapshot(NamedTuple):
+    """All that the outputs show, at one moment."""
+
+    at: float
+    settings: Settings
+    is_simulated: bool
+    runs: tuple[RunView, ...]
+    machine: MachineView
+    alerts: AlertsView
+    dropped: Mapping[str, int]  # by reason
