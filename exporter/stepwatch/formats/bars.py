@@ -43,7 +43,7 @@ _STYLES = (
         ),
     ),
 )
-_DRAWING = re.compile(r"(?:(?<![\d.])\d{1,3}%)? ?(?:\|[^|]{0,400}+\|+|[━─╸╺ ]*+) ?\Z")
+_GRAPHIC = re.compile(r"(?:(?<![\d.])\d{1,3}%)? ?(?:\|[^|]{0,400}+\|+|[━─╸╺ ]*+) ?\Z")
 _YOLO = re.compile(
     r" *+(\d{1,5})/(\d{1,5})(?: ++(\d{1,4}+(?:\.\d{1,6}+)?)G)?((?: ++(?:\d++(?:\.\d++)?+(?:e[-+]\d++)?|nan|inf)){3,}+)"
 )
@@ -62,55 +62,55 @@ _FROM_TEXT = (
 class Label(NamedTuple):
     text: str
     is_other_work: bool
-    is_vague: bool  # it shows training only beside a loss
+    needs_loss: bool  # it shows training only beside a loss
     names_epoch: bool
     is_like_lightning: bool
 
 
 class BarReader:
-    __slots__ = ("_at_zero", "_generic", "_lightning", "_yolo_first_epoch", "drawn")
+    __slots__ = ("_empty_bar_key", "_generic", "_is_lightning", "_yolo_first_epoch", "has_seen_bar")
 
     def __init__(self, generic: GenericReader) -> None:
         self._generic = generic
-        self.drawn = False  # a bar that may be the training's has been seen
-        self._at_zero = ""  # the bar that was last drawn empty
-        self._lightning = False
+        self.has_seen_bar = False  # a bar that may be the training's has been seen
+        self._empty_bar_key = ""  # the bar that was last drawn empty
+        self._is_lightning = False
         self._yolo_first_epoch = 1
 
     def read(self, line: str) -> list[Reading | str]:
         """A frame, then any text that was glued to its end. Nothing if the line is no frame."""
-        for sign, style in _STYLES:
-            if sign in line and (match := style.search(line)):
-                readings: list[Reading | str] = [self._frame(match, _label(line[: match.start()][-600:]))]
+        for hint, style in _STYLES:
+            if hint in line and (match := style.search(line)):
+                readings: list[Reading | str] = [self._read_frame(match, _parse_label(line[: match.start()][-600:]))]
                 if line[match.end() :].strip():
                     # A relay that drops carriage returns leaves all frames on one line.
                     ends = [match.end(), *(later.end() for later in style.finditer(line, match.end())), len(line)]
                     readings += [line[start:end] for start, end in pairwise(ends) if start < end]
                 return readings
-        self._lightning |= "GPU available: " in line
+        self._is_lightning |= "GPU available: " in line
         return []
 
-    def _frame(self, match: re.Match[str], label: Label) -> Reading:
+    def _read_frame(self, match: re.Match[str], label: Label) -> Reading:
         printed, total, rate, unit = match.group("count", "total", "rate", "unit")
-        count, figures, counted = int(printed), match["figures"] or "", _counted(unit)
-        self._lightning |= "v_num" in figures or label.text.startswith("Sanity Checking") or "•" in match[0]
+        count, figures, counted = int(printed), match["figures"] or "", _what_is_counted(unit)
+        self._is_lightning |= "v_num" in figures or label.text.startswith("Sanity Checking") or "•" in match[0]
         if yolo := _YOLO.match(label.text):
-            record = self._yolo(yolo, own_bar="[" not in match[0])
+            record = self._read_yolo(yolo, own_bar="[" not in match[0])
         elif label.is_other_work or not counted:
             return Role.PAUSE, Record()
         else:
-            record = self._figures(label, figures)
+            record = self._read_figures(label, figures)
         has_loss = record.loss is not None or record.loss_term is not None
         # At 10000.00it/s and more, it counts a download's bytes or a file's rows.
-        if not has_loss and (label.is_vague or counted == "samples" or (rate and len(rate) > 7)):
+        if not has_loss and (label.needs_loss or counted == "samples" or (rate and len(rate) > 7)):
             return Role.PAUSE, Record()
-        self.drawn = True
+        self.has_seen_bar = True
         record.counter_key = f"bar of {total}"
         if not count or rate == "?":
-            self._at_zero = record.counter_key
+            self._empty_bar_key = record.counter_key
             return Role.NOTHING, record
-        if record.counter_key == self._at_zero:
-            self._at_zero, record.opens_bar = "", True
+        if record.counter_key == self._empty_bar_key:
+            self._empty_bar_key, record.opens_bar = "", True
         elapsed = clock_seconds(match["elapsed"])
         left = clock_seconds(match["left"]) if match["left"] else None
         record.is_frame, record.bar_seconds = True, elapsed + (left or 0)
@@ -123,16 +123,16 @@ class BarReader:
             record.step_limit, record.eta_seconds = limit, left
         else:
             record.steps_per_epoch, record.epoch_eta_seconds, record.per_epoch = limit, left, True
-            record.counter_key = "bar of an epoch" if self._lightning or yolo else record.counter_key
+            record.counter_key = "bar of an epoch" if self._is_lightning or yolo else record.counter_key
         if counted == "samples":
             record.samples, record.step_limit, record.steps_per_epoch = count, None, None
             record.samples_per_second = float(rate) if unit.endswith("/s") else None
         else:
             record.step = count
-            _time(record, rate, unit, elapsed)
+            _set_timing(record, rate, unit, elapsed)
         return Role.REPORT, record
 
-    def _figures(self, label: Label, figures: str) -> Record:
+    def _read_figures(self, label: Label, figures: str) -> Record:
         record = Record(format="tqdm")
         if label.text or figures:
             found = self._generic.read_figures(f"{label.text} | {figures}")
@@ -142,13 +142,13 @@ class BarReader:
             if found.format == "nemo":  # Lightning's bar, with the step's own time beside it
                 record.format, record.first_epoch, record.step_seconds = "nemo", 0, found.step_seconds
                 return record
-        if self._lightning and label.is_like_lightning:
+        if self._is_lightning and label.is_like_lightning:
             record.format, record.first_epoch = "lightning", 0
             if record.total_epochs is not None:  # the Rich bar prints the last epoch's number
                 record.total_epochs += 1
         return record
 
-    def _yolo(self, match: re.Match[str], own_bar: bool) -> Record:
+    def _read_yolo(self, match: re.Match[str], own_bar: bool) -> Record:
         self._yolo_first_epoch = first = min(self._yolo_first_epoch, int(match[1]))
         record = Record(format="ultralytics", epoch=int(match[1]), total_epochs=int(match[2]) + 1 - first)
         record.first_epoch = first
@@ -163,25 +163,25 @@ class BarReader:
 
 
 @lru_cache(maxsize=256)
-def _label(before: str) -> Label:
+def _parse_label(before: str) -> Label:
     before = before.rpartition("#015")[2]  # a carriage return, as syslog and SageMaker write it
-    drawing = _DRAWING.search(before)
-    text = (before[: drawing.start()] if drawing else before).rstrip(": ")
+    graphic = _GRAPHIC.search(before)
+    text = (before[: graphic.start()] if graphic else before).rstrip(": ")
     words = _WORDS.findall(text.lower())
     # In `Epoch 3 loss 0.4 val 0.5` what follows the loss is a figure, and not the bar's name.
     name = set(words[: next((n for n, word in enumerate(words) if "loss" in word), len(words))])
-    trains = not name.isdisjoint(("train", "training"))
+    names_training = not name.isdisjoint(("train", "training"))
     return Label(
         text,
-        is_other_work=not name.isdisjoint(_OTHER_WORK) or (not name.isdisjoint(EVALUATION) and not trains),
-        is_vague=bool(words) and name.isdisjoint(_TRAINING),
+        is_other_work=not name.isdisjoint(_OTHER_WORK) or (not name.isdisjoint(EVALUATION) and not names_training),
+        needs_loss=bool(words) and name.isdisjoint(_TRAINING),
         names_epoch=not name.isdisjoint(("epoch", "epochs")),
         is_like_lightning="Epoch " in text,
     )
 
 
 @lru_cache(maxsize=64)
-def _counted(unit: str | None) -> str:
+def _what_is_counted(unit: str | None) -> str:
     """What a bar with this unit counts, if training may."""
     noun = (unit or "it").removeprefix("s/").removesuffix("/s").lower()
     if noun in STEP_NOUNS:
@@ -189,7 +189,7 @@ def _counted(unit: str | None) -> str:
     return "epochs" if noun in ("epoch", "epochs") else "samples" if noun in SAMPLE_NOUNS else ""
 
 
-def _time(record: Record, printed: str | None, unit: str, elapsed: float) -> None:
+def _set_timing(record: Record, printed: str | None, unit: str, elapsed: float) -> None:
     if not printed:
         record.clock_seconds = elapsed
     elif (rate := float(printed)) and record.step_seconds is None:

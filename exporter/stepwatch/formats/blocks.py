@@ -15,44 +15,44 @@ _HEADING = re.compile(
 _SETTING = re.compile(r"\s*+[a-z_]++(?: =|:) \d++")  # as in YAML or source code
 
 
-class Blocks:
-    __slots__ = ("_counter", "heading")
+class BlockJoiner:
+    __slots__ = ("_pending_counter", "heading")
 
     def __init__(self) -> None:
         self.heading: Record | None = None  # the last `Epoch 3/10` on a line of its own
-        self._counter: Record | None = None  # still waits for its loss
+        self._pending_counter: Record | None = None  # still waits for its loss
 
     def join(self, role: Role, record: Record, line: str, number: int) -> Reading:
         """A counter becomes a report once its loss has come. Any other reading passes through."""
-        counter = self._counter
+        counter = self._pending_counter
         if role is Role.COUNTER:
-            record.line, record.text, self._counter = number, line, record
+            record.line, record.text, self._pending_counter = number, line, record
             if record.step is not None:
                 return Role.FIGURES, record
-            if _HEADING.fullmatch(line[-200:]) and self._is_no_setting(record):
+            if _HEADING.fullmatch(line[-200:]) and self._is_real_heading(record):
                 self.heading = record
             return Role.NOTHING, record
         if not counter:
             return role, record
         if counter is not self.heading and (role in (Role.PAUSE, Role.REPORT) or number - counter.line > NEARBY):
-            self._counter = None
+            self._pending_counter = None
         elif role is Role.FIGURES:
-            return self._add(counter, record)
+            return self._add_figures(counter, record)
         return role, record
 
-    def _is_no_setting(self, heading: Record) -> bool:
+    def _is_real_heading(self, heading: Record) -> bool:
         """A dump of the settings may hold `epoch: 100`."""
         following = (self.heading.epoch or 0) + 1 if self.heading else 1
         return bool("E" in heading.text or heading.total_epochs or heading.epoch in (0, following))
 
-    def _add(self, counter: Record, figures: Record) -> Reading:
+    def _add_figures(self, counter: Record, figures: Record) -> Reading:
         loss = figures.loss if figures.loss is not None or _SETTING.fullmatch(counter.text) else figures.loss_term
         if counter.step is None:
             figures.step_seconds = None  # an epoch's time
         if loss is None or not loss % 1:  # a whole number is a weight or a count
             counter.fill_from(figures)
             return (Role.FIGURES if counter is self.heading else Role.NOTHING), figures
-        self._counter = None
+        self._pending_counter = None
         counter.absorb(figures)
         counter.vague_time |= figures.vague_time
         counter.detail = DetailLevel.EPOCH if counter.step is None else DetailLevel.FULL

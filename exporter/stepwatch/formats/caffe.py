@@ -16,12 +16,12 @@ _LINE = re.compile(
 
 
 class CaffeReader:
-    __slots__ = ("_backward", "_forward", "_timestamps")
+    __slots__ = ("_forward_span", "_saw_backward", "_timestamps")
 
     def __init__(self, timestamps: Timestamps) -> None:
         self._timestamps = timestamps
-        self._forward: tuple[float, float] | None = None  # when the first and the last traced layer had run
-        self._backward = False
+        self._forward_span: tuple[float, float] | None = None  # when the first and the last traced layer had run
+        self._saw_backward = False
 
     def read(self, line: str) -> Reading | None:
         if not (match := _LINE.search(line)):
@@ -41,15 +41,21 @@ class CaffeReader:
         record.timestamp, record.loss = moment, float(match["loss"])
         if match["rate"] and float(match["rate"]) > 0 and record.step:
             record.step_seconds = 1 / float(match["rate"])
-        if self._forward and self._backward and moment:
+        if self._forward_span and self._saw_backward and moment:
             # Only this step is traced. The time before its first layer holds all the steps that were not.
-            record.phases = {"forward": self._forward[1] - self._forward[0], "backward": moment - self._forward[1]}
-        self._forward, self._backward = None, False
+            record.phases = {
+                "forward": self._forward_span[1] - self._forward_span[0],
+                "backward": moment - self._forward_span[1],
+            }
+        self._forward_span, self._saw_backward = None, False
         return Role.REPORT, record
 
     def _trace(self, direction: str, moment: float) -> None:
         if direction == "Backward":
-            self._backward = True
+            self._saw_backward = True
         else:
-            self._forward = (self._forward[0] if self._forward and not self._backward else moment), moment
-            self._backward = False
+            self._forward_span = (
+                (self._forward_span[0] if self._forward_span and not self._saw_backward else moment),
+                moment,
+            )
+            self._saw_backward = False

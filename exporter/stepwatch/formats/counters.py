@@ -4,37 +4,37 @@ from typing import Any
 
 from stepwatch.formats.families import Family
 from stepwatch.formats.tokens import Slot
-from stepwatch.formats.vocabulary import GLOBAL, IGNORED, LOSSES, Meaning
+from stepwatch.formats.vocabulary import GLOBAL_PREFERENCE, IGNORED, LOSSES, Meaning
 
 Chosen = dict[str, tuple[int, Meaning]]  # a field, and the index of the value that fills it
 
 _COUNTER = Meaning("step")
 
 
-class Counters:
+class CounterResolver:
     """Settles `epoch`, `step` and their limits in `chosen`."""
 
     def __init__(self, slots: tuple[Slot, ...], meanings: list[Meaning], chosen: Chosen) -> None:
         self._slots, self._meanings, self._chosen = slots, meanings, chosen
 
-    def settle(self, family: Family) -> dict[str, Any]:
+    def resolve(self, family: Family) -> dict[str, Any]:
         """Returns what holds for every record of this kind of line."""
         chosen = self._chosen
-        self._give_nouns_to_counters()
+        self._move_nouns_to_counters()
         within_epoch = chosen.pop("batch")[0] if "batch" in chosen else None
-        if within_epoch is not None and self._follower(within_epoch, "-"):
+        if within_epoch is not None and self._integer_follows(within_epoch, "-"):
             within_epoch += 1  # a range of batches, of which the last one has just run
         if "epoch" in chosen:
-            within_epoch = self._after_epoch() or within_epoch
+            within_epoch = self._counter_after_epoch() or within_epoch
             if within_epoch is None and self._opens_with_counter():
                 chosen.setdefault("step", (0, _COUNTER))
         elif "step" not in chosen and within_epoch is None:
-            within_epoch = self._find_unnamed()
+            within_epoch = self._find_unnamed_counter()
         if "epoch" in chosen:
             self._take_limit(chosen["epoch"][0], "total_epochs")
         constants: dict[str, Any] = {}
         if "step" in chosen:
-            constants["counter_key"] = self._settle_step()
+            constants["counter_key"] = self._resolve_step()
         elif within_epoch is not None:
             chosen["step"] = within_epoch, _COUNTER
             constants.update(counter_key="batch", per_epoch=True)
@@ -45,71 +45,71 @@ class Counters:
             chosen.pop("step_limit", None)
         return constants
 
-    def _follower(self, index: int, joint: str) -> bool:
+    def _integer_follows(self, index: int, separator: str) -> bool:
         """Whether an integer with no meaning of its own comes next, after this punctuation."""
         if index + 1 == len(self._slots):
             return False
         slot = self._slots[index + 1]
-        return slot.joint == joint and slot.shape == "integer" and not self._meanings[index + 1].field
+        return slot.separator == separator and slot.shape == "integer" and not self._meanings[index + 1].field
 
     def _take_limit(self, index: int, field: str) -> bool:
         """The b of a/b."""
-        if has_limit := self._follower(index, "/"):
+        if has_limit := self._integer_follows(index, "/"):
             self._chosen.setdefault(field, (index + 1, _COUNTER))
         return has_limit
 
-    def _give_nouns_to_counters(self) -> None:
+    def _move_nouns_to_counters(self) -> None:
         """In `200/2983 batches` the noun follows the limit, and names the counter before it."""
         for field in "epoch", "step", "batch":
             index, meaning = self._chosen.get(field, (0, IGNORED))
-            if index and self._slots[index].joint == "/" and self._slots[index].unit:
+            if index and self._slots[index].separator == "/" and self._slots[index].unit:
                 self._chosen[field], self._meanings[index] = (index - 1, meaning), IGNORED
 
-    def _unnamed_from(self, start: int) -> list[int]:
+    def _unnamed_integers(self, start: int) -> list[int]:
         """The first few integers that have only punctuation between them, without their limits."""
         found: list[int] = []
         for index in range(start, min(start + 4, len(self._slots))):
             slot = self._slots[index]
             if slot.shape != "integer" or self._meanings[index].field or slot.unit or (found and slot.key):
                 break
-            if slot.joint != "/":
+            if slot.separator != "/":
                 found.append(index)
         return found
 
-    def _after_epoch(self) -> int | None:
+    def _counter_after_epoch(self) -> int | None:
         """The 20 of `Epoch 3 [20/100]`."""
         epoch = self._chosen["epoch"][0]
-        found = self._unnamed_from(epoch + 1 + self._follower(epoch, "/"))
+        found = self._unnamed_integers(epoch + 1 + self._integer_follows(epoch, "/"))
         if not found:
             return None
         slot = self._slots[found[0]]
-        if slot.key and slot.mood != "training":
+        if slot.key and slot.context != "training":
             return None
-        return found[0] if self._follower(found[0], "/") or "[" in slot.joint else None
+        return found[0] if self._integer_follows(found[0], "/") or "[" in slot.separator else None
 
     def _opens_with_counter(self) -> bool:
         """The 20 of `20/100 (epoch 3)`."""
-        is_unnamed = not self._slots[0].key and self._unnamed_from(0)[:1] == [0]
-        return is_unnamed and self._follower(0, "/") and self._chosen["epoch"][0] == 2
+        is_unnamed = not self._slots[0].key and self._unnamed_integers(0)[:1] == [0]
+        return is_unnamed and self._integer_follows(0, "/") and self._chosen["epoch"][0] == 2
 
-    def _find_unnamed(self) -> int | None:
+    def _find_unnamed_counter(self) -> int | None:
         """`[3][20/100]`, `20/100` or `[20]`. Returns the counter within the epoch, where there are two."""
-        trains = not self._chosen.keys().isdisjoint(LOSSES)
+        has_loss = not self._chosen.keys().isdisjoint(LOSSES)
         for index, slot in enumerate(self._slots):
-            found = self._unnamed_from(index)
-            is_score = slot.joint == "(" and index and self._slots[index - 1].shape == "real"  # `48% (123/256)`
-            if slot.joint == "/" or not found or is_score:
+            found = self._unnamed_integers(index)
+            is_score = slot.separator == "(" and index and self._slots[index - 1].shape == "real"  # `48% (123/256)`
+            if slot.separator == "/" or not found or is_score:
                 continue
-            is_bracketed, has_limit = slot.joint.endswith("["), self._follower(index, "/")
+            is_bracketed, has_limit = slot.separator.endswith("["), self._integer_follows(index, "/")
             if len(found) >= 2 and (is_bracketed or has_limit or slot.key[-1:] == ("train",)):
                 self._chosen["epoch"] = index, Meaning("epoch")
                 return found[1]
             before_loss = any(meaning.field in LOSSES for meaning in self._meanings[index + 1 : index + 2])
             opens_line = not slot.key and all(earlier.shape == "stamp" for earlier in self._slots[:index])
             if has_limit:
-                is_step = not slot.key or is_bracketed or before_loss or bool(slot.mood)
+                is_step = not slot.key or is_bracketed or before_loss or bool(slot.context)
             elif is_bracketed:
-                is_step = before_loss or (trains and not slot.key)
+                is_step = before_loss or (has_loss and not slot.key)
             else:
                 is_step = before_loss and opens_line
             if is_step:
@@ -117,16 +117,20 @@ class Counters:
                 break
         return None
 
-    def _settle_step(self) -> str:
+    def _resolve_step(self) -> str:
         """Returns the counter's name."""
         index, meaning = self._chosen["step"]
-        if "epoch" in self._chosen and meaning.preference < GLOBAL and self._follower(index, "/"):
+        if "epoch" in self._chosen and meaning.preference < GLOBAL_PREFERENCE and self._integer_follows(index, "/"):
             # Of `iter 20/100 step 320`, the one without a limit goes on through the epochs.
-            for other, rival in enumerate(self._meanings):
-                if rival == meaning and self._slots[other].shape == "integer" and not self._follower(other, "/"):
+            for other, other_meaning in enumerate(self._meanings):
+                if (
+                    other_meaning == meaning
+                    and self._slots[other].shape == "integer"
+                    and not self._integer_follows(other, "/")
+                ):
                     self._chosen["step"] = other, meaning
                     return "global"
         # An epoch that is named after the step is a remark, and no frame for it.
-        is_global = meaning.preference >= GLOBAL or self._chosen.get("epoch", (0,))[0] > index
+        is_global = meaning.preference >= GLOBAL_PREFERENCE or self._chosen.get("epoch", (0,))[0] > index
         self._take_limit(index, "total_steps" if is_global else "step_limit")
-        return "global" if meaning.preference >= GLOBAL else "_".join(self._slots[index].key[-1:])
+        return "global" if meaning.preference >= GLOBAL_PREFERENCE else "_".join(self._slots[index].key[-1:])

@@ -16,22 +16,26 @@ _REPORT = re.compile(
 
 
 class DarknetReader:
-    __slots__ = ("_loaded",)
+    __slots__ = ("_data_seconds",)
 
     def __init__(self) -> None:
-        self._loaded: float | None = None
+        self._data_seconds: float | None = None
 
     def read(self, line: str) -> Reading | None:
         record = Record()
         if loaded := _LOADED.search(line):
-            self._loaded = float(loaded[1])
+            self._data_seconds = float(loaded[1])
             return Role.NOTHING, record
         if " images" not in line or not (match := _REPORT.search(line)):
             return (Role.NOTHING, record) if "Region " in line and " Avg " in line else None
         record.format = record.counter_key = "darknet"
         record.step, record.loss, record.learning_rate = int(match["step"]), float(match["loss"]), float(match["rate"])
-        record.step_seconds, record.data_seconds, record.excludes_data = float(match["seconds"]), self._loaded, True
+        record.step_seconds, record.data_seconds, record.excludes_data = (
+            float(match["seconds"]),
+            self._data_seconds,
+            True,
+        )
         if match["hours"] and float(match["hours"]) >= 0:
             record.eta_seconds = float(match["hours"]) * 3600
-        self._loaded = None
+        self._data_seconds = None
         return Role.REPORT, record

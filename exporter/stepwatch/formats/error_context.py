@@ -2,7 +2,7 @@
 
 import re
 
-_REACH = 400  # characters on each side of the words
+_CONTEXT_LENGTH = 400  # characters on each side of the words
 
 _QUOTED = re.compile(
     r"""(?ix)
@@ -30,9 +30,11 @@ _HANDLED = re.compile(
 
 def is_quoted(line: str, column: int) -> bool:
     """Sample text, advice and echoed settings. The words begin at `column`."""
-    return bool(_QUOTED.search(line[: min(column, _REACH)]))
+    return bool(_QUOTED.search(line[: min(column, _CONTEXT_LENGTH)]))
 
 
 def is_warning(line: str, column: int) -> bool:
     """Logged below the level of an error, or with word of what the job does about it."""
-    return bool(_WARNING.search(line[: min(column, _REACH)]) or _HANDLED.search(line[: column + _REACH]))
+    return bool(
+        _WARNING.search(line[: min(column, _CONTEXT_LENGTH)]) or _HANDLED.search(line[: column + _CONTEXT_LENGTH])
+    )

@@ -33,7 +33,7 @@ GENERIC = Family("generic", "")
 JSON_LINES = Family("jsonl", "")
 CSV = Family("csv", "")
 
-_MM = {"time": _STEP_TIME, "memory": _MEBIBYTES, "base_lr": Meaning("learning_rate", 0)}
+_OPENMMLAB = {"time": _STEP_TIME, "memory": _MEBIBYTES, "base_lr": Meaning("learning_rate", 0)}
 _FAIRSEQ = {"update": IGNORED, "wall": IGNORED, "nll_loss": IGNORED}
 
 FAMILIES = (
@@ -54,9 +54,9 @@ FAMILIES = (
         first_epoch=0,
         needs_loss=False,
     ),
-    Family("mmengine", r"(?:Epoch|Iter)\(train\)", _MM, needs_loss=False),
-    Family("mmcv", r'(?:Epoch|Iter) \[[\d\[\]/]+\s+lr|^"mode" "epoch" "iter"', _MM),
-    Family("mmengine", r'"lr" "data_time" .*"time" .*"step"', {**_MM, "step": _STEP}),
+    Family("mmengine", r"(?:Epoch|Iter)\(train\)", _OPENMMLAB, needs_loss=False),
+    Family("mmcv", r'(?:Epoch|Iter) \[[\d\[\]/]+\s+lr|^"mode" "epoch" "iter"', _OPENMMLAB),
+    Family("mmengine", r'"lr" "data_time" .*"time" .*"step"', {**_OPENMMLAB, "step": _STEP}),
     Family("swin", r"Train: \[\d+/\d+\]\[\d+/\d+\]\s+eta ", {"time": _STEP_TIME, "eta": _EPOCH_ETA}, first_epoch=0),
     Family("timm", r"Train: \d+ \[ *\d+/\d+ \(", {"time": _STEP_TIME, "train": Meaning("epoch")}, first_epoch=0),
     Family("openclip", r"Train Epoch: \d+ \[.* Batch \(t\)", first_epoch=0, counts_samples=True),
@@ -131,7 +131,7 @@ _SEARCHES = [(re.compile(family.pattern).search, family) for family in FAMILIES]
 _HEAD, _TAIL = 400, 300
 
 
-def family_of(shape: str, otherwise: Family = GENERIC) -> Family:
-    if len(shape) > _HEAD + _TAIL:
-        shape = f"{shape[:_HEAD]} {shape[-_TAIL:]}"
-    return next((family for search, family in _SEARCHES if search(shape)), otherwise)
+def family_of(text: str, otherwise: Family = GENERIC) -> Family:
+    if len(text) > _HEAD + _TAIL:
+        text = f"{text[:_HEAD]} {text[-_TAIL:]}"
+    return next((family for search, family in _SEARCHES if search(text)), otherwise)

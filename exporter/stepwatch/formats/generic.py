@@ -21,7 +21,7 @@ MAX_TEMPLATE = 6000  # characters; compiling takes longer than it saves beyond t
 MAX_GAP = 300  # characters before a value that are looked at
 _DIGITS = re.compile("[0-9]++")
 _PLAIN_CLOCK = re.compile("[0-9]{1,6}+:[0-9][0-9]:[0-9][0-9]")
-_VARIABLE = b"0123456789 .+-"
+_NUMBER_CHARACTERS = b"0123456789 .+-"
 # These name steps and losses too.
 _NO_REPORT = re.compile(
     r"(?:Namespace|Arguments|Config)\(|[=:] ?(?:True|False)\b.*?[=:] ?(?:True|False|None)\b"  # settings
@@ -60,7 +60,7 @@ class GenericReader:
         return record
 
     def read(self, line: str) -> Reading:
-        kind = hash(line.encode(errors="replace").translate(None, _VARIABLE))
+        kind = hash(line.encode(errors="replace").translate(None, _NUMBER_CHARACTERS))
         template = self._templates.get(kind)
         if template and (match := template.match(line)) and (record := self.fill(template.plan, match.groups())):
             if template.plan.role is Role.REPORT and not record.beside_bar:
@@ -73,7 +73,7 @@ class GenericReader:
             plan = Plan(Role.NOTHING)
         else:
             plan = _plan(tuple(gap[-MAX_GAP:] for gap in tokens.gaps), tokens.shapes, family_of(line))
-        self._remember(kind, tokens, plan, is_short=len(line) <= MAX_TEMPLATE)
+        self._count_miss(kind, tokens, plan, is_short=len(line) <= MAX_TEMPLATE)
         values = [
             tokens.values[i] if tokens.shapes[i] in ("stamp", "clock") else tokens.values[i].replace(",", "")
             for i in plan.indexes
@@ -81,21 +81,21 @@ class GenericReader:
         record = self.fill(plan, values)
         return (plan.role, record) if record else (Role.NOTHING, Record())
 
-    def _remember(self, kind: int, tokens: Tokens, plan: Plan, is_short: bool) -> None:
+    def _count_miss(self, kind: int, tokens: Tokens, plan: Plan, is_short: bool) -> None:
         """A kind that no template fits for long gets a new one ever more rarely."""
         if len(self._misses) >= MAX_KINDS and kind not in self._misses:
             self._misses.clear()
             self._templates.clear()
         misses = self._misses[kind] = self._misses.get(kind, 0) + 1
         if misses > 1 and misses.bit_count() == 1 and is_short:
-            self._templates[kind] = _template(tokens, plan, is_padded=misses > 2)
+            self._templates[kind] = _compile_template(tokens, plan, is_padded=misses > 2)
 
     def fill(self, plan: Plan, values: Sequence[Any]) -> Record | None:
         try:
             record = plan.build(*values)
         except (ValueError, OverflowError):
             return None
-        if plan.stamped:
+        if plan.has_timestamp_text:
             record.timestamp = self._timestamps.read(record.timestamp)  # type: ignore[arg-type]
         return record
 
@@ -105,7 +105,7 @@ def _plan(gaps: tuple[str, ...], shapes: tuple[Shape, ...], family: Family) -> P
     return plan_for(slots_of(gaps, shapes), family)
 
 
-def _template(tokens: Tokens, plan: Plan, is_padded: bool) -> Template:
+def _compile_template(tokens: Tokens, plan: Plan, is_padded: bool) -> Template:
     """`is_padded` lets spaces change in width and clocks in form, and makes matching half as fast."""
     pieces = [" *+".join(map(re.escape, re.split(" +", gap) if is_padded else [gap])) for gap in tokens.gaps]
     pieces = [_DIGITS.sub("[0-9]++", piece) for piece in pieces]  # as in `model_0042.pt`
@@ -118,13 +118,13 @@ def _template(tokens: Tokens, plan: Plan, is_padded: bool) -> Template:
         elif shape in ("stamp", "clock"):
             value = PATTERNS[shape]
         else:
-            value = _unwanted(text, pieces[index + 1])
+            value = _unused_number_pattern(text, pieces[index + 1])
         pad = " *+" if is_padded and shape == "integer" and not pattern.endswith(" *+") else ""
         pattern += pad + value + pieces[index + 1]
     return Template(re.compile(pattern, re.ASCII).fullmatch, plan)
 
 
-def _unwanted(text: str, following: str) -> str:
+def _unused_number_pattern(text: str, following: str) -> str:
     """The quickest pattern for a number like this one, that leaves the text after it alone."""
     if following.startswith(("\\-", "\\.", "\\+", "e", "E")) or text[-1].isalpha():
         return _DIGITS.sub("[0-9]++", re.escape(text))

@@ -17,12 +17,12 @@ _FIGURE = re.compile(r" - (loss|lr|learning_rate): (-?(?:\d++(?:\.\d++)?(?:e[-+]
 
 
 class KerasReader:
-    __slots__ = ("_closed", "_epoch", "_total")
+    __slots__ = ("_bar_is_full", "_epoch", "_total")
 
     def __init__(self) -> None:
         self._epoch: float | None = None
         self._total: int | None = None
-        self._closed = False
+        self._bar_is_full = False
 
     def read(self, line: str, epoch: float | None) -> Reading | None:
         """None if the line is no Keras frame. `epoch` is that of the last heading."""
@@ -31,11 +31,11 @@ class KerasReader:
         step, total = int(match["step"]), int(match["total"]) if match["total"] else None
         figures = dict(_FIGURE.findall(line))
         if epoch != self._epoch:
-            self._epoch, self._total, self._closed = epoch, None, False
+            self._epoch, self._total, self._bar_is_full = epoch, None, False
         # `evaluate` and `predict` draw the same bar, without a heading.
-        if "loss: " not in line or total != (self._total or total) or (self._closed and epoch and step != total):
+        if "loss: " not in line or total != (self._total or total) or (self._bar_is_full and epoch and step != total):
             return Role.PAUSE, Record()
-        self._total, self._closed = total, step == total
+        self._total, self._bar_is_full = total, step == total
         record = Record()
         record.format = record.counter_key = "keras"
         record.step, record.steps_per_epoch = step, total

@@ -6,9 +6,9 @@ from functools import lru_cache
 from ahocorasick_rs import AhoCorasick, Implementation
 
 from stepwatch.formats.marks import MARKERS, Mark, Marker
-from stepwatch.formats.reader import HINTS
+from stepwatch.formats.reader import PROGRESS_HINTS
 from stepwatch.formats.signatures import HARMLESS, SIGNATURES, Signature
-from stepwatch.formats.tracebacks import OPENINGS
+from stepwatch.formats.tracebacks import TRACEBACK_PHRASES
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +29,11 @@ class KeywordMatches:
 
 
 NO_MATCHES = KeywordMatches()
-FEW = 4  # phrases that are looked up as they come, which is quicker than making a set of them
+MAX_UNSORTED_PHRASES = 4  # phrases that are looked up as they come, which is quicker than making a set of them
 
-_PHRASES = sorted({*(row.phrase for row in SIGNATURES), *(row.phrase for row in MARKERS), *OPENINGS, *HINTS})
+_PHRASES = sorted(
+    {*(row.phrase for row in SIGNATURES), *(row.phrase for row in MARKERS), *TRACEBACK_PHRASES, *PROGRESS_HINTS}
+)
 _find = AhoCorasick(_PHRASES, implementation=Implementation.DFA, store_patterns=True).find_matches_as_strings
 
 
@@ -39,7 +41,7 @@ def find_keywords(line: str) -> KeywordMatches:
     phrases = _find(line.lower(), True)
     if not phrases:
         return NO_MATCHES
-    return _matches(*phrases) if len(phrases) <= FEW else _matches(*sorted(set(phrases)))
+    return _matches(*phrases) if len(phrases) <= MAX_UNSORTED_PHRASES else _matches(*sorted(set(phrases)))
 
 
 @lru_cache(maxsize=1024)
@@ -47,7 +49,7 @@ def _matches(*found: str) -> KeywordMatches:
     phrases = frozenset(found)
     signatures = tuple(row for row in SIGNATURES if row.phrase in phrases)
     markers = tuple(row for row in MARKERS if row.phrase in phrases)
-    opens, hints = not phrases.isdisjoint(OPENINGS), not phrases.isdisjoint(HINTS)
+    opens, hints = not phrases.isdisjoint(TRACEBACK_PHRASES), not phrases.isdisjoint(PROGRESS_HINTS)
     is_harmless = not signatures or (signatures[0].kind == HARMLESS and not signatures[0].pattern)
     only = markers[0].mark if markers and not markers[0].pattern and is_harmless and not (opens or hints) else None
     return KeywordMatches(signatures, markers, opens, hints, only is Mark.PAUSE, only is Mark.FRAMEWORK)

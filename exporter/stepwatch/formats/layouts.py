@@ -4,46 +4,48 @@ import re
 
 _COUNTERS = ("epoch", "step", "iter", "update", "batch")
 _HEADER = re.compile(r"[A-Za-z][\w\s|│┃/@%().-]{5,400}+")
-_CELL_ENDS = (re.compile(r"\s*+[|│┃]\s*+"), re.compile(r"\t|\s{2,}+"), re.compile(r"\s++"))
+_DELIMITERS = (re.compile(r"\s*+[|│┃]\s*+"), re.compile(r"\t|\s{2,}+"), re.compile(r"\s++"))
 _BOX_ROW = re.compile(r"\| ++([\w/.-]{1,60}+) *+\| ++([^\s|]{0,30}+) *+\|")
 _EDGES = "|│┃ \t"
 MAX_BOX_ROWS = 100
 
 
-class Columns:
+class ColumnTable:
     """A table with a header, as Chainer, fastai and many scripts print it."""
 
-    __slots__ = ("_cell_end", "_names")
+    __slots__ = ("_delimiter", "_names")
 
-    def __init__(self, names: list[str], cell_end: re.Pattern[str]) -> None:
-        self._names, self._cell_end = names, cell_end
+    def __init__(self, names: list[str], delimiter: re.Pattern[str]) -> None:
+        self._names, self._delimiter = names, delimiter
 
     @classmethod
-    def for_header(cls, line: str) -> "Columns | None":
+    def for_header(cls, line: str) -> "ColumnTable | None":
         text = line.strip(_EDGES)
         if not (text.lower().startswith(_COUNTERS) and "loss" in text.lower() and _HEADER.fullmatch(text)):
             return None
-        for cell_end in _CELL_ENDS:
-            if len(names := cell_end.split(text)) > 1:
+        for delimiter in _DELIMITERS:
+            if len(names := delimiter.split(text)) > 1:
                 # Figures that stand under a name of several words are not parted by single spaces either.
-                is_plain = not any(" " in name for name in names)
+                has_one_word_names = not any(" " in name for name in names)
                 has_values = any(word[0].isdigit() for word in text.split())
                 return (
                     None
                     if has_values
-                    else cls(names, _CELL_ENDS[-1] if is_plain and cell_end is _CELL_ENDS[1] else cell_end)
+                    else cls(
+                        names, _DELIMITERS[-1] if has_one_word_names and delimiter is _DELIMITERS[1] else delimiter
+                    )
                 )
         return None
 
     def rewrite(self, line: str) -> str | None:
         """None if the line is not a row of this table."""
         text = line.strip(_EDGES)
-        if not text[:1].isdigit() or len(cells := self._cell_end.split(text)) != len(self._names):
+        if not text[:1].isdigit() or len(cells := self._delimiter.split(text)) != len(self._names):
             return None
         return " | ".join(f"{name}: {cell}" for name, cell in zip(self._names, cells, strict=True))
 
 
-class Box:
+class KeyValueBox:
     """A key and a value on each row, between two rules, as Stable Baselines and OpenAI's logger print it."""
 
     __slots__ = ("rows",)
@@ -51,13 +53,13 @@ class Box:
     def __init__(self) -> None:
         self.rows: list[str] = []
 
-    def take(self, line: str) -> bool:
+    def add_row(self, line: str) -> bool:
         """Whether the line is a row."""
         match = _BOX_ROW.fullmatch(line)
         if match and match[2] and len(self.rows) < MAX_BOX_ROWS:
             self.rows.append(f"{match[1]}: {match[2]}")
         return match is not None
 
-    def close(self) -> str:
+    def flush(self) -> str:
         rows, self.rows = self.rows, []
         return " | ".join(rows)

@@ -28,7 +28,7 @@ def _phrases(mark: Mark, *phrases: str) -> list[Marker]:
     return [Marker(mark, phrase) for phrase in phrases]
 
 
-def _checked(mark: Mark, phrase: str, pattern: str) -> Marker:
+def _with_pattern(mark: Mark, phrase: str, pattern: str) -> Marker:
     return Marker(mark, phrase, re.compile(pattern))
 
 
@@ -44,12 +44,12 @@ MARKERS = (
             "restoring model weights from the end of the best epoch",
         ),
     ),
-    _checked(Mark.FINISHED, "train_runtime", r"train_samples_per_second.*train_loss"),
-    _checked(Mark.FINISHED, "training time", r"(?:^|INFO:? )Training time \d+:\d\d:\d\d"),
-    _checked(Mark.FINISHED, "best metric", r"\*\*\* Best metric: "),
+    _with_pattern(Mark.FINISHED, "train_runtime", r"train_samples_per_second.*train_loss"),
+    _with_pattern(Mark.FINISHED, "training time", r"(?:^|INFO:? )Training time \d+:\d\d:\d\d"),
+    _with_pattern(Mark.FINISHED, "best metric", r"\*\*\* Best metric: "),
     *(
         # Not `Epoch 3 training complete`, nor `Training finished for fold 2`.
-        _checked(
+        _with_pattern(
             Mark.FINISHED,
             phrase,
             rf"(?i)^(?!.*\b(?:epoch|fold|trial|round|stage) ?\d)(?:\W*|.*[\]:|>-] *){phrase}d?\b(?! for| on| epoch)",
@@ -62,18 +62,20 @@ MARKERS = (
             "training is complete",
         )
     ),
-    _checked(Mark.FINISHED, "early stop", r"(?i)early stop(?:ping|ped)(?:[ .!]*$| (?:triggered|at|after|on|due)\b)"),
-    _checked(Mark.FINISHED, "stopping training early", r"as no improvement"),
-    _checked(Mark.PLANNED_STEPS, "total optimization steps", r"steps = ([\d,]+)"),
-    _checked(Mark.PLANNED_STEPS, "max_iter", r"^\s*(?:max_iter|MAX_ITER): (\d+)$"),
-    _checked(Mark.PLANNED_STEPS, "total steps", r"Trainer is initialized with.* total steps (\d+)"),
-    _checked(
+    _with_pattern(
+        Mark.FINISHED, "early stop", r"(?i)early stop(?:ping|ped)(?:[ .!]*$| (?:triggered|at|after|on|due)\b)"
+    ),
+    _with_pattern(Mark.FINISHED, "stopping training early", r"as no improvement"),
+    _with_pattern(Mark.PLANNED_STEPS, "total optimization steps", r"steps = ([\d,]+)"),
+    _with_pattern(Mark.PLANNED_STEPS, "max_iter", r"^\s*(?:max_iter|MAX_ITER): (\d+)$"),
+    _with_pattern(Mark.PLANNED_STEPS, "total steps", r"Trainer is initialized with.* total steps (\d+)"),
+    _with_pattern(
         Mark.PLANNED_EPOCHS, "max_epochs", r"(?:train_cfg|runner) = dict\(.*max_epochs=(\d+)|^ {4}.*\bmax_epochs=(\d+)"
     ),
-    _checked(Mark.PLANNED_EPOCHS, "workflow: [", r"max: (\d+) epochs"),
-    _checked(Mark.PLANNED_EPOCHS, "scheduled epochs", r"epochs: (\d+)"),
-    _checked(Mark.PLANNED_EPOCHS, "start training for", r"for (\d+) epochs"),
-    _checked(Mark.PLANNED_EPOCHS, "namespace(", r"[( ]epochs=(\d+)"),
+    _with_pattern(Mark.PLANNED_EPOCHS, "workflow: [", r"max: (\d+) epochs"),
+    _with_pattern(Mark.PLANNED_EPOCHS, "scheduled epochs", r"epochs: (\d+)"),
+    _with_pattern(Mark.PLANNED_EPOCHS, "start training for", r"for (\d+) epochs"),
+    _with_pattern(Mark.PLANNED_EPOCHS, "namespace(", r"[( ]epochs=(\d+)"),
     # Not the banner of vLLM's engine, which trainers start too.
     *_phrases(
         Mark.SERVING,
@@ -82,15 +84,15 @@ MARKERS = (
         *("triton inference server", "started grpcinferenceservice", "torchserve version", "tensorflow_serving/"),
     ),
     # Lightning draws its summary with Rich exactly when it draws its bar with it.
-    _checked(Mark.SILENCED, "┃ name", r"┃ Name +┃ Type +┃ Params"),
-    _checked(Mark.START, "gpu available: ", r"GPU available: (?:True|False)"),
+    _with_pattern(Mark.SILENCED, "┃ name", r"┃ Name +┃ Type +┃ Params"),
+    _with_pattern(Mark.START, "gpu available: ", r"GPU available: (?:True|False)"),
     *_phrases(
         Mark.START,
         *("***** running training *****", "setting omp_num_threads environment variable", "initializing megatron"),
         *("| distributed init (rank", "starting training from iteration", "initializing solver from parameters"),
         *("system environment:", "start running, host:"),
     ),
-    _checked(Mark.START, "start training", r"(?:^|INFO:? )Start training$"),
+    _with_pattern(Mark.START, "start training", r"(?:^|INFO:? )Start training$"),
     *_phrases(
         Mark.FRAMEWORK,
         *(
@@ -105,7 +107,7 @@ MARKERS = (
         ),
         *("initializing distributed: global_rank", "solver scaffolding done", "created device /job:localhost"),
     ),
-    _checked(Mark.RESUME, "resum", r"(?i)(?<!to )resum"),
+    _with_pattern(Mark.RESUME, "resum", r"(?i)(?<!to )resum"),
     *_phrases(
         Mark.RESUME,
         *("restoring", "restored", "load checkpoint", "loading checkpoint", "loaded checkpoint"),

@@ -21,24 +21,26 @@ from stepwatch.formats.vocabulary import (
 from stepwatch.units import BYTES, SECONDS
 
 HELD_OUT = Meaning("held_out")  # a validation or test figure
-_TERM = Meaning("loss_term")
+_LOSS_TERM = Meaning("loss_term")
 _NOT_A_LOSS = frozenset(
     "scale scaler scaling weight weights coef coeff factor ppl min max std best type fn lossless".split()
 )
-_NOT_A_RATE = frozenset("min max init initial start end warmup decay scale mult gamma factor step steps drop".split())
-_FUTURE = frozenset(("eta", "etc", "finish", "estimated", "expected"))
-_MEANS = frozenset(("avg", "average", "mean"))
+_NOT_A_LEARNING_RATE = frozenset(
+    "min max init initial start end warmup decay scale mult gamma factor step steps drop".split()
+)
+_ETA_WORDS = frozenset(("eta", "etc", "finish", "estimated", "expected"))
+_AVERAGE_WORDS = frozenset(("avg", "average", "mean"))
 _KEY_UNITS = frozenset("s sec secs seconds ms us min h hours mb mib gb gib bytes m g".split())
 
 
 def meanings_of(slots: tuple[Slot, ...], family: Family) -> list[Meaning]:
     meanings = [_meaning_of(slot, family) for slot in slots]
     for index, (before, slot) in enumerate(pairwise(slots), 1):
-        if before.key and slot.joint:
-            meanings[index] = family.keys.get(before.key[-1] + slot.joint, meanings[index])
-        if slot.joint == "/" and slot.unit in BYTES and not before.unit:  # `9.4/80 GB`
+        if before.key and slot.separator:
+            meanings[index] = family.keys.get(before.key[-1] + slot.separator, meanings[index])
+        if slot.separator == "/" and slot.unit in BYTES and not before.unit:  # `9.4/80 GB`
             meanings[index - 1] = _meaning_of(before._replace(unit=slot.unit), family)
-        elif slot.joint == "(" and slot.unit in SECONDS and before.unit in SECONDS and not slot.key:
+        elif slot.separator == "(" and slot.unit in SECONDS and before.unit in SECONDS and not slot.key:
             meanings[index] = IGNORED  # the mean of the duration before it
     if any(meaning.field == "data_seconds" for meaning in meanings):
         for index, slot in enumerate(slots):
@@ -49,7 +51,7 @@ def meanings_of(slots: tuple[Slot, ...], family: Family) -> list[Meaning]:
 
 def _meaning_of(slot: Slot, family: Family) -> Meaning:
     if slot.shape == "stamp":
-        return IGNORED if _FUTURE.intersection("_".join(slot.key[-2:]).split("_")) else Meaning("timestamp", 2)
+        return IGNORED if _ETA_WORDS.intersection("_".join(slot.key[-2:]).split("_")) else Meaning("timestamp", 2)
     keyed = _by_key(slot.key, family)
     if keyed is HELD_OUT:
         return keyed
@@ -105,7 +107,7 @@ def _by_key(words: tuple[str, ...], family: Family) -> Meaning | None:
         if before in QUALIFIERS:
             return HELD_OUT if before in EVALUATION else IGNORED
         if before and meaning.field == "loss" and words[start:] == ("loss",):
-            return _TERM  # `cls loss`; it stands for the total if the line has no other
+            return _LOSS_TERM  # `cls loss`; it stands for the total if the line has no other
         return IGNORED if before and before != "info" and meaning.field == "time" else meaning
     return _by_parts(words)
 
@@ -114,8 +116,8 @@ def _by_parts(words: tuple[str, ...]) -> Meaning | None:
     """Keys that are made up for one model: `mask_loss`, `l_pix`, `backbone_lr`, `train_mse`."""
     parts = words[-1].split("_")
     if any(part.startswith("loss") or part.endswith("loss") for part in parts) or (parts[0] == "l" and parts[1:]):
-        return None if _NOT_A_LOSS.intersection(parts) else _TERM
-    if not {"lr", "lr0"}.isdisjoint(parts) and not _NOT_A_RATE.intersection(parts):
+        return None if _NOT_A_LOSS.intersection(parts) else _LOSS_TERM
+    if not {"lr", "lr0"}.isdisjoint(parts) and not _NOT_A_LEARNING_RATE.intersection(parts):
         return Meaning("learning_rate", 0)
     named = "_".join(words[-2:]).split("_")[-2:]
     return Meaning("training_score") if named[0] in ("train", "training") and named[-1] in SCORES else None
@@ -137,7 +139,7 @@ def _look_up(key: str, family: Family) -> Meaning | None:
             meaning = (family.keys.get(name) or VOCABULARY.get(name)) if name else None
             if meaning is None or (unit and unit not in _units_of(meaning)):
                 continue
-            if kept is not whole and _MEANS.intersection(whole):
+            if kept is not whole and _AVERAGE_WORDS.intersection(whole):
                 if meaning.field in ("step", "batch", "epoch", "time", "clock_seconds"):
                     return IGNORED  # `step_avg`, `avg time`: a mean over who knows what
                 meaning = meaning._replace(preference=meaning.preference - 1)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
 
-from stepwatch.formats.counters import Chosen, Counters
+from stepwatch.formats.counters import Chosen, CounterResolver
 from stepwatch.formats.families import Family
 from stepwatch.formats.meanings import HELD_OUT, meanings_of
 from stepwatch.formats.record import DetailLevel, Record
@@ -30,15 +30,17 @@ class Plan:
     indexes: tuple[int, ...] = ()  # of the values that are wanted, in order
     # Takes those values. Raises ValueError if one is not of the kind that the plan was made for.
     build: Callable[..., Record] = Record
-    stamped: bool = False  # `timestamp` is left as text, since only the file's reader can resolve it
+    has_timestamp_text: bool = False  # `timestamp` is left as text, since only the file's reader can resolve it
 
 
 MAX_VALUES = 500  # on one line; more is an array or a dump
 
-_TIMES = ("step_seconds", "time", "rate", "data_seconds")
-_SETTINGS = frozenset("seed num_workers workers output_dir warmup_steps warmup_epochs log_interval patience".split())
+_TIME_FIELDS = ("step_seconds", "time", "rate", "data_seconds")
+_SETTING_KEYS = frozenset(
+    "seed num_workers workers output_dir warmup_steps warmup_epochs log_interval patience".split()
+)
 # Beside a step counter, each of these sets shows training although no loss is printed.
-_PROOFS = (
+_TRAINING_EVIDENCE = (
     {"step_seconds", "data_seconds"},
     {"epoch", "samples_per_second"},
     {"learning_rate", "step_seconds"},
@@ -51,25 +53,27 @@ _PROOFS = (
 
 @lru_cache(maxsize=256)
 def plan_for(slots: tuple[Slot, ...], family: Family) -> Plan:
-    if sum(slot.key[-1] in _SETTINGS for slot in slots if slot.key) > 1:
+    if sum(slot.key[-1] in _SETTING_KEYS for slot in slots if slot.key) > 1:
         return Plan(Role.NOTHING)
     meanings = meanings_of(slots, family)
-    chosen, held_out, aside = _choose(slots, meanings)
+    chosen, held_out, aside = _choose_values(slots, meanings)
     has_loss = not chosen.keys().isdisjoint(LOSSES)
-    trains = chosen.pop("training_score", None) is not None or has_loss
-    if aside or (held_out and not trains and family.needs_loss):
+    shows_training = chosen.pop("training_score", None) is not None or has_loss
+    if aside or (held_out and not shows_training and family.needs_loss):
         return Plan(Role.PAUSE)
-    constants = {"format": family.name, **Counters(slots, meanings, chosen).settle(family)}
+    constants = {"format": family.name, **CounterResolver(slots, meanings, chosen).resolve(family)}
     counts_steps = "step" in chosen or "samples" in chosen
-    _settle_times(slots, chosen, constants, counts_steps)
+    _resolve_times(slots, chosen, constants, counts_steps)
     timed = counts_steps and "vague_time" not in constants and ("step_seconds" in chosen or "rate" in chosen)
-    if held_out and not trains and not timed:
+    if held_out and not shows_training and not timed:
         return Plan(Role.PAUSE)
     if not counts_steps and "epoch" not in chosen:
         role = Role.FIGURES if chosen.keys() - {"timestamp", "rank"} else Role.NOTHING
     else:
-        is_proven = counts_steps and (not family.needs_loss or any(proof <= chosen.keys() for proof in _PROOFS))
-        role = Role.REPORT if trains or timed or is_proven else Role.COUNTER
+        is_proven = counts_steps and (
+            not family.needs_loss or any(evidence <= chosen.keys() for evidence in _TRAINING_EVIDENCE)
+        )
+        role = Role.REPORT if shows_training or timed or is_proven else Role.COUNTER
     if "loss_term" in chosen and sum(meaning.field == "loss_term" for meaning in meanings) == 1:
         if role is Role.REPORT:
             chosen["loss"] = chosen.pop("loss_term")  # the only loss of a whole report is its total
@@ -86,22 +90,22 @@ def plan_for(slots: tuple[Slot, ...], family: Family) -> Plan:
     if family.first_epoch == 0:
         constants["first_epoch"] = 0
     constants.update(beside_bar=family.beside_bar, excludes_data=family.excludes_data)
-    return _assemble(role, slots, chosen, constants)
+    return _assemble_plan(role, slots, chosen, constants)
 
 
-def _choose(slots: tuple[Slot, ...], meanings: list[Meaning]) -> tuple[Chosen, bool, bool]:
+def _choose_values(slots: tuple[Slot, ...], meanings: list[Meaning]) -> tuple[Chosen, bool, bool]:
     """The best value for each field; whether the line has held-out figures; whether it is an aside."""
     chosen: Chosen = {}
     evaluating = held_out = aside = False
     for index, (slot, meaning) in enumerate(zip(slots, meanings, strict=True)):
-        if slot.mood == "aside" and chosen.keys().isdisjoint(LOSSES):
+        if slot.context == "aside" and chosen.keys().isdisjoint(LOSSES):
             aside |= not (chosen.keys() - {"timestamp"} and "best" in slot.key)
-        elif slot.mood or (slot.key and slot.key[-1].startswith("train")):
-            evaluating = slot.mood == "evaluation"
+        elif slot.context or (slot.key and slot.key[-1].startswith("train")):
+            evaluating = slot.context == "evaluation"
         held_out |= evaluating or meaning is HELD_OUT
         # In `loss 0.4, val 0.5, iter time 41ms` the time is the training's again.
         is_held_out = evaluating and not (meaning.field == "step_seconds" and "loss" in chosen)
-        if not meaning.field or meaning is HELD_OUT or (is_held_out and meaning.field in LOSSES + _TIMES):
+        if not meaning.field or meaning is HELD_OUT or (is_held_out and meaning.field in LOSSES + _TIME_FIELDS):
             continue
         if (meaning.field in COUNTS or meaning.field == "batch") and slot.shape != "integer":
             continue
@@ -112,13 +116,13 @@ def _choose(slots: tuple[Slot, ...], meanings: list[Meaning]) -> tuple[Chosen, b
     return chosen, held_out, aside
 
 
-def _settle_times(slots: tuple[Slot, ...], chosen: Chosen, constants: dict[str, Any], counts_steps: bool) -> None:
+def _resolve_times(slots: tuple[Slot, ...], chosen: Chosen, constants: dict[str, Any], counts_steps: bool) -> None:
     if "step_seconds" in chosen:
         chosen.pop("rate", None)
     if "time" not in chosen:
         return
     index, meaning = chosen.pop("time")
-    has_mean = index + 1 < len(slots) and slots[index + 1].joint == "(" and slots[index + 1].shape == "real"
+    has_mean = index + 1 < len(slots) and slots[index + 1].separator == "(" and slots[index + 1].shape == "real"
     if slots[index].shape == "clock":
         chosen.setdefault("clock_seconds", (index, meaning))
     elif "step_seconds" not in chosen and "rate" not in chosen and (counts_steps or "epoch" not in chosen):
@@ -127,7 +131,7 @@ def _settle_times(slots: tuple[Slot, ...], chosen: Chosen, constants: dict[str, 
             constants["vague_time"] = True
 
 
-def _assemble(role: Role, slots: tuple[Slot, ...], chosen: Chosen, constants: dict[str, Any]) -> Plan:
+def _assemble_plan(role: Role, slots: tuple[Slot, ...], chosen: Chosen, constants: dict[str, Any]) -> Plan:
     indexes, converters = [], {}
     for field, (index, meaning) in sorted(chosen.items(), key=lambda item: item[1][0]):
         convert: Any = converter(field, meaning.unit)
@@ -140,10 +144,10 @@ def _assemble(role: Role, slots: tuple[Slot, ...], chosen: Chosen, constants: di
         if convert is not None and index not in indexes:
             indexes.append(index)
             converters["step_seconds" if field == "rate" else field] = convert
-    return Plan(role, tuple(indexes), _builder(converters, constants), converters.get("timestamp") is str)
+    return Plan(role, tuple(indexes), _compile_builder(converters, constants), converters.get("timestamp") is str)
 
 
-def _builder(converters: dict[str, Convert], constants: dict[str, Any]) -> Callable[..., Record]:
+def _compile_builder(converters: dict[str, Convert], constants: dict[str, Any]) -> Callable[..., Record]:
     """Writes a function with a line such as `record.loss = c1(v1)` for each field, as `dataclasses` writes methods.
 
     It runs for every report, at a third of a loop's cost. Its source holds field names only, never a log's text.

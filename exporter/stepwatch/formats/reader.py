@@ -4,20 +4,20 @@ import re
 from collections.abc import Sequence
 
 from stepwatch.formats.bars import BarReader
-from stepwatch.formats.blocks import Blocks
+from stepwatch.formats.blocks import BlockJoiner
 from stepwatch.formats.caffe import CaffeReader
 from stepwatch.formats.custom import CustomFormat
 from stepwatch.formats.darknet import DarknetReader
 from stepwatch.formats.generic import GenericReader, Reading
 from stepwatch.formats.keras import KerasReader
-from stepwatch.formats.layouts import Box, Columns
+from stepwatch.formats.layouts import ColumnTable, KeyValueBox
 from stepwatch.formats.plans import Role
 from stepwatch.formats.record import Record
 from stepwatch.formats.tables import CsvReader, read_json
 from stepwatch.text.timestamps import Timestamps
 
 # A line without one of these, in lower case, reports no progress and is not looked at further.
-HINTS = (
+PROGRESS_HINTS = (
     *("loss", "step", "iter", "epoch", "batch", "episode", "cost", "objective", "objf", " nll", "entropy", "xent"),
     *("lr:", "lr=", "lr ", "lr-", "learning", "grad_norm", " trl:", " train ", " eta: ", "损失"),
     *("it/s", "s/it", "/s]", "/s,", " avg, ", "loaded: ", "[forward]", "[backward]", "gpu available: "),
@@ -32,13 +32,13 @@ class Reader:
 
     def __init__(self, timestamps: Timestamps, custom: Sequence[CustomFormat]) -> None:
         self._timestamps, self._custom = timestamps, custom
-        self.generic, self.blocks = GenericReader(timestamps), Blocks()
+        self.generic, self.blocks = GenericReader(timestamps), BlockJoiner()
         self.wants_every_line = False  # it is within a table, whose rows have no hints
         self._bars = BarReader(GenericReader(timestamps))
         self._keras, self._caffe, self._darknet = KerasReader(), CaffeReader(timestamps), DarknetReader()
         self._csv: CsvReader | None = None
-        self._columns: Columns | None = None
-        self._box = Box()
+        self._columns: ColumnTable | None = None
+        self._box = KeyValueBox()
 
     def read(self, line: str, number: int, frames_only: bool) -> Sequence[Reading | str]:
         """A string is text that was glued to a report, and is to be read as a line of its own.
@@ -50,24 +50,24 @@ class Reader:
                 return [(Role.REPORT, record)]
         if (frames := self._bars.read(line)) or frames_only:
             return frames
-        if reading := self._table(line, number) or self._special(line):
+        if reading := self._read_table(line, number) or self._read_special_format(line):
             return [reading]
-        if len(reports := _part_reports(line)) > 1:
+        if len(reports := _split_joined_reports(line)) > 1:
             return reports
         role, record = self.generic.read(line)
-        if record.beside_bar and self._bars.drawn:
+        if record.beside_bar and self._bars.has_seen_bar:
             return [(Role.BESIDE, record)]
         if role is not Role.REPORT and line.lstrip().startswith('"'):
             return ()  # indented JSON, such as a checkpoint's copy of the history
         return [self.blocks.join(role, record, line, number)]
 
-    def _special(self, line: str) -> Reading | None:
+    def _read_special_format(self, line: str) -> Reading | None:
         if line.startswith('{"') and (reading := read_json(line, self.generic)):
             return reading
         epoch = self.blocks.heading.epoch if self.blocks.heading else None
         return self._keras.read(line, epoch) or self._darknet.read(line) or self._caffe.read(line)
 
-    def _table(self, line: str, number: int) -> Reading | None:
+    def _read_table(self, line: str, number: int) -> Reading | None:
         reading: Reading | None = Role.NOTHING, Record()
         if self._csv and (row := self._csv.read(line, self.generic)):
             return row
@@ -75,23 +75,23 @@ class Reader:
             return self.generic.read(text)
         if number <= CSV_HEADER_WITHIN and (csv := CsvReader.for_header(line)):
             self._csv = csv
-        elif columns := Columns.for_header(line):
+        elif columns := ColumnTable.for_header(line):
             self._columns = columns
-        elif not self._box.take(line):
-            reading = self.generic.read(self._box.close()) if self._box.rows else None
+        elif not self._box.add_row(line):
+            reading = self.generic.read(self._box.flush()) if self._box.rows else None
         self.wants_every_line = bool(self._csv or self._columns or self._box.rows)
         return reading
 
 
-def _part_reports(line: str) -> list[str]:
+def _split_joined_reports(line: str) -> list[str]:
     """Ranks that wrote their text before any wrote its line feed: each begins as the first did, after a figure."""
-    opening = line[: line.find(" ", 3) + 1]
-    if len(opening) < 4 or line.find(opening, 20) < 0 or not opening[:-1].strip("[]:=").isalpha():
+    first_word = line[: line.find(" ", 3) + 1]
+    if len(first_word) < 4 or line.find(first_word, 20) < 0 or not first_word[:-1].strip("[]:=").isalpha():
         return [line]
-    first, *rest = line[len(opening) :].split(opening)
-    reports = [opening + first]
+    first, *rest = line[len(first_word) :].split(first_word)
+    reports = [first_word + first]
     for piece in rest:
         if len(reports[-1]) >= 20 and _ENDS_IN_FIGURE.search(reports[-1][-5:]):
             reports.append("")
-        reports[-1] += opening + piece
+        reports[-1] += first_word + piece
     return reports

@@ -74,14 +74,14 @@ class Record:
 
     def absorb(self, other: "Record") -> None:
         """Take in what another line says about the same step."""
-        corrects = _REDRAWN if other.detail >= self.detail else ()
+        corrects = _UPDATED_BY_REDRAW if other.detail >= self.detail else ()
         for name in _FIGURES:
             if (value := getattr(other, name)) is not None and (name in corrects or getattr(self, name) is None):
                 setattr(self, name, value)
 
     def fill_from(self, other: "Record") -> None:
         """Take the figures that are missing here from a line nearby."""
-        for name in _REDRAWN if other.vague_time else _REDRAWN + _TIMES:
+        for name in _UPDATED_BY_REDRAW if other.vague_time else _UPDATED_BY_REDRAW + _TIMES:
             if getattr(self, name) is None:
                 setattr(self, name, getattr(other, name))
 
@@ -96,7 +96,7 @@ class Record:
 
 
 # A redrawn frame corrects these. Its timing includes whatever happened between the two drawings.
-_REDRAWN = ("loss", "loss_term", "learning_rate", "gradient_norm", "memory_bytes")
+_UPDATED_BY_REDRAW = ("loss", "loss_term", "learning_rate", "gradient_norm", "memory_bytes")
 _TIMES = ("step_seconds", "data_seconds", "samples_per_second", "tokens_per_second")
 _FIGURES = (*PUBLIC, "loss_term", "loss_scale", "skipped_steps")
 _NEVER_ZERO = frozenset(("memory_bytes", "learning_rate"))

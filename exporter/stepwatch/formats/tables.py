@@ -13,17 +13,17 @@ from stepwatch.formats.families import CSV, JSON_LINES, Family, family_of
 from stepwatch.formats.generic import GenericReader, Reading
 from stepwatch.formats.plans import MAX_VALUES, Plan, Role, plan_for
 from stepwatch.formats.record import PUBLIC, DetailLevel, Record
-from stepwatch.formats.tokens import PATTERNS, Shape, Slot, snake
+from stepwatch.formats.tokens import PATTERNS, Shape, Slot, snake_case
 from stepwatch.formats.values import COUNTS, count, epoch
 from stepwatch.formats.vocabulary import EVALUATION, VOCABULARY
 from stepwatch.text.timestamps import find_timestamp
 
-_OWN_KEYS = frozenset((*PUBLIC, "path", "line"))
+_STEPWATCH_KEYS = frozenset((*PUBLIC, "path", "line"))
 _MODE_KEYS = frozenset(("mode", "split", "phase", "stage", "type", "event", "prefix", "subset"))
 _HEADER = re.compile(r"""(?:[\w ./@()%'"-]{0,80}+([,;\t])){1,400}+[\w ./@()%'"-]{0,80}+""")
 _CLOCK = re.compile(PATTERNS["clock"])
 _DECIMAL_COMMA = re.compile(r"-?\d++,\d++(?:[eE][-+]?\d++)?")
-_GROUPED = {
+_GROUPED_NUMBER = {
     False: re.compile(r"-?\d{1,3}(?:[, \u202f]\d{3})++(?:\.\d++)?"),
     True: re.compile(r"-?\d++(?:[. \u202f]\d{3})*+(?:,\d++)?(?:[eE][-+]?\d++)?"),
 }
@@ -38,7 +38,7 @@ def read_json(line: str, generic: GenericReader) -> Reading | None:
         entry = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    if entry.keys() <= _OWN_KEYS and (record := _own_record(entry)):
+    if entry.keys() <= _STEPWATCH_KEYS and (record := _stepwatch_record(entry)):
         return Role.REPORT, record
     role, record = _read_row(list(islice(_flatten(entry, ""), MAX_VALUES)), JSON_LINES, generic)
     message = entry.get("message") or entry.get("msg")
@@ -61,7 +61,7 @@ class CsvReader:
         if not (match := _HEADER.fullmatch(line)):
             return None
         columns = [name.strip() for name in next(csv.reader([line], delimiter=match[1], skipinitialspace=True))]
-        names = [snake(name) for name in columns]
+        names = [snake_case(name) for name in columns]
         fields = {
             VOCABULARY[name.removeprefix("train_")].field for name in names if name.removeprefix("train_") in VOCABULARY
         }
@@ -81,11 +81,13 @@ class CsvReader:
         # As spreadsheets save numbers, in one part of the world or the other.
         has_decimal_commas = self._delimiter != "," and any(map(_DECIMAL_COMMA.fullmatch, cells))
         plain = _FROM_DECIMAL_COMMA if has_decimal_commas else _FROM_DECIMAL_POINT
-        cells = [cell.translate(plain) if _GROUPED[has_decimal_commas].fullmatch(cell) else cell for cell in cells]
+        cells = [
+            cell.translate(plain) if _GROUPED_NUMBER[has_decimal_commas].fullmatch(cell) else cell for cell in cells
+        ]
         return _read_row(list(zip(self._columns, cells, strict=False)), CSV, generic)
 
 
-def _own_record(entry: dict[str, Any]) -> Record | None:
+def _stepwatch_record(entry: dict[str, Any]) -> Record | None:
     counts_steps = "step" in entry
     if not (counts_steps or "epoch" in entry) or len(entry) < 2:
         return None
@@ -96,7 +98,7 @@ def _own_record(entry: dict[str, Any]) -> Record | None:
     try:
         for name, value in entry.items():
             if name == "phases":
-                record.phases = {snake(phase)[:40]: float(seconds) for phase, seconds in list(value.items())[:8]}
+                record.phases = {snake_case(phase)[:40]: float(seconds) for phase, seconds in list(value.items())[:8]}
             elif name in PUBLIC and value is not None:
                 is_whole = name in COUNTS or isinstance(value, int)
                 setattr(record, name, (count if is_whole else epoch if name == "epoch" else float)(value))
@@ -109,7 +111,7 @@ def _flatten(entry: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for name, value in entry.items():
         if isinstance(value, dict):
             # Only a section of held-out figures changes what its keys mean.
-            yield from _flatten(value, f"{name}_" if snake(name) in EVALUATION else prefix)
+            yield from _flatten(value, f"{name}_" if snake_case(name) in EVALUATION else prefix)
         elif isinstance(value, list):
             if value and name.startswith(("lr", "learning")):
                 yield prefix + name, value[0]
@@ -120,19 +122,21 @@ def _flatten(entry: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
 def _read_row(cells: list[tuple[str, Any]], default: Family, generic: GenericReader) -> Reading:
     names, shapes, values = [], [], []
     for name, value in cells:
-        shape, value = _typed(value)
+        shape, value = _shape_and_value(value)
         if shape:
             names.append(name[-80:])
             shapes.append(shape)
             values.append(value)
-        elif name in _MODE_KEYS and isinstance(value, str) and EVALUATION.intersection(snake(value[:40]).split("_")):
+        elif (
+            name in _MODE_KEYS and isinstance(value, str) and EVALUATION.intersection(snake_case(value[:40]).split("_"))
+        ):
             return Role.PAUSE, Record()
     plan = _plan(tuple(name[-80:] for name, _ in cells), tuple(names), tuple(shapes), default)
     record = generic.fill(plan, [values[index] for index in plan.indexes])
     return (plan.role, record) if record else (Role.NOTHING, Record())
 
 
-def _typed(value: Any) -> tuple[Shape | None, Any]:
+def _shape_and_value(value: Any) -> tuple[Shape | None, Any]:
     if isinstance(value, str):
         if ":" in value[:20] and (stamp := find_timestamp(value)) and len(stamp[0]) > 12:
             return "stamp", stamp[0]
@@ -150,7 +154,7 @@ def _typed(value: Any) -> tuple[Shape | None, Any]:
 @lru_cache(maxsize=128)
 def _plan(all_names: tuple[str, ...], names: tuple[str, ...], shapes: tuple[Shape, ...], default: Family) -> Plan:
     family = family_of(" ".join(f'"{name}"' for name in all_names), default)
-    slots = tuple(Slot((snake(name) or "unnamed",), "", shape) for name, shape in zip(names, shapes, strict=True))
+    slots = tuple(Slot((snake_case(name) or "unnamed",), "", shape) for name, shape in zip(names, shapes, strict=True))
     plan = plan_for(slots, family)
     # mmengine's validation rows have a step and a time, and so do many files that are no logs at all.
     return plan if plan.role in (Role.REPORT, Role.PAUSE) else replace(plan, role=Role.NOTHING)

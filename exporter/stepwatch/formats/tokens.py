@@ -55,8 +55,8 @@ class Slot(NamedTuple):
     key: tuple[str, ...]  # the words just before the value
     unit: str  # or the noun after it: `ms`, `s/step`, `batches`
     shape: Shape
-    joint: str = ""  # the punctuation before the value, where no word stands between it and the previous one
-    mood: Literal["", "training", "evaluation", "aside"] = ""  # of the words since the previous value
+    separator: str = ""  # the punctuation before the value, where no word stands between it and the previous one
+    context: Literal["", "training", "evaluation", "aside"] = ""  # of the words since the previous value
 
 
 class Tokens(NamedTuple):
@@ -82,26 +82,26 @@ def slots_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> tuple[Slot, ..
     slots: list[Slot] = []
     before = gaps[0]
     for index, shape in enumerate(shapes):
-        key = _key(before[-80:])
+        key = _key_before(before[-80:])
         after, is_last = gaps[index + 1], index == len(shapes) - 1
         has_key = bool(key) and key[-1] != "after"
-        unit, rest = ("", after) if shape in ("stamp", "clock") else _unit(after, has_key, is_last)
+        unit, rest = ("", after) if shape in ("stamp", "clock") else _split_unit(after, has_key, is_last)
         if _SOURCE_LINE.search(before[-80:]) and after.startswith(" - "):
             key = ()
         elif shape == "real" and not key and slots and _LOSS_AT.search(gaps[index - 1][-80:]):
             key = ("loss",)
-        joint = "" if any(map(str.isalpha, before)) else "".join(before.split()) or " "
+        separator = "" if any(map(str.isalpha, before)) else "".join(before.split()) or " "
         if before.strip() == "of" and index:
-            key, joint = (), "/"
-        elif not joint and before.rstrip().endswith("["):
-            joint = "["
-        slots.append(Slot(key, unit, shape, joint, _mood(before)))
+            key, separator = (), "/"
+        elif not separator and before.rstrip().endswith("["):
+            separator = "["
+        slots.append(Slot(key, unit, shape, separator, _context_of(before)))
         before = rest
     return tuple(slots)
 
 
 @lru_cache(maxsize=4096)
-def snake(word: str) -> str:
+def snake_case(word: str) -> str:
     """`GradNorm`, `grad-norm` and `train/grad_norm` alike; `tok/s` is a rate."""
     word = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", word).lower()
     word = re.sub(r"/(?:s|sec|second)(?:/.*)?$", "_per_sec", word)
@@ -109,15 +109,15 @@ def snake(word: str) -> str:
     return re.sub(r"[\W_]+", "_", word).strip("_")
 
 
-def _key(before: str) -> tuple[str, ...]:
+def _key_before(before: str) -> tuple[str, ...]:
     text = before.rstrip(_KEY_END)
     while filler := _AFTER_KEY.search(text):
         text = text[: filler.start()].rstrip(_KEY_END)
     match = _KEY.search(text)
-    return tuple(filter(None, map(snake, match[0].split())))[-5:] if match else ()
+    return tuple(filter(None, map(snake_case, match[0].split())))[-5:] if match else ()
 
 
-def _unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
+def _split_unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
     """The unit that the text after a value begins with, and the text that is left for the next key."""
     match = _UNIT.match(after)
     unit = match["unit"].lower().replace(" ", "") if match else ""
@@ -126,21 +126,23 @@ def _unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
     rest, (head, _, per) = after[match.end() :], unit.partition("/")
     if unit.startswith("%") and unit.endswith("mfu"):
         return "%mfu", rest
-    plain = unit == "%" or unit in SECONDS or unit in BYTES
-    if not (plain or unit in _NOUNS or (per and (head in SECONDS or head in _RATE_NOUNS or not head))):
+    is_measure = unit == "%" or unit in SECONDS or unit in BYTES
+    if not (is_measure or unit in _NOUNS or (per and (head in SECONDS or head in _RATE_NOUNS or not head))):
         return "", after
     if match["space"] and not is_last:
         # `1 step 200` and `0.5 ms/batch 731`: the word is the next value's key.
-        assigns = rest.lstrip()[:1] in (":", "=") and not any(map(str.isalpha, rest))
-        leads = not rest.strip(" [") and not plain and (has_key or unit == "loss" or not unit.endswith("s"))
+        is_assigned = rest.lstrip()[:1] in (":", "=") and not any(map(str.isalpha, rest))
+        precedes_value = (
+            not rest.strip(" [") and not is_measure and (has_key or unit == "loss" or not unit.endswith("s"))
+        )
         # `min loss`, `G loss`
-        qualifies = unit in ("min", "b", "d", "g", "h", "k", "m") and rest[:2].strip().isalpha()
-        if assigns or leads or qualifies or (has_key and unit in _NOUNS):
+        is_qualifier = unit in ("min", "b", "d", "g", "h", "k", "m") and rest[:2].strip().isalpha()
+        if is_assigned or precedes_value or is_qualifier or (has_key and unit in _NOUNS):
             return "", after
     return unit, rest
 
 
-def _mood(text: str) -> Literal["", "training", "evaluation", "aside"]:
+def _context_of(text: str) -> Literal["", "training", "evaluation", "aside"]:
     # A logger may be called anything, `test` included, so only what follows the level counts.
     level = _LEVEL.match(text[:300])
     words = _WORD.findall(text[level.end() if level else 0 :].lower())

@@ -14,11 +14,11 @@ _HEADING = "traceback (most recent call last)"
 _IGNORED = ("exception ignored ", "--- logging error ", "error in atexit._run_exitfuncs")
 _THREAD = "exception in thread"
 _CHAINS = ("during handling of the above exception", "the above exception was the direct cause")
-_BLAME = "root cause (first observed failure)"
-OPENINGS = (_HEADING, *_IGNORED, _THREAD, *_CHAINS, _BLAME, '", line ')
+_ROOT_CAUSE_HEADING = "root cause (first observed failure)"
+TRACEBACK_PHRASES = (_HEADING, *_IGNORED, _THREAD, *_CHAINS, _ROOT_CAUSE_HEADING, '", line ')
 
-PATIENCE = 40  # lines of other text for which a traceback, and then its exception's message, stays open
-NEAR = 4  # likewise for a line that announces a traceback, and for frames that had no heading
+LONG_WINDOW = 40  # lines of other text for which a traceback, and then its exception's message, stays open
+SHORT_WINDOW = 4  # likewise for a line that announces a traceback, and for frames that had no heading
 MAX_FUNCTIONS = 200
 MAX_READ = 2000  # characters of a line
 
@@ -51,17 +51,17 @@ _SCRIPT = re.compile(
     r"[/\\](?:cli|scripts?|tools|recipes)[/\\]|(?:launch|train|run|__main__)\w*\.py"
 )  # a library's own
 _CLASS = re.compile(r"(?:\w++\.)*+([A-Z_a-z][A-Za-z\d_]{0,60}+)(?!\w)")
-_ZEROS = str.maketrans("123456789", "0" * 9)
+_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _CLEAN_UP = ("_run_finalizers", "__del__", "_exit_function", "_exitfunc", "_exit_barrier")
 _MAIN = ("<module>", "")  # a pasted log has lost `<module>`, which looks like markup
 
 
-class Place(Enum):
+class Origin(Enum):
     """Where an exception was raised."""
 
     UNKNOWN = auto()  # a handler may have printed it
     MAIN = auto()  # its traceback began at the top of the main program
-    BESIDE = auto()  # in a thread or a service
+    BACKGROUND = auto()  # in a thread or a service
     IGNORED = auto()  # Python or the logger says that it changes nothing
     QUOTED = auto()  # in sample text
 
@@ -86,33 +86,37 @@ class ErrorLine:
 
 
 class _Traceback:
-    __slots__ = ("before", "cause", "exception", "frame", "functions", "has_heading", "is_training", "place")
+    __slots__ = ("cause", "exception", "frame", "functions", "has_heading", "is_training", "origin", "prefix")
 
-    def __init__(self, place: Place = Place.UNKNOWN, cause: ErrorLine | None = None) -> None:
-        self.place = place
+    def __init__(self, origin: Origin = Origin.UNKNOWN, cause: ErrorLine | None = None) -> None:
+        self.origin = origin
         self.cause = cause  # the exception before it in a chain
         self.has_heading = self.is_training = False
-        self.before = ""  # the text before its heading
+        self.prefix = ""  # the text before its heading
         self.functions: set[str] = set()
         self.frame: str | None = None
         self.exception: ErrorLine | None = None
 
-    def without_margin(self, line: str) -> str:
+    def without_prefix(self, line: str) -> str:
         """Some loggers put their tag, which varies only in its digits, before every line."""
-        width = len(self.before)
-        return line[width:] if width and line[:width].translate(_ZEROS) == self.before.translate(_ZEROS) else line
+        width = len(self.prefix)
+        return (
+            line[width:]
+            if width and line[:width].translate(_DIGITS_TO_ZERO) == self.prefix.translate(_DIGITS_TO_ZERO)
+            else line
+        )
 
     def add(self, frame: re.Match[str]) -> None:
         path, function = (frame[name] or frame[f"{name}2"] or frame[f"{name}3"] or "" for name in ("path", "function"))
         is_library = bool(_LIBRARY.search(path))
-        if not self.functions and self.place not in (Place.MAIN, Place.QUOTED):
+        if not self.functions and self.origin not in (Origin.MAIN, Origin.QUOTED):
             # The first frame outweighs what came before it: a logger may be given all of standard error.
             if function == "_run_module_as_main" or (function in _MAIN and (not is_library or _SCRIPT.search(path))):
-                self.place = Place.MAIN
+                self.origin = Origin.MAIN
             elif function in _CLEAN_UP:
-                self.place = Place.IGNORED
-            elif self.place is Place.UNKNOWN and is_library and _SERVICE.search(path):
-                self.place = Place.BESIDE
+                self.origin = Origin.IGNORED
+            elif self.origin is Origin.UNKNOWN and is_library and _SERVICE.search(path):
+                self.origin = Origin.BACKGROUND
         if len(self.functions) < MAX_FUNCTIONS:
             self.functions.add(function)
         self.is_training |= bool(_FRAMEWORK.search(path))
@@ -129,16 +133,16 @@ class _Traceback:
         error.name, error.continues = _class_of(exception), self.exception is not None
         if self.cause and self.cause.signature.weight > Weight.ECHO and signature is EXCEPTION:
             error = replace(self.cause, is_training=is_training or self.cause.is_training, is_hint=False)
-        error.uncaught = self.place is Place.MAIN
+        error.uncaught = self.origin is Origin.MAIN
         self.exception = error
-        return self.admit(error)
+        return self.filter_by_origin(error)
 
-    def admit(self, error: ErrorLine) -> ErrorLine | None:
+    def filter_by_origin(self, error: ErrorLine) -> ErrorLine | None:
         """Of what happens beside the training, only what names a resource or a fault matters."""
-        if error.signature.kind == HARMLESS or self.place is Place.QUOTED:
+        if error.signature.kind == HARMLESS or self.origin is Origin.QUOTED:
             return None
-        if self.place in (Place.BESIDE, Place.IGNORED):
-            error.is_hint = self.place is Place.IGNORED
+        if self.origin in (Origin.BACKGROUND, Origin.IGNORED):
+            error.is_hint = self.origin is Origin.IGNORED
             return error if error.signature.weight is Weight.SPECIFIC else None
         return error
 
@@ -146,77 +150,77 @@ class _Traceback:
 class ErrorReader:
     """The lines of one process, or of all that share a file without a prefix."""
 
-    __slots__ = ("_blames", "_traceback", "remaining")
+    __slots__ = ("_expects_root_cause", "_traceback", "remaining")
 
     def __init__(self) -> None:
         self.remaining = 0  # lines for which a traceback stays open; while it is, every line must be read
         self._traceback = _Traceback()
-        self._blames = False  # torchrun is about to name the first rank that failed
+        self._expects_root_cause = False  # torchrun is about to name the first rank that failed
 
     def read(self, line: str, opens: bool, candidates: Sequence[Signature]) -> ErrorLine | None:
-        if opens and self._open(line[:MAX_READ]):
+        if opens and self._read_opening(line[:MAX_READ]):
             return None
         if not self.remaining:
-            return self._alone(line, candidates)
+            return self._read_single_line(line, candidates)
         traceback = self._traceback
-        text = traceback.without_margin(line[:MAX_READ])
+        text = traceback.without_prefix(line[:MAX_READ])
         if frame := _FRAME.search(text):
-            return self._frame(frame)
+            return self._read_frame(frame)
         if (traceback.functions or traceback.has_heading) and (exception := self._exception_in(text)):
-            self.remaining = PATIENCE
+            self.remaining = LONG_WINDOW
             # The end of a long line is kept for the rows that look for an exit code there.
-            return traceback.close(line, exception, _first_to_fit(candidates, exception + line[MAX_READ:]))
+            return traceback.close(line, exception, _first_match(candidates, exception + line[MAX_READ:]))
         if not traceback.exception and (traceback.has_heading or traceback.functions) and _SOURCE.match(text):
             return None  # a line of source may well name an error
         self.remaining -= 1
-        error = self._alone(line, candidates)
+        error = self._read_single_line(line, candidates)
         if error and (raised := traceback.exception) and not (error.is_sure and error.signature.general):
             error.continues, error.frame, error.functions = True, raised.frame, raised.functions
-            return traceback.admit(error)
+            return traceback.filter_by_origin(error)
         return error
 
-    def _open(self, line: str) -> bool:
+    def _read_opening(self, line: str) -> bool:
         """Whether the line only announces a traceback."""
         lower, last = line.lower(), self._traceback if self.remaining else _Traceback()
         if (column := lower.find(_HEADING)) >= 0:
-            self._begin(last, line[:column])
+            self._read_heading(last, line[:column])
         elif any(phrase in lower for phrase in _CHAINS):
-            aside = last.place if last.place in (Place.BESIDE, Place.IGNORED) else Place.UNKNOWN
-            self._traceback, self.remaining = _Traceback(aside, last.exception), NEAR
+            inherited = last.origin if last.origin in (Origin.BACKGROUND, Origin.IGNORED) else Origin.UNKNOWN
+            self._traceback, self.remaining = _Traceback(inherited, last.exception), SHORT_WINDOW
         elif _THREAD in lower:
-            self._traceback, self.remaining = _Traceback(Place.BESIDE), NEAR
+            self._traceback, self.remaining = _Traceback(Origin.BACKGROUND), SHORT_WINDOW
         elif any(phrase in lower for phrase in _IGNORED):
-            self._traceback, self.remaining = _Traceback(Place.IGNORED), NEAR
-        elif _BLAME in lower:
-            self._blames = True
+            self._traceback, self.remaining = _Traceback(Origin.IGNORED), SHORT_WINDOW
+        elif _ROOT_CAUSE_HEADING in lower:
+            self._expects_root_cause = True
         else:
             # The heading was cut off, or went to the end of another rank's line.
             if not self.remaining and _FRAME.search(line):
-                self._traceback, self.remaining = _Traceback(), NEAR
+                self._traceback, self.remaining = _Traceback(), SHORT_WINDOW
             return False
         return True
 
-    def _begin(self, last: _Traceback, before: str) -> None:
+    def _read_heading(self, last: _Traceback, prefix: str) -> None:
         # One that was announced is waiting for this heading; one that is unfinished is interleaved with it.
-        is_open = not last.exception and (not last.functions or (last.has_heading and last.place is Place.MAIN))
+        is_open = not last.exception and (not last.functions or (last.has_heading and last.origin is Origin.MAIN))
         traceback = self._traceback = last if is_open else _Traceback()
-        traceback.has_heading, traceback.before = True, before
-        self.remaining = PATIENCE
-        if _EXCEPTION.match(before.rstrip()) and before.endswith("  "):
-            traceback.place = Place.MAIN  # a notebook's cell
-        elif is_quoted(before, len(before)):
-            traceback.place = Place.QUOTED
-        elif traceback.place is Place.UNKNOWN and is_warning(before, len(before)):
-            traceback.place = Place.IGNORED
+        traceback.has_heading, traceback.prefix = True, prefix
+        self.remaining = LONG_WINDOW
+        if _EXCEPTION.match(prefix.rstrip()) and prefix.endswith("  "):
+            traceback.origin = Origin.MAIN  # a notebook's cell
+        elif is_quoted(prefix, len(prefix)):
+            traceback.origin = Origin.QUOTED
+        elif traceback.origin is Origin.UNKNOWN and is_warning(prefix, len(prefix)):
+            traceback.origin = Origin.IGNORED
 
-    def _frame(self, frame: re.Match[str]) -> ErrorLine | None:
+    def _read_frame(self, frame: re.Match[str]) -> ErrorLine | None:
         traceback = self._traceback
-        self.remaining = PATIENCE if traceback.has_heading else NEAR
+        self.remaining = LONG_WINDOW if traceback.has_heading else SHORT_WINDOW
         if traceback.exception:
             return None  # TensorFlow's messages hold frames
         is_first = not traceback.functions
         traceback.add(frame)
-        if is_first and traceback.has_heading and traceback.place is Place.MAIN:
+        if is_first and traceback.has_heading and traceback.origin is Origin.MAIN:
             return ErrorLine(CUT_SHORT, frame[0])  # in case the log ends before the exception
         return None
 
@@ -226,10 +230,10 @@ class ErrorReader:
         displaced = _DISPLACED_EXCEPTION.match(text) if text[:1] == " " and self._traceback.has_heading else None
         return text[displaced.end() :] if displaced else None
 
-    def _alone(self, line: str, candidates: Sequence[Signature]) -> ErrorLine | None:
-        signature = _first_to_fit(candidates, line)
+    def _read_single_line(self, line: str, candidates: Sequence[Signature]) -> ErrorLine | None:
+        signature = _first_match(candidates, line)
         if signature is ROOT_CAUSE:
-            signature, self._blames = signature if self._blames else None, False
+            signature, self._expects_root_cause = signature if self._expects_root_cause else None, False
         if signature is None or signature.kind == HARMLESS:
             return None
         column = line.lower().find(signature.phrase)
@@ -242,7 +246,7 @@ class ErrorReader:
         return ErrorLine(signature, line, not signature.general, is_hint, name=name)
 
 
-def _first_to_fit(candidates: Sequence[Signature], text: str) -> Signature | None:
+def _first_match(candidates: Sequence[Signature], text: str) -> Signature | None:
     return next((row for row in candidates if row.fits(text)), None)
 
 

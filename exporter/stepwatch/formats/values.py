@@ -9,7 +9,7 @@ from stepwatch.units import BYTES, SECONDS
 Convert = Callable[[Any], float | None]
 
 COUNTS = frozenset("step samples rank total_steps step_limit steps_per_epoch total_epochs skipped_steps".split())
-_SPELLED = re.compile(r"([\d.]+) ?(ms|us|[dhms])")
+_AMOUNT_AND_UNIT = re.compile(r"([\d.]+) ?(ms|us|[dhms])")
 _MINUTES_AND_SECONDS = {f"{second // 60:02}:{second % 60:02}": float(second) for second in range(3600)}
 
 
@@ -19,7 +19,7 @@ def clock_seconds(text: str) -> float:
     if rest in _MINUTES_AND_SECONDS and hours.isdecimal():  # an ETA, which most reports have
         return int(hours) * 3600 + _MINUTES_AND_SECONDS[rest]
     if text[-1] in "hms":
-        return sum(float(amount) * SECONDS[unit] for amount, unit in _SPELLED.findall(text))
+        return sum(float(amount) * SECONDS[unit] for amount, unit in _AMOUNT_AND_UNIT.findall(text))
     if ", " in text:
         days, clock = text.split(", ")
         return int(days.split()[0]) * 86400 + clock_seconds(clock)

@@ -15,7 +15,7 @@ def _keys(field: str, keys: str, preference: int = 1, unit: str = "") -> dict[st
 
 IGNORED = Meaning("")
 LOSSES = ("loss", "loss_term")
-GLOBAL = 3  # from this preference on, a step counter is known to cover the whole run
+GLOBAL_PREFERENCE = 3  # from this preference on, a step counter is known to cover the whole run
 
 VOCABULARY: dict[str, Meaning] = {
     **_keys("epoch", "epoch epch epoch_num epoch_idx epoch_id 轮次 轮数 轮", 2),

@@ -14,64 +14,66 @@ SYSLOG = re.compile(
 )
 
 
-class Piece(NamedTuple):
+class Payload(NamedTuple):
     stream: str
     text: str  # ends with a line feed unless the line goes on in the stream's next piece
     arrived: float | None
 
 
-Envelope = Callable[[str], Piece | None]
+Envelope = Callable[[str], Payload | None]
 
 
 def envelope_of(first_line: str, timestamps: Timestamps) -> Envelope | None:
     if SYSLOG.match(first_line) or first_line.startswith(("-- Logs begin", "-- Journal begins", "-- Boot ")):
-        return lambda line: _syslog(line, timestamps)
+        return lambda line: _unwrap_syslog(line, timestamps)
     if CRI.match(first_line):
-        return _cri
+        return _unwrap_cri
     if first_line.startswith('{"log":') and '"stream":' in first_line:
-        return _docker
+        return _unwrap_docker
     if first_line.startswith("{") and '"__REALTIME_TIMESTAMP"' in first_line:
-        return _journal_json
+        return _unwrap_journal_json
     if first_line.startswith(("__CURSOR=", "__REALTIME_TIMESTAMP=")):
         return _JournalExport()
     return None
 
 
-def _moment(text: str) -> float | None:
+def _parse_iso_time(text: str) -> float | None:
     try:
         return datetime.fromisoformat(text).timestamp()
     except (ValueError, OverflowError):
         return None
 
 
-def _cri(line: str) -> Piece | None:
+def _unwrap_cri(line: str) -> Payload | None:
     if match := CRI.match(line):
         stamp, stream, tag, text = match.groups()
-        return Piece(stream, text + "\n" if tag == "F" else text, _moment(stamp))
+        return Payload(stream, text + "\n" if tag == "F" else text, _parse_iso_time(stamp))
     return None
 
 
-def _docker(line: str) -> Piece | None:
+def _unwrap_docker(line: str) -> Payload | None:
     try:
         entry = json.loads(line)
-        return Piece("stderr" if entry["stream"] == "stderr" else "stdout", str(entry["log"]), _moment(entry["time"]))
+        return Payload(
+            "stderr" if entry["stream"] == "stderr" else "stdout", str(entry["log"]), _parse_iso_time(entry["time"])
+        )
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
 
 
-def _syslog(line: str, timestamps: Timestamps) -> Piece:
+def _unwrap_syslog(line: str, timestamps: Timestamps) -> Payload:
     if match := SYSLOG.match(line):
-        return Piece("journal", match[3] + "\n", timestamps.read(match[1] or match[2]))
-    return Piece("journal", line + "\n", None)
+        return Payload("journal", match[3] + "\n", timestamps.read(match[1] or match[2]))
+    return Payload("journal", line + "\n", None)
 
 
-def _journal_json(line: str) -> Piece | None:
+def _unwrap_journal_json(line: str) -> Payload | None:
     try:
         entry = json.loads(line)
         message = entry["MESSAGE"]
         # journalctl writes a message that holds control characters as a list of bytes.
         text = bytes(message).decode(errors="replace") if isinstance(message, list) else message
-        return Piece("journal", text + "\n", int(entry["__REALTIME_TIMESTAMP"]) / 1e6)
+        return Payload("journal", text + "\n", int(entry["__REALTIME_TIMESTAMP"]) / 1e6)
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
 
@@ -82,8 +84,8 @@ class _JournalExport:
     def __init__(self) -> None:
         self._arrived: float | None = None
 
-    def __call__(self, line: str) -> Piece | None:
+    def __call__(self, line: str) -> Payload | None:
         name, _, value = line.partition("=")
         if name == "__REALTIME_TIMESTAMP" and value.isdecimal() and len(value) < 20:
             self._arrived = int(value) / 1e6
-        return Piece("journal", value + "\n", self._arrived) if name == "MESSAGE" else None
+        return Payload("journal", value + "\n", self._arrived) if name == "MESSAGE" else None

@@ -16,7 +16,7 @@ ESCAPE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]?|\][^\x07\x1b]*+(?:\x07|\x1b\
 FIRST_LINE = re.compile(r"[^\r\n]*+(?=[\r\n])")
 FRAME_END = re.compile(r"[\r\x08]+")
 # A bar draws its newest frame with no terminator. These endings show that all of it has arrived.
-WHOLE_FRAME = re.compile(r"(?:/s|s/\w{1,12})(?:, [^\]]{0,400}+)?\] *+\Z|s/step - [^\n]{0,400}\d *+\Z")
+COMPLETE_FRAME = re.compile(r"(?:/s|s/\w{1,12})(?:, [^\]]{0,400}+)?\] *+\Z|s/step - [^\n]{0,400}\d *+\Z")
 
 Line = tuple[int, str]
 
@@ -29,40 +29,40 @@ class Batch(NamedTuple):
 class Splitter:
     """Cuts text at line feeds, carriage returns and backspaces, and holds back the unfinished rest."""
 
-    __slots__ = ("_error_counters", "_overlong", "number", "rest", "wrapped")
+    __slots__ = ("_error_counters", "_overlong", "number", "pending", "wrapped")
 
     def __init__(self, error_counters: ErrorCounters) -> None:
         self.number = 1
-        self.rest = ""
+        self.pending = ""
         self.wrapped = False  # each line is an envelope, whose contents are cut later
         self._overlong = False
         self._error_counters = error_counters
 
     @property
     def is_within_line(self) -> bool:
-        return bool(self.rest or self._overlong)
+        return bool(self.pending or self._overlong)
 
     def split(self, text: str) -> Iterable[Line]:
-        text = self.rest + text
+        text = self.pending + text
         cut = max(map(text.rfind, "\n" if self.wrapped else "\n\r\x08")) + 1
-        whole, self.rest = text[:cut], text[cut:]
-        lines = self._lines(whole) if whole else ()
-        if len(self.rest) > MAX_LINE:
-            self.rest, self._overlong = "", True
+        complete, self.pending = text[:cut], text[cut:]
+        lines = self._lines(complete) if complete else ()
+        if len(self.pending) > MAX_LINE:
+            self.pending, self._overlong = "", True
         return lines
 
     def newest_frame(self) -> list[Line]:
         """The held text if it is a whole bar frame. It stays held: a frame read twice is still one record."""
-        if self._overlong or "/" not in self.rest:
+        if self._overlong or "/" not in self.pending:
             return []
-        text = ESCAPE.sub("", self.rest)
-        return [(self.number, text)] if WHOLE_FRAME.search(text[-500:]) else []
+        text = ESCAPE.sub("", self.pending)
+        return [(self.number, text)] if COMPLETE_FRAME.search(text[-500:]) else []
 
-    def _lines(self, whole: str) -> Iterable[Line]:
-        lines, first = whole.split("\n"), self.number
+    def _lines(self, complete: str) -> Iterable[Line]:
+        lines, first = complete.split("\n"), self.number
         self.number += len(lines) - 1
-        plain = "\r" not in whole and "\x08" not in whole and "\x1b" not in whole
-        if plain and not self._overlong and (len(whole) <= MAX_LINE or max(map(len, lines)) <= MAX_LINE):
+        plain = "\r" not in complete and "\x08" not in complete and "\x1b" not in complete
+        if plain and not self._overlong and (len(complete) <= MAX_LINE or max(map(len, lines)) <= MAX_LINE):
             lines.pop()
             return enumerate(lines, first)
         frames = []
@@ -84,13 +84,13 @@ class Framer:
         self._error_counters = error_counters
         self._file = Splitter(error_counters)
         self._decoder = webencodings.IncrementalDecoder("utf-8")
-        self._sniffed = False
+        self._envelope_checked = False
         self._envelope: Envelope | None = None
         self._streams: dict[str, Splitter] = {}
 
     def feed(self, data: bytes) -> Iterator[Batch]:
         yield from self._batches(self._decoder.decode(data))
-        if self._sniffed and not self._envelope and (frame := self._file.newest_frame()):
+        if self._envelope_checked and not self._envelope and (frame := self._file.newest_frame()):
             yield Batch(frame)
 
     def finish(self) -> Iterator[Batch]:
@@ -108,17 +108,17 @@ class Framer:
     def _batches(self, text: str) -> Iterator[Batch]:
         if "\0" in text or "\xa0" in text:  # a hole left by truncation; a space as web pages copy it
             text = text.replace("\0", "").replace("\xa0", " ")
-        if not self._sniffed and (first := FIRST_LINE.match(self._file.rest + text)):
-            self._sniffed, self._envelope = True, envelope_of(first[0], self._timestamps)
+        if not self._envelope_checked and (first := FIRST_LINE.match(self._file.pending + text)):
+            self._envelope_checked, self._envelope = True, envelope_of(first[0], self._timestamps)
             self._file.wrapped = self._envelope is not None
         lines = self._file.split(text)
         if not self._envelope:
             yield Batch(lines)
             return
         for number, line in lines:
-            if piece := self._envelope(line):
-                stream = self._streams.get(piece.stream) or self._streams.setdefault(
-                    piece.stream, Splitter(self._error_counters)
+            if payload := self._envelope(line):
+                stream = self._streams.get(payload.stream) or self._streams.setdefault(
+                    payload.stream, Splitter(self._error_counters)
                 )
-                inner = [*stream.split(piece.text.replace("\0", "")), *stream.newest_frame()]
-                yield Batch([(number, text) for _, text in inner], piece.arrived)
+                inner = [*stream.split(payload.text.replace("\0", "")), *stream.newest_frame()]
+                yield Batch([(number, text) for _, text in inner], payload.arrived)

@@ -10,7 +10,7 @@ MAX_QUOTE = 400
 MASK = "***"
 
 # What is a secret wherever it stands. The shapes are strict, so that `hf_hub_download` and `sk-learn` stay.
-_TOKEN = re.compile(
+_SECRET_BY_SHAPE = re.compile(
     r"""(?x) (?<![A-Za-z0-9]) (?:
       (?:hf|api_org|gh[pousr]|npm|gsk|r8|[sr]k_live)_[A-Za-z0-9]{20,}+     # Hugging Face, GitHub and others
     | (?:github_pat_|wandb_v1_|dckr_pat_|glpat-|nvapi-|pypi-AgE|AIza|ya29\.|hvs\.|tskey-)[\w.-]{20,}+
@@ -23,7 +23,7 @@ _TOKEN = re.compile(
     """
 )
 # What is a secret by where it stands. The first group stays.
-_PLACES = tuple(
+_SECRETS_BY_CONTEXT = tuple(
     re.compile(pattern, re.IGNORECASE | re.VERBOSE)
     for pattern in (
         r"(-----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY[A-Z ]{0,6}-----) .+",
@@ -40,14 +40,14 @@ _PLACES = tuple(
     )
 )
 # A value that is given under a telling name: as a flag, a variable, or a key of a dictionary.
-_NAME = r"""
+_SECRET_NAME = r"""
     token | secret | pass(?:word|wd|phrase) | _pwd | credentials? | cookie | access[-_]?key[-_]?id
     | (?:api|access|secret|private|account|auth|license|wandb|hf|openai)[-_\ ]?key
 """
-_NAMED = re.compile(
+_SECRET_BY_NAME = re.compile(
     rf"""(?ix)
-    (?P<name> (?:{_NAME}) \\?['"]?\ {{0,8}}[=:]\ {{0,8}}+
-            | (?<![\w-])--[\w-]{{0,30}}?(?:{_NAME}) (?:\ (?!-)|['"],\ (?=['"][^-])) )
+    (?P<name> (?:{_SECRET_NAME}) \\?['"]?\ {{0,8}}[=:]\ {{0,8}}+
+            | (?<![\w-])--[\w-]{{0,30}}?(?:{_SECRET_NAME}) (?:\ (?!-)|['"],\ (?=['"][^-])) )
     (?: (?P<opening>b?\\?(?P<mark>['"])) (?P<quoted>(?:(?!\\?(?P=mark)).)++) | (?P<bare>[^\s'"]++) )
     """
 )
@@ -72,9 +72,9 @@ def printable(text: str) -> str:
 
 
 def mask(text: str) -> str:
-    for place in _PLACES:
-        text = place.sub(rf"\1{MASK}", text)
-    return _NAMED.sub(_mask_value, _TOKEN.sub(MASK, text))
+    for pattern in _SECRETS_BY_CONTEXT:
+        text = pattern.sub(rf"\1{MASK}", text)
+    return _SECRET_BY_NAME.sub(_mask_value, _SECRET_BY_SHAPE.sub(MASK, text))
 
 
 def _mask_value(match: re.Match[str]) -> str:

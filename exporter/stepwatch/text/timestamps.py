@@ -37,12 +37,12 @@ class Timestamps:
         if minute != self._minute:
             self._minute = minute
             try:
-                self._minute_began = self._last = self._resolve(*minute)
+                self._minute_began = self._last = self._start_of_minute(*minute)
             except (ValueError, OverflowError, OSError):
                 self._minute_began = None
         return None if self._minute_began is None else self._minute_began + float(parts[4].replace(",", "."))
 
-    def _resolve(self, date: str, hours: str, minutes: str, suffix: str | None, year: str | None) -> float:
+    def _start_of_minute(self, date: str, hours: str, minutes: str, suffix: str | None, year: str | None) -> float:
         hour, zone = int(hours), None
         if suffix and suffix.endswith("M"):
             hour = hour % 12 + (12 if "P" in suffix else 0)
@@ -54,9 +54,9 @@ class Timestamps:
             moment = written.replace(hour=hour, minute=int(minutes), second=0, microsecond=0).timestamp()
             near = self._last or self.written - DAY / 2 + 60
             return moment + DAY * round((near - moment) / DAY)
-        stated, month, day = _calendar(date)
-        if stated or year:
-            return datetime(stated or int(year or 0), month, day, hour, int(minutes), tzinfo=zone).timestamp()
+        date_year, month, day = _parse_date(date)
+        if date_year or year:
+            return datetime(date_year or int(year or 0), month, day, hour, int(minutes), tzinfo=zone).timestamp()
         # The latest year that does not put the line in the future, give or take a time zone.
         soon = written + timedelta(days=2)
         latest = soon.year - ((month, day) > (soon.month, soon.day))
@@ -64,7 +64,7 @@ class Timestamps:
         return datetime(latest, month, day, hour, int(minutes), tzinfo=zone).timestamp()
 
 
-def _calendar(date: str) -> tuple[int | None, int, int]:
+def _parse_date(date: str) -> tuple[int | None, int, int]:
     """Year, month and day."""
     fields = re.findall(r"\d+", date)
     numbers = [int(field) for field in fields]

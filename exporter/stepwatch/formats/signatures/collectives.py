@@ -4,7 +4,7 @@ from stepwatch.formats.signatures.row import Weight, rows
 
 _KIND = "collective_failure"
 _TIMED_OUT = "timed out in a collective"
-_LOST = (
+_LOST_PEER_ADVICE = (
     "Another rank died or the network broke. Read the other ranks' logs for the first error; a rank that left none "
     "was killed, most often for lack of host memory."
 )
@@ -112,7 +112,7 @@ ROWS = (
         "orte has lost communication",  # Open MPI
         "an orte daemon has unexpectedly failed",
         weight=Weight.PEER,
-        advice=_LOST,
+        advice=_LOST_PEER_ADVICE,
     ),
     *rows(
         _KIND,

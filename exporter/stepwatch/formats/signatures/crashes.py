@@ -3,21 +3,21 @@
 from stepwatch.formats.signatures.row import Weight, rows
 
 _NOT_FINITE = "stopped because its loss was not finite"
-_NO_SCALE = "overflowed until its loss scale reached the minimum"
-_DIVERGED = (
+_MINIMUM_SCALE = "overflowed until its loss scale reached the minimum"
+_DIVERGED_ADVICE = (
     "The model has diverged, or does not fit half precision. Resume from before the scale began to fall, "
     "with a lower learning rate, or train in bfloat16."
 )
 _RAISED = r"(?:Error|Exception): "
 _NO_FIGURE = r"(?! *\d*\.\d|nan(?:,| +\w+ ?[:=]|\s*$))"  # as in `MeanAbsoluteError: 0.031`
-_GIVES_UP = r"(?i)\b(?:stop(?:ping| training)|ending training|exiting|aborting|terminating)\b"
+_SAYS_IT_STOPS = r"(?i)\b(?:stop(?:ping| training)|ending training|exiting|aborting|terminating)\b"
 # An exception that speaks of a loss or a gradient and of a value that is not finite, in either order.
 _RAISED_ON_NAN = (
     rf"{_RAISED}{_NO_FIGURE}(?i:(?=.{{0,100}}(?:loss|grad))"
     r".{0,100}(?<![\w/.])(?:nans?|inf|infinite|non-?finite|not finite|diverged|exploded)(?![\w/]))"
 )
 # The words of home-made checks that print and exit.
-_WORDS = (
+_NAN_CHECK_PHRASES = (
     *("loss is nan", "loss is inf", "loss is -inf", "loss is not finite", "loss diverged", "loss exploded"),
     *("nan loss", "non-finite loss", "nan or inf loss", "nan detected in loss", "nan in loss"),
     *("nan grad", "grad norm is nan", "gradient is nan"),
@@ -45,7 +45,7 @@ ROWS = (
         "model diverged with loss = nan",  # TensorFlow
         "nanlossduringtrainingerror: ",
         ("is not finite. previous best value", r"Monitored metric \S*loss"),  # Lightning
-        *((words, _GIVES_UP) for words in _WORDS),
+        *((phrase, _SAYS_IT_STOPS) for phrase in _NAN_CHECK_PHRASES),
         final=True,
     ),
     *rows(
@@ -72,13 +72,19 @@ ROWS = (
     ),
     *rows(
         "loss_nonfinite",
-        _NO_SCALE,
+        _MINIMUM_SCALE,
         "minimum loss scale reached",  # fairseq
         "loss scale already at minimum",  # DeepSpeed
-        advice=_DIVERGED,
+        advice=_DIVERGED_ADVICE,
     ),
     # Apex has no minimum, and divides by this scale next.
-    *rows("loss_nonfinite", _NO_SCALE, ("reducing loss scale to 0.0", r"to 0\.0\s*$"), advice=_DIVERGED, final=True),
+    *rows(
+        "loss_nonfinite",
+        _MINIMUM_SCALE,
+        ("reducing loss scale to 0.0", r"to 0\.0\s*$"),
+        advice=_DIVERGED_ADVICE,
+        final=True,
+    ),
     *rows(
         "crash",
         "could not listen on its rendezvous port",

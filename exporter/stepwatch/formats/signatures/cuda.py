@@ -3,7 +3,7 @@
 from stepwatch.formats.signatures.row import Weight, rows
 
 _FAULT = "cuda_fault"
-_ASSERTION = (
+_ASSERTION_ADVICE = (
     "This is nearly always bad input, such as a label or a token outside its range. Run the batch on the CPU, or "
     "with `CUDA_LAUNCH_BLOCKING=1:` errors arrive late, so the traceback's line may be innocent."
 )
@@ -16,7 +16,7 @@ ROWS = (
         "device-side assert triggered",
         "cuda_error_assert",
         "cudaerrorassert",
-        advice=_ASSERTION,
+        advice=_ASSERTION_ADVICE,
         cause="application",
         final=True,
     ),

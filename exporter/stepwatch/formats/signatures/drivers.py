@@ -3,7 +3,7 @@
 from stepwatch.formats.signatures.row import rows
 
 _HARDWARE, _MISMATCH = "gpu_hardware_fault", "driver_mismatch"
-_BUILD = (
+_REBUILD_ADVICE = (
     "Install a build of the framework, and rebuild its extensions, for this GPU's compute capability. "
     "That CUDA reports as available does not show that the build covers the card."
 )
@@ -56,14 +56,14 @@ ROWS = (
         "is not defined for option 'gpu-name'",
         "only supports ampere gpus or newer",
         "hiperrornobinaryforgpu",
-        advice=_BUILD,
+        advice=_REBUILD_ADVICE,
     ),
     *rows(
         _MISMATCH,
         "found no kernels for this GPU in its build",
         "is not compatible with the current pytorch installation",
         "pytorch no longer supports this gpu",
-        advice=_BUILD,
+        advice=_REBUILD_ADVICE,
         hint=True,
     ),
     *rows(

@@ -5,14 +5,14 @@ from stepwatch.formats.signatures.row import STOPPED, Signature, Weight, rows
 _RANK = r"(?P<rank>\d{1,6})"
 _LOCAL = r"(?P<local_rank>\d{1,6})"
 # What a job's script starts beside the training, and ends when it is done.
-_HELPER = r" *(?:nvidia-smi|gpustat|tensorboard|watch|sleep|tail|ssh|Xvfb)\b"
+_SIDE_COMMAND = r" *(?:nvidia-smi|gpustat|tensorboard|watch|sleep|tail|ssh|Xvfb)\b"
 _TRANSLATIONS = {
     "SIGKILL": ("已杀死", "Getötet"),
     "SIGSEGV": ("段错误", "Speicherzugriffsfehler"),
 }  # of a shell's words
 
 
-def _signal(
+def _signal_rows(
     number: int, name: str, words: str, kind: str, summary: str, weight: Weight, advice: str = ""
 ) -> list[Signature]:
     """The rows for one signal, whose number is Linux's and whose `words` are strsignal's."""
@@ -41,8 +41,8 @@ def _signal(
         (f": {words.lower()}", rf"srun: error: \S+ tasks? (?:{_RANK}|[\d,-]+): {words}"),
         # A shell: alone, perhaps after an unfinished bar; then in a script, or by job control.
         (words.lower(), rf"(?:^ *|[\d\]]){words}(?:: \d+)?(?: +\(core dumped\))?\s*$"),
-        (words.lower(), rf"(?:: line \d+: +\d+ |^\[\d+\][+-]? +(?:\d+ )?){words}(?:  (?!{_HELPER})| ?\(core|$)"),
-        (words.lower(), rf"^(?:zsh:|\[\d+\] +\+? *\d+) {words.lower()} (?!{_HELPER})"),
+        (words.lower(), rf"(?:: line \d+: +\d+ |^\[\d+\][+-]? +(?:\d+ )?){words}(?:  (?!{_SIDE_COMMAND})| ?\(core|$)"),
+        (words.lower(), rf"^(?:zsh:|\[\d+\] +\+? *\d+) {words.lower()} (?!{_SIDE_COMMAND})"),
         *((word.lower(), rf"(?:^|[\d\]][+-]? *){word}") for word in _TRANSLATIONS.get(name, ())),
         weight=weight,
         advice=advice,
@@ -53,19 +53,19 @@ def _signal(
 
 
 _KILLED = "was killed with SIGKILL, most likely for lack of host memory,"
-_PROOF = (
+_OOM_KILLER_ADVICE = (
     "The kernel log (`dmesg -T`) or the scheduler's accounts show whether it was the out-of-memory killer. "
     "If so, ask for more memory or use fewer loader workers. This is the host's memory, not the GPU's."
 )
 _SEGFAULT = "died of a segmentation fault"
-_NATIVE = (
+_NATIVE_CRASH_ADVICE = (
     "Compiled code crashed. Run it again with `PYTHONFAULTHANDLER=1`, or under gdb, to see where, and check that "
     "every extension was built for this version of the framework."
 )
-_DETACH = "Start it in tmux, or with `setsid`."
-_WARNED = "was ended by the signal with which schedulers warn of a limit"
-_HANDLE = "Resume from the last checkpoint, and handle that signal by saving one."
-_SILENT = (
+_HANGUP_ADVICE = "Start it in tmux, or with `setsid`."
+_LIMIT_SIGNAL = "was ended by the signal with which schedulers warn of a limit"
+_LIMIT_SIGNAL_ADVICE = "Resume from the last checkpoint, and handle that signal by saving one."
+_EXIT_CODE_ADVICE = (
     "The launcher knows only the exit code. The reason is in that process's own output, further up or in its own file."
 )
 
@@ -75,12 +75,12 @@ _SILENT = (
     "exited with an error",
     ("(local_rank: ", rf"rank +: {_RANK} \(local_rank: {_LOCAL}"),
     weight=Weight.ECHO,
-    advice=_SILENT,
+    advice=_EXIT_CODE_ADVICE,
 )
 
 ROWS = (
-    *_signal(9, "SIGKILL", "Killed", "host_out_of_memory", _KILLED, Weight.SUSPICION, _PROOF),
-    *_signal(
+    *_signal_rows(9, "SIGKILL", "Killed", "host_out_of_memory", _KILLED, Weight.SUSPICION, _OOM_KILLER_ADVICE),
+    *_signal_rows(
         7,
         "SIGBUS",
         "Bus error",
@@ -90,11 +90,17 @@ ROWS = (
         "Enlarge /dev/shm, which is 64 MB in a container. If it has room, look for a memory-mapped file that was "
         "changed or cut short.",
     ),
-    *_signal(11, "SIGSEGV", "Segmentation fault", "crash", _SEGFAULT, Weight.SUSPICION, _NATIVE),
-    *_signal(
-        8, "SIGFPE", "Floating point exception", "crash", "died of an arithmetic fault", Weight.SUSPICION, _NATIVE
+    *_signal_rows(11, "SIGSEGV", "Segmentation fault", "crash", _SEGFAULT, Weight.SUSPICION, _NATIVE_CRASH_ADVICE),
+    *_signal_rows(
+        8,
+        "SIGFPE",
+        "Floating point exception",
+        "crash",
+        "died of an arithmetic fault",
+        Weight.SUSPICION,
+        _NATIVE_CRASH_ADVICE,
     ),
-    *_signal(
+    *_signal_rows(
         4,
         "SIGILL",
         "Illegal instruction",
@@ -103,18 +109,24 @@ ROWS = (
         Weight.SUSPICION,
         "A library was built for a newer CPU. Install a build for this one, or rebuild without `-march=native`.",
     ),
-    *_signal(6, "SIGABRT", "Aborted", "crash", "aborted", Weight.ECHO, _NATIVE),
-    *_signal(2, "SIGINT", "Interrupt", STOPPED, "", Weight.ORDER),
-    *_signal(1, "SIGHUP", "Hangup", "preempted", "was ended because its terminal closed", Weight.PEER, _DETACH),
-    *_signal(10, "SIGUSR1", "User defined signal 1", "preempted", _WARNED, Weight.PEER, _HANDLE),
-    *_signal(12, "SIGUSR2", "User defined signal 2", "preempted", _WARNED, Weight.PEER, _HANDLE),
-    *_signal(15, "SIGTERM", "Terminated", "preempted", "was ended by a signal", Weight.PEER),
+    *_signal_rows(6, "SIGABRT", "Aborted", "crash", "aborted", Weight.ECHO, _NATIVE_CRASH_ADVICE),
+    *_signal_rows(2, "SIGINT", "Interrupt", STOPPED, "", Weight.ORDER),
+    *_signal_rows(
+        1, "SIGHUP", "Hangup", "preempted", "was ended because its terminal closed", Weight.PEER, _HANGUP_ADVICE
+    ),
+    *_signal_rows(
+        10, "SIGUSR1", "User defined signal 1", "preempted", _LIMIT_SIGNAL, Weight.PEER, _LIMIT_SIGNAL_ADVICE
+    ),
+    *_signal_rows(
+        12, "SIGUSR2", "User defined signal 2", "preempted", _LIMIT_SIGNAL, Weight.PEER, _LIMIT_SIGNAL_ADVICE
+    ),
+    *_signal_rows(15, "SIGTERM", "Terminated", "preempted", "was ended by a signal", Weight.PEER),
     *rows(
         "host_out_of_memory",
         "lost a loader worker to SIGKILL, most likely for lack of host memory,",
         "is killed by signal: killed",
         weight=Weight.SUSPICION,
-        advice=_PROOF,
+        advice=_OOM_KILLER_ADVICE,
     ),
     *rows(
         "crash",
@@ -133,7 +145,7 @@ ROWS = (
         "caught signal 11 (segmentation fault",  # UCX
         "windows fatal exception: access violation",
         weight=Weight.SUSPICION,
-        advice=_NATIVE,
+        advice=_NATIVE_CRASH_ADVICE,
         final=True,
         general=True,
     ),
@@ -173,7 +185,7 @@ ROWS = (
         ("pod failed", r"LAUNCH"),  # Paddle
         ("abort!!! out of all", rf"rank=\[{_RANK}\]|$"),
         weight=Weight.ECHO,
-        advice=_SILENT,
+        advice=_EXIT_CODE_ADVICE,
         final=True,
     ),
     *rows(
@@ -187,7 +199,7 @@ ROWS = (
         ("command terminated with exit code", r"code [1-9]"),  # kubectl
         ("finished with exit code", r"^Process finished with exit code -?[1-9]"),  # PyCharm
         weight=Weight.ECHO,
-        advice=_SILENT,
+        advice=_EXIT_CODE_ADVICE,
         final=True,
         general=True,
     ),
@@ -196,7 +208,7 @@ ROWS = (
         "ran a command that failed",
         ("returned non-zero exit status", r"CalledProcessError"),
         weight=Weight.ECHO,
-        advice=_SILENT,
+        advice=_EXIT_CODE_ADVICE,
         general=True,
     ),
 )

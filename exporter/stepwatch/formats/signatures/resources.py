@@ -3,12 +3,12 @@
 from stepwatch.formats.signatures.row import Weight, rows
 
 _GPU, _HOST = "gpu_out_of_memory", "host_out_of_memory"
-_FULL = "ran out of GPU memory"
-_SHARED = (
+_GPU_SUMMARY = "ran out of GPU memory"
+_SHARED_MEMORY_ADVICE = (
     "Enlarge /dev/shm, which is 64 MB in a container: `--shm-size` or `--ipc=host` in Docker, an `emptyDir` with "
     "`medium: Memory` in Kubernetes. Fewer loader workers also need less. No disk is full."
 )
-_SUBDIVIDE = "Raise `subdivisions` in the .cfg file, then set `random=0` or lower `width` and `height`."
+_DARKNET_ADVICE = "Raise `subdivisions` in the .cfg file, then set `random=0` or lower `width` and `height`."
 
 # The advice of a row for GPU memory is that framework's way to use less; detect/out_of_memory.py adds the rest.
 ROWS = (
@@ -25,7 +25,7 @@ ROWS = (
         ("is killed by signal: bus error", r"DataLoader"),
         "failed to extend /dev/shm",  # NCCL
         ("no space left on device", r"/dev/shm|/torch_\d|/psm_|posix_fallocate failed|shared memory"),
-        advice=_SHARED,
+        advice=_SHARED_MEMORY_ADVICE,
     ),
     *rows(
         _HOST,
@@ -41,7 +41,9 @@ ROWS = (
         ("host allocation of size", r"failed"),  # Caffe
     ),
     # Theano, RMM and XGBoost report the GPU's memory with the host's exceptions.
-    *rows(_GPU, _FULL, ("bytes of device memory", r"Error allocating"), ("std::bad_alloc", r"(?i)cuda ?error|RMM")),
+    *rows(
+        _GPU, _GPU_SUMMARY, ("bytes of device memory", r"Error allocating"), ("std::bad_alloc", r"(?i)cuda ?error|RMM")
+    ),
     *rows(
         _HOST,
         "ran out of host memory",
@@ -62,22 +64,22 @@ ROWS = (
     ),
     *rows(
         _GPU,
-        _FULL,
+        _GPU_SUMMARY,
         ("cuda error: out of memory", r"CUDA Error: "),
         "cuda error prev: out of memory",
-        advice=_SUBDIVIDE,
+        advice=_DARKNET_ADVICE,
         final=True,
     ),
     *rows(
         _GPU,
-        _FULL,
+        _GPU_SUMMARY,
         ("cudasuccess (2 vs. 0)", r"Check failed"),
         advice="Lower `batch_size` in the training and the test net, and raise the solver's `iter_size` to match.",
         final=True,
     ),
     *rows(
         _GPU,
-        _FULL,
+        _GPU_SUMMARY,
         "out of memory while trying to allocate",  # JAX and XLA
         "out of memory allocating",
         "ran out of memory in memory space hbm",
@@ -89,7 +91,7 @@ ROWS = (
     ),
     *rows(
         _GPU,
-        _FULL,
+        _GPU_SUMMARY,
         "cuda out of memory",  # PyTorch
         "hip out of memory",
         "xpu out of memory",
@@ -134,12 +136,12 @@ ROWS = (
     # TensorFlow and XLA ask for the whole card, then for less until it fits.
     *rows(
         _GPU,
-        _FULL,
+        _GPU_SUMMARY,
         ("cuda_error_out_of_memory", r"(?i)failed to alloc|could not allocate"),
         "ran out of memory trying to allocate",
         hint=True,
     ),
-    *rows(_GPU, _FULL, "cuda_error_out_of_memory"),
+    *rows(_GPU, _GPU_SUMMARY, "cuda_error_out_of_memory"),
     *rows(
         _GPU,
         "could not start cuBLAS, most likely for lack of GPU memory,",
@@ -148,7 +150,7 @@ ROWS = (
     ),
     *rows(
         _GPU,
-        _FULL,
+        _GPU_SUMMARY,
         ("resourceexhaustederror", r"ResourceExhaustedError:\s*(?:$|Graph execution|\d+ root)"),
         weight=Weight.VAGUE,
     ),

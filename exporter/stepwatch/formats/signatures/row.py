@@ -44,15 +44,15 @@ class Signature:
 
     def fits(self, line: str) -> bool:
         """For a line that has the phrase."""
-        return not self.pattern or bool(self.pattern.search(_ends(line)))
+        return not self.pattern or bool(self.pattern.search(_head_and_tail(line)))
 
     def number(self, group: str, line: str) -> int | None:
-        match = self.pattern and self.pattern.search(_ends(line))
+        match = self.pattern and self.pattern.search(_head_and_tail(line))
         digits = match.groupdict().get(group) if match else None
         return int(digits) if digits else None
 
 
-def _ends(line: str) -> str:
+def _head_and_tail(line: str) -> str:
     """Launchers put a whole command line before the exit code."""
     return line if len(line) <= 2 * MAX_MATCHED else line[:MAX_MATCHED] + line[-MAX_MATCHED:]
 
