@@ -12,6 +12,15 @@ from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.formats.values import clock_seconds, rounding_error
 from stepwatch.formats.vocabulary import EVALUATION, SAMPLE_NOUNS, STEP_NOUNS
 
+MAX_LABEL = 600  # characters before a bar's counter that are read; this bounds the work and the label cache's keys
+# Characters of a printed rate. From `10000.00it/s` on, a bar without a loss counts a download's bytes or a file's rows.
+MAX_RATE_LENGTH = 7
+# YOLOv3, YOLOv7 and the early YOLOv5 follow their three loss terms with the sum, the targets and the image size.
+YOLO_COLUMNS_WITH_SUM = 6
+YOLO_SUM_TOLERANCE = 0.01  # relative; the terms and their sum are rounded separately
+# Seconds. Once rounding makes the mean step time times the steps this uncertain, the bar's own clock is more exact.
+MAX_MEAN_DRIFT = 1
+
 _RATE = r"(?P<rate>\d{1,12}+(?:\.\d{1,9}+)?+|\?) ?(?P<unit>\w{1,12}+/s|s/\w{1,12}+)"
 _COUNT = r"(?P<count>\d(?<![\d.]\d)\d{0,11}+)"
 _TOTAL = r"/(?P<total>\d{1,12}+|\?)"
@@ -81,7 +90,9 @@ class BarReader:
         """A frame, then any text that was glued to its end. Nothing if the line is no frame."""
         for hint, style in _STYLES:
             if hint in line and (match := style.search(line)):
-                readings: list[Reading | str] = [self._read_frame(match, _parse_label(line[: match.start()][-600:]))]
+                readings: list[Reading | str] = [
+                    self._read_frame(match, _parse_label(line[: match.start()][-MAX_LABEL:]))
+                ]
                 if line[match.end() :].strip():
                     # A relay that drops carriage returns leaves all frames on one line.
                     ends = [match.end(), *(later.end() for later in style.finditer(line, match.end())), len(line)]
@@ -101,8 +112,7 @@ class BarReader:
         else:
             record = self._read_figures(label, figures)
         has_loss = record.loss is not None or record.loss_term is not None
-        # At 10000.00it/s and more, it counts a download's bytes or a file's rows.
-        if not has_loss and (label.needs_loss or counted == "samples" or (rate and len(rate) > 7)):
+        if not has_loss and (label.needs_loss or counted == "samples" or (rate and len(rate) > MAX_RATE_LENGTH)):
             return Role.PAUSE, Record()
         self.has_seen_bar = True
         record.counter_key = f"bar of {total}"
@@ -156,8 +166,7 @@ class BarReader:
             record.memory_bytes = float(match[3]) * (2**30 if own_bar else 1e9)
         terms = [float(column) for column in match[4].split()]
         record.loss_term = next((term for term in terms if not math.isfinite(term)), terms[0])
-        # YOLOv3, YOLOv7 and the early YOLOv5 follow their three terms with the sum, the targets and the image size.
-        if len(terms) == 6 and math.isclose(terms[3], sum(terms[:3]), rel_tol=0.01):
+        if len(terms) == YOLO_COLUMNS_WITH_SUM and math.isclose(terms[3], sum(terms[:3]), rel_tol=YOLO_SUM_TOLERANCE):
             record.loss = terms[3]
         return record
 
@@ -196,7 +205,7 @@ def _set_timing(record: Record, printed: str | None, unit: str, elapsed: float) 
         seconds = 1 / rate if unit.endswith("/s") else rate
         if record.format not in ("lightning", "nemo"):
             record.step_seconds, record.smoothed = seconds, True
-        elif (error := seconds * rounding_error(printed) / rate) * (record.step or 0) < 1:
+        elif (error := seconds * rounding_error(printed) / rate) * (record.step or 0) < MAX_MEAN_DRIFT:
             record.mean_seconds, record.mean_error = seconds, error  # Lightning turns tqdm's smoothing off
         else:
             record.mean_seconds, record.clock_seconds = seconds, elapsed

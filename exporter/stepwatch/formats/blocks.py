@@ -6,7 +6,8 @@ from stepwatch.formats.generic import Reading
 from stepwatch.formats.plans import Role
 from stepwatch.formats.record import DetailLevel, Record
 
-NEARBY = 12  # lines between a counter and the figures that belong to it
+NEARBY = 12  # lines; figures further below a counter than this do not belong to it
+HEADING_TAIL = 200  # characters at the end of a line that must form the heading, so that a long prefix does not hide it
 
 _HEADING = re.compile(
     r"(?:\W*+|.{0,120}(?:[\]:|>-]|INFO)\W*+)(?:(?:Start(?:ing)?|Begin(?:ning)?|Training) )?"
@@ -29,7 +30,7 @@ class BlockJoiner:
             record.line, record.text, self._pending_counter = number, line, record
             if record.step is not None:
                 return Role.FIGURES, record
-            if _HEADING.fullmatch(line[-200:]) and self._is_real_heading(record):
+            if _HEADING.fullmatch(line[-HEADING_TAIL:]) and self._is_real_heading(record):
                 self.heading = record
             return Role.NOTHING, record
         if not counter:

@@ -8,6 +8,8 @@ from stepwatch.formats.vocabulary import GLOBAL_PREFERENCE, IGNORED, LOSSES, Mea
 
 Chosen = dict[str, tuple[int, Meaning]]  # a field, and the index of the value that fills it
 
+MAX_UNNAMED = 4  # integers in a row that are looked at: an epoch, a step and a limit for each, as in `[3/10][20/100]`
+
 _COUNTER = Meaning("step")
 
 
@@ -68,7 +70,7 @@ class CounterResolver:
     def _unnamed_integers(self, start: int) -> list[int]:
         """The first few integers that have only punctuation between them, without their limits."""
         found: list[int] = []
-        for index in range(start, min(start + 4, len(self._slots))):
+        for index in range(start, min(start + MAX_UNNAMED, len(self._slots))):
             slot = self._slots[index]
             if slot.shape != "integer" or self._meanings[index].field or slot.unit or (found and slot.key):
                 break

@@ -2,7 +2,7 @@
 
 import re
 
-_CONTEXT_LENGTH = 400  # characters on each side of the words
+_CONTEXT_LENGTH = 400  # characters that are searched before an error's phrase, and as many after its start
 
 _QUOTED = re.compile(
     r"""(?ix)

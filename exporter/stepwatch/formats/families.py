@@ -127,7 +127,7 @@ FAMILIES = (
 )
 
 _SEARCHES = [(re.compile(family.pattern).search, family) for family in FAMILIES]
-# The patterns use `.*`, so the text that they see is cut short.
+# Characters at the start and the end of a line that are searched, since the patterns' `.*` is slow on a long line.
 _HEAD, _TAIL = 400, 300
 
 

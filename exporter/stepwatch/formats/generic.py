@@ -16,9 +16,12 @@ from stepwatch.formats.record import Record
 from stepwatch.formats.tokens import PATTERNS, Shape, Tokens, slots_of, tokenize
 from stepwatch.text.timestamps import Timestamps
 
-MAX_KINDS = 48  # remembered per log
-MAX_TEMPLATE = 6000  # characters; compiling takes longer than it saves beyond this
-MAX_GAP = 300  # characters before a value that are looked at
+MAX_KINDS = 48  # kinds of line that a reader remembers; at one more it forgets them all, which bounds its memory
+MAX_TEMPLATE = 6000  # characters; for a longer line, compiling a template takes more time than it saves
+MAX_GAP = 300  # characters before a value that are looked at; this bounds the work and the keys of the plan cache
+MAX_SCREENED = 2000  # characters that _NO_REPORT is searched in, since its `.*?` is slow on a long line
+PAD_AFTER_MISSES = 2  # the exact template is made at this miss, so a further miss shows that the line's spacing varies
+
 _DIGITS = re.compile("[0-9]++")
 _PLAIN_CLOCK = re.compile("[0-9]{1,6}+:[0-9][0-9]:[0-9][0-9]")
 _NUMBER_CHARACTERS = b"0123456789 .+-"
@@ -69,7 +72,7 @@ class GenericReader:
         tokens = tokenize(line)
         if len(tokens.values) > MAX_VALUES:
             return Role.NOTHING, Record()
-        if _NO_REPORT.search(line[:2000]):
+        if _NO_REPORT.search(line[:MAX_SCREENED]):
             plan = Plan(Role.NOTHING)
         else:
             plan = _plan(tuple(gap[-MAX_GAP:] for gap in tokens.gaps), tokens.shapes, family_of(line))
@@ -88,7 +91,7 @@ class GenericReader:
             self._templates.clear()
         misses = self._misses[kind] = self._misses.get(kind, 0) + 1
         if misses > 1 and misses.bit_count() == 1 and is_short:
-            self._templates[kind] = _compile_template(tokens, plan, is_padded=misses > 2)
+            self._templates[kind] = _compile_template(tokens, plan, is_padded=misses > PAD_AFTER_MISSES)
 
     def fill(self, plan: Plan, values: Sequence[Any]) -> Record | None:
         try:

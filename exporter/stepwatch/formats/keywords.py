@@ -10,6 +10,9 @@ from stepwatch.formats.reader import PROGRESS_HINTS
 from stepwatch.formats.signatures import HARMLESS, SIGNATURES, Signature
 from stepwatch.formats.tracebacks import TRACEBACK_PHRASES
 
+MAX_MARKER_SEARCH = 4000  # characters that a marker's pattern is searched in, since `.*` is slow on a long line
+MAX_UNSORTED_PHRASES = 4  # this many phrases are looked up as they come, which is quicker than making a set of them
+
 
 @dataclass(frozen=True, slots=True)
 class KeywordMatches:
@@ -23,13 +26,12 @@ class KeywordMatches:
 
     def marker_for(self, line: str) -> Marker | None:
         for marker in self.markers:
-            if not marker.pattern or marker.pattern.search(line[:4000]):
+            if not marker.pattern or marker.pattern.search(line[:MAX_MARKER_SEARCH]):
                 return marker
         return None
 
 
 NO_MATCHES = KeywordMatches()
-MAX_UNSORTED_PHRASES = 4  # phrases that are looked up as they come, which is quicker than making a set of them
 
 _PHRASES = sorted(
     {*(row.phrase for row in SIGNATURES), *(row.phrase for row in MARKERS), *TRACEBACK_PHRASES, *PROGRESS_HINTS}

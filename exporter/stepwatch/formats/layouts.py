@@ -7,7 +7,7 @@ _HEADER = re.compile(r"[A-Za-z][\w\s|│┃/@%().-]{5,400}+")
 _DELIMITERS = (re.compile(r"\s*+[|│┃]\s*+"), re.compile(r"\t|\s{2,}+"), re.compile(r"\s++"))
 _BOX_ROW = re.compile(r"\| ++([\w/.-]{1,60}+) *+\| ++([^\s|]{0,30}+) *+\|")
 _EDGES = "|│┃ \t"
-MAX_BOX_ROWS = 100
+MAX_BOX_ROWS = 100  # rows that are kept of one box, so that a box that never ends cannot fill the memory
 
 
 class ColumnTable:

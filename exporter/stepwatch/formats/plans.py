@@ -33,7 +33,8 @@ class Plan:
     has_timestamp_text: bool = False  # `timestamp` is left as text, since only the file's reader can resolve it
 
 
-MAX_VALUES = 500  # on one line; more is an array or a dump
+MAX_VALUES = 500  # values on one line; a line with more is an array or a dump
+MAX_SETTINGS = 1  # keys of _SETTING_KEYS on one line; a line with more lists the job's settings
 
 _TIME_FIELDS = ("step_seconds", "time", "rate", "data_seconds")
 _SETTING_KEYS = frozenset(
@@ -53,7 +54,7 @@ _TRAINING_EVIDENCE = (
 
 @lru_cache(maxsize=256)
 def plan_for(slots: tuple[Slot, ...], family: Family) -> Plan:
-    if sum(slot.key[-1] in _SETTING_KEYS for slot in slots if slot.key) > 1:
+    if sum(slot.key[-1] in _SETTING_KEYS for slot in slots if slot.key) > MAX_SETTINGS:
         return Plan(Role.NOTHING)
     meanings = meanings_of(slots, family)
     chosen, held_out, aside = _choose_values(slots, meanings)
@@ -155,7 +156,9 @@ def _compile_builder(converters: dict[str, Convert], constants: dict[str, Any]) 
     constants = {field.name: field.default for field in fields(Record)} | constants
     values = {name: "None" if value is None else name for name, value in constants.items()}
     values |= {field: f"c{n}(v{n})" for n, field in enumerate(converters)}
-    if phases := [f"{field[6:]!r}: {values.pop(field)}" for field in converters if field.startswith("phase:")]:
+    if phases := [
+        f"{field.removeprefix('phase:')!r}: {values.pop(field)}" for field in converters if field.startswith("phase:")
+    ]:
         values["phases"] = f"{{{', '.join(phases)}}}"
     source = [
         f"def build({', '.join(f'v{n}' for n in range(len(converters)))}):",

@@ -22,7 +22,11 @@ PROGRESS_HINTS = (
     *("lr:", "lr=", "lr ", "lr-", "learning", "grad_norm", " trl:", " train ", " eta: ", "损失"),
     *("it/s", "s/it", "/s]", "/s,", " avg, ", "loaded: ", "[forward]", "[backward]", "gpu available: "),
 )
-CSV_HEADER_WITHIN = 10  # lines
+CSV_HEADER_WITHIN = 10  # lines from the top of the file; further down, words between commas are ordinary text
+# These two keep a word that merely repeats within one report from splitting it.
+MIN_FIRST_WORD = 3  # characters of the word that each of several joined reports begins with
+MIN_REPORT = 20  # characters of one such report
+FIGURE_TAIL = 5  # characters at the end of a report that are searched; its last digit and a unit fit in them
 
 _ENDS_IN_FIGURE = re.compile(r"\d(?:m?s|%|[MG]i?B)?\Z")
 
@@ -85,13 +89,17 @@ class Reader:
 
 def _split_joined_reports(line: str) -> list[str]:
     """Ranks that wrote their text before any wrote its line feed: each begins as the first did, after a figure."""
-    first_word = line[: line.find(" ", 3) + 1]
-    if len(first_word) < 4 or line.find(first_word, 20) < 0 or not first_word[:-1].strip("[]:=").isalpha():
+    first_word = line[: line.find(" ", MIN_FIRST_WORD) + 1]
+    if (
+        len(first_word) <= MIN_FIRST_WORD
+        or line.find(first_word, MIN_REPORT) < 0
+        or not first_word[:-1].strip("[]:=").isalpha()
+    ):
         return [line]
     first, *rest = line[len(first_word) :].split(first_word)
     reports = [first_word + first]
     for piece in rest:
-        if len(reports[-1]) >= 20 and _ENDS_IN_FIGURE.search(reports[-1][-5:]):
+        if len(reports[-1]) >= MIN_REPORT and _ENDS_IN_FIGURE.search(reports[-1][-FIGURE_TAIL:]):
             reports.append("")
         reports[-1] += first_word + piece
     return reports

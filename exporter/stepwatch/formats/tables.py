@@ -14,9 +14,17 @@ from stepwatch.formats.generic import GenericReader, Reading
 from stepwatch.formats.plans import MAX_VALUES, Plan, Role, plan_for
 from stepwatch.formats.record import PUBLIC, DetailLevel, Record
 from stepwatch.formats.tokens import PATTERNS, Shape, Slot, snake_case
-from stepwatch.formats.values import COUNTS, count, epoch
+from stepwatch.formats.values import COUNTER_LIMIT, COUNTS, count, epoch
 from stepwatch.formats.vocabulary import EVALUATION, VOCABULARY
 from stepwatch.text.timestamps import find_timestamp
+
+# A row may hold any amount of text. These bound what is searched, cached and passed on.
+MAX_PHASES = 8  # phases of one record
+MAX_PHASE_NAME = 40  # characters
+MAX_COLUMN_NAME = 80  # characters, counted from the name's end
+MAX_MODE = 40  # characters of a value such as `validation`
+TIMESTAMP_COLON_WITHIN = 20  # characters; a cell with no colon this early is not searched for a timestamp
+MAX_TIME_OF_DAY = 12  # characters of `10:00:00.123`; a time without a date may be a duration, so it is read as a clock
 
 _STEPWATCH_KEYS = frozenset((*PUBLIC, "path", "line"))
 _MODE_KEYS = frozenset(("mode", "split", "phase", "stage", "type", "event", "prefix", "subset"))
@@ -98,7 +106,10 @@ def _stepwatch_record(entry: dict[str, Any]) -> Record | None:
     try:
         for name, value in entry.items():
             if name == "phases":
-                record.phases = {snake_case(phase)[:40]: float(seconds) for phase, seconds in list(value.items())[:8]}
+                record.phases = {
+                    snake_case(phase)[:MAX_PHASE_NAME]: float(seconds)
+                    for phase, seconds in list(value.items())[:MAX_PHASES]
+                }
             elif name in PUBLIC and value is not None:
                 is_whole = name in COUNTS or isinstance(value, int)
                 setattr(record, name, (count if is_whole else epoch if name == "epoch" else float)(value))
@@ -124,21 +135,27 @@ def _read_row(cells: list[tuple[str, Any]], default: Family, generic: GenericRea
     for name, value in cells:
         shape, value = _shape_and_value(value)
         if shape:
-            names.append(name[-80:])
+            names.append(name[-MAX_COLUMN_NAME:])
             shapes.append(shape)
             values.append(value)
         elif (
-            name in _MODE_KEYS and isinstance(value, str) and EVALUATION.intersection(snake_case(value[:40]).split("_"))
+            name in _MODE_KEYS
+            and isinstance(value, str)
+            and EVALUATION.intersection(snake_case(value[:MAX_MODE]).split("_"))
         ):
             return Role.PAUSE, Record()
-    plan = _plan(tuple(name[-80:] for name, _ in cells), tuple(names), tuple(shapes), default)
+    plan = _plan(tuple(name[-MAX_COLUMN_NAME:] for name, _ in cells), tuple(names), tuple(shapes), default)
     record = generic.fill(plan, [values[index] for index in plan.indexes])
     return (plan.role, record) if record else (Role.NOTHING, Record())
 
 
 def _shape_and_value(value: Any) -> tuple[Shape | None, Any]:
     if isinstance(value, str):
-        if ":" in value[:20] and (stamp := find_timestamp(value)) and len(stamp[0]) > 12:
+        if (
+            ":" in value[:TIMESTAMP_COLON_WITHIN]
+            and (stamp := find_timestamp(value))
+            and len(stamp[0]) > MAX_TIME_OF_DAY
+        ):
             return "stamp", stamp[0]
         if _CLOCK.fullmatch(value):
             return "clock", value
@@ -148,7 +165,7 @@ def _shape_and_value(value: Any) -> tuple[Shape | None, Any]:
             return None, value
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None, value
-    return ("integer", int(value)) if abs(value) < 1e15 and value == int(value) else ("real", value)
+    return ("integer", int(value)) if abs(value) < COUNTER_LIMIT and value == int(value) else ("real", value)
 
 
 @lru_cache(maxsize=128)

@@ -10,6 +10,11 @@ from stepwatch.units import BYTES, SECONDS
 
 Shape = Literal["integer", "real", "clock", "stamp"]
 
+# These bound the searches in the text between two values, which may be long.
+KEY_REACH = 80  # characters before a value in which its key is looked for
+MAX_KEY_WORDS = 5  # words that are kept of a key; those further from the value are taken for prose
+LEVEL_REACH = 300  # characters in which a log level is looked for
+
 _CLOCK = (
     r"(?:\d{1,4} days?, )?\d{1,6}:\d\d(?::\d\d)?+(?:\.\d++)?+(?!\d)"
     r"|(?:\d{1,4}(?:\.\d++)?+[dhm](?:in)?+[ :]?){1,3}\d{1,2}(?:\.\d++)?+[hms]\b"
@@ -82,13 +87,13 @@ def slots_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> tuple[Slot, ..
     slots: list[Slot] = []
     before = gaps[0]
     for index, shape in enumerate(shapes):
-        key = _key_before(before[-80:])
+        key = _key_before(before[-KEY_REACH:])
         after, is_last = gaps[index + 1], index == len(shapes) - 1
         has_key = bool(key) and key[-1] != "after"
         unit, rest = ("", after) if shape in ("stamp", "clock") else _split_unit(after, has_key, is_last)
-        if _SOURCE_LINE.search(before[-80:]) and after.startswith(" - "):
+        if _SOURCE_LINE.search(before[-KEY_REACH:]) and after.startswith(" - "):
             key = ()
-        elif shape == "real" and not key and slots and _LOSS_AT.search(gaps[index - 1][-80:]):
+        elif shape == "real" and not key and slots and _LOSS_AT.search(gaps[index - 1][-KEY_REACH:]):
             key = ("loss",)
         separator = "" if any(map(str.isalpha, before)) else "".join(before.split()) or " "
         if before.strip() == "of" and index:
@@ -114,7 +119,7 @@ def _key_before(before: str) -> tuple[str, ...]:
     while filler := _AFTER_KEY.search(text):
         text = text[: filler.start()].rstrip(_KEY_END)
     match = _KEY.search(text)
-    return tuple(filter(None, map(snake_case, match[0].split())))[-5:] if match else ()
+    return tuple(filter(None, map(snake_case, match[0].split())))[-MAX_KEY_WORDS:] if match else ()
 
 
 def _split_unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
@@ -144,7 +149,7 @@ def _split_unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
 
 def _context_of(text: str) -> Literal["", "training", "evaluation", "aside"]:
     # A logger may be called anything, `test` included, so only what follows the level counts.
-    level = _LEVEL.match(text[:300])
+    level = _LEVEL.match(text[:LEVEL_REACH])
     words = _WORD.findall(text[level.end() if level else 0 :].lower())
     if ASIDE.intersection(words):
         return "aside"

@@ -17,10 +17,11 @@ _CHAINS = ("during handling of the above exception", "the above exception was th
 _ROOT_CAUSE_HEADING = "root cause (first observed failure)"
 TRACEBACK_PHRASES = (_HEADING, *_IGNORED, _THREAD, *_CHAINS, _ROOT_CAUSE_HEADING, '", line ')
 
-LONG_WINDOW = 40  # lines of other text for which a traceback, and then its exception's message, stays open
-SHORT_WINDOW = 4  # likewise for a line that announces a traceback, and for frames that had no heading
-MAX_FUNCTIONS = 200
-MAX_READ = 2000  # characters of a line
+# A traceback stays open for some lines of other text, because other processes may write into the middle of it.
+LONG_WINDOW = 40  # lines after its heading or a frame, and again after its exception, whose message may go on
+SHORT_WINDOW = 4  # lines after a line that only announces a traceback, or after a frame that had no heading
+MAX_FUNCTIONS = 200  # function names that are kept of one traceback, which bounds its memory
+MAX_READ = 2000  # characters of a line that the patterns below are tried on, which bounds their time
 
 _FRAME = re.compile(
     r'File "(?P<path>[^"]{1,400})", line \d{1,9}(?:, in ?(?P<function>[^\s"]*)|\s*\Z)'

@@ -8,6 +8,11 @@ from stepwatch.units import BYTES, SECONDS
 
 Convert = Callable[[Any], float | None]
 
+COUNTER_LIMIT = 10**15  # a step or an epoch has at most 15 digits, which a float still holds exactly
+# A number is taken for a Unix time only between these, which are in the years 2001 and 2286.
+MIN_UNIX_SECONDS, MAX_UNIX_SECONDS = 1e9, 1e10
+MIN_UNIX_MILLISECONDS, MAX_UNIX_MILLISECONDS = 1e12, 1e13
+
 COUNTS = frozenset("step samples rank total_steps step_limit steps_per_epoch total_epochs skipped_steps".split())
 _AMOUNT_AND_UNIT = re.compile(r"([\d.]+) ?(ms|us|[dhms])")
 _MINUTES_AND_SECONDS = {f"{second // 60:02}:{second % 60:02}": float(second) for second in range(3600)}
@@ -31,14 +36,14 @@ def clock_seconds(text: str) -> float:
 
 def count(value: Any) -> int:
     """For a value that no pattern has kept short."""
-    if abs(number := int(value)) >= 10**15:
+    if abs(number := int(value)) >= COUNTER_LIMIT:
         raise ValueError("too large for a counter")
     return number
 
 
 def epoch(value: Any) -> float:
     """Whole, or the Trainer's fraction."""
-    if not abs(number := float(value)) < 10**15:
+    if not abs(number := float(value)) < COUNTER_LIMIT:
         raise ValueError("no epoch")
     return number
 
@@ -76,7 +81,9 @@ def converter(field: str, unit: str) -> Convert | None:
 def unix_seconds(text: str | float) -> float | None:
     """From seconds or milliseconds. Anything else is some other clock."""
     value = float(text)
-    return value if 1e9 < value < 1e10 else value / 1000 if 1e12 < value < 1e13 else None
+    if MIN_UNIX_SECONDS < value < MAX_UNIX_SECONDS:
+        return value
+    return value / 1000 if MIN_UNIX_MILLISECONDS < value < MAX_UNIX_MILLISECONDS else None
 
 
 def _ratio(text: str) -> float:

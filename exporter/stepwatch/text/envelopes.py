@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from stepwatch.text.timestamps import Timestamps
 
+MAX_TIME_DIGITS = 19  # of the journal's time in microseconds; a longer number is damage, and could overflow a float
+
 CRI = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:\d\d)) (stdout|stderr) ([PF])\S* ?(.*)")
 SYSLOG = re.compile(
     r"(?:(\d{4}-\d\d-\d\dT[\d:.+-]{8,22})|([A-Z][a-z]{2} [ \d]\d [\d:.]{8,15})) [\w.-]++ [\w.()-]++\[\d++\]: ?(.*)"
@@ -86,6 +88,6 @@ class _JournalExport:
 
     def __call__(self, line: str) -> Payload | None:
         name, _, value = line.partition("=")
-        if name == "__REALTIME_TIMESTAMP" and value.isdecimal() and len(value) < 20:
+        if name == "__REALTIME_TIMESTAMP" and value.isdecimal() and len(value) <= MAX_TIME_DIGITS:
             self._arrived = int(value) / 1e6
         return Payload("journal", value + "\n", self._arrived) if name == "MESSAGE" else None

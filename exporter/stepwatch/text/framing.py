@@ -10,7 +10,8 @@ from stepwatch.errors import ErrorCounters
 from stepwatch.text.envelopes import Envelope, envelope_of
 from stepwatch.text.timestamps import Timestamps
 
-MAX_LINE = 65_536
+MAX_LINE = 65_536  # characters; a longer line is dropped, so that a file without line feeds cannot fill the memory
+FRAME_TAIL = 500  # characters at the end of a frame that are searched; the longest ending below fits in them
 
 ESCAPE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]?|\][^\x07\x1b]*+(?:\x07|\x1b\\)?|[(-~]?)")
 FIRST_LINE = re.compile(r"[^\r\n]*+(?=[\r\n])")
@@ -56,7 +57,7 @@ class Splitter:
         if self._overlong or "/" not in self.pending:
             return []
         text = ESCAPE.sub("", self.pending)
-        return [(self.number, text)] if COMPLETE_FRAME.search(text[-500:]) else []
+        return [(self.number, text)] if COMPLETE_FRAME.search(text[-FRAME_TAIL:]) else []
 
     def _lines(self, complete: str) -> Iterable[Line]:
         lines, first = complete.split("\n"), self.number

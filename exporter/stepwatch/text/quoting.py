@@ -6,7 +6,11 @@ Every repeat in these patterns is bounded, or possessive and never tried again f
 import re
 from urllib.parse import urlsplit
 
-MAX_QUOTE = 400
+MAX_QUOTE = 400  # characters of a log line that are shown
+# Characters of a line that are searched for secrets. This is more than is shown, because masking shortens the text.
+MAX_MASKED = 4 * MAX_QUOTE
+# Characters that must be left after masking for the cut at MAX_MASKED to lie well beyond what is shown.
+MIN_LEFT_AFTER_MASKING = 2 * MAX_QUOTE
 MASK = "***"
 
 # What is a secret wherever it stands. The shapes are strict, so that `hf_hub_download` and `sk-learn` stay.
@@ -53,7 +57,7 @@ _SECRET_BY_NAME = re.compile(
 )
 _CLOSING = ",;)]}."
 # In training, a token is usually a word piece: `pad_token='<pad>'`, `ms/token: 12.5`, `unknown token: foo`.
-_SHORTEST_TOKEN = 8
+_SHORTEST_TOKEN = 8  # characters; a shorter value is taken for a word piece
 _WORD_PIECE = re.compile(
     r"<.{1,60}>|\[\w{1,20}\]|AddedToken\(.*|[-+]?[0-9]{1,12}(?:\.[0-9]*+)?(?:e[-+]?[0-9]+)?[a-z]?s?"
 )
@@ -91,8 +95,8 @@ def _mask_value(match: re.Match[str]) -> str:
 def quote(line: str) -> str:
     """A log line as evidence."""
     line = line.strip()
-    text = mask(line[: 4 * MAX_QUOTE].replace("\t", "  "))
-    if len(line) > 4 * MAX_QUOTE and len(text) < 2 * MAX_QUOTE:
+    text = mask(line[:MAX_MASKED].replace("\t", "  "))
+    if len(line) > MAX_MASKED and len(text) < MIN_LEFT_AFTER_MASKING:
         # Half a secret is not recognised, and masking has brought the cut near enough to show.
         text = text.rpartition(" ")[0] + " …"
     text = printable(text)

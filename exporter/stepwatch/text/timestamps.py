@@ -3,7 +3,11 @@
 import re
 from datetime import datetime, timedelta, timezone
 
-DAY = 86400
+DAY = 86400  # seconds
+# How far a line's time may lie after the time at which its file was written, and still count as past.
+CLOCK_SLACK = 60  # seconds, for a time without a date; without it, a logger's clock running ahead would cost a day
+DATE_SLACK = timedelta(days=2)  # for a date without a year; the logger may be in another time zone
+
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = "|".join(_MONTHS)
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
@@ -52,13 +56,13 @@ class Timestamps:
         written = datetime.fromtimestamp(self.written, zone)
         if not date:
             moment = written.replace(hour=hour, minute=int(minutes), second=0, microsecond=0).timestamp()
-            near = self._last or self.written - DAY / 2 + 60
+            near = self._last or self.written - DAY / 2 + CLOCK_SLACK
             return moment + DAY * round((near - moment) / DAY)
         date_year, month, day = _parse_date(date)
         if date_year or year:
             return datetime(date_year or int(year or 0), month, day, hour, int(minutes), tzinfo=zone).timestamp()
         # The latest year that does not put the line in the future, give or take a time zone.
-        soon = written + timedelta(days=2)
+        soon = written + DATE_SLACK
         latest = soon.year - ((month, day) > (soon.month, soon.day))
         latest -= latest % 4 if (month, day) == (2, 29) else 0
         return datetime(latest, month, day, hour, int(minutes), tzinfo=zone).timestamp()

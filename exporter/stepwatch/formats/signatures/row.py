@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
-MAX_MATCHED = 4000  # characters at each end of a line in which patterns are looked for
+MAX_MATCHED = 4000  # characters at each end of a line that a pattern is searched in, which bounds its time
 
 
 class Weight(IntEnum):
