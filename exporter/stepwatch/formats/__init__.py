@@ -1,1 +1,6 @@
-"""Lines to records: the generic reader, the families that refine it, and the formats it cannot read."""
+"""Reads log lines as progress records, marks and errors.
+
+Start at reader.py, which tries each format on a line. Most lines go to the generic reader (generic.py), which
+families.py adjusts for particular trainers. The formats that it cannot read have modules of their own. marks.py lists
+the lines that show a run's stage, and tracebacks.py and signatures/ read errors.
+"""

@@ -1,4 +1,4 @@
-"""Progress bars: tqdm, and the bars of Hugging Face Trainer, Lightning and YOLO that are built on it or like it."""
+"""Reads progress bars: tqdm, and the bars of Hugging Face Trainer, Lightning and YOLO that use or resemble it."""
 
 import math
 import re
@@ -28,7 +28,7 @@ _CLOCK = r"(?:\d{1,4} days?, )?\d{1,6}+(?::\d\d){1,2}+"
 _SHORT_CLOCK = rf"{_CLOCK}|\d{{1,6}}+(?:\.\d)?s"
 _TIMES = rf"\[(?P<elapsed>{_CLOCK})(?:<(?:(?P<left>{_CLOCK})|\?))?"
 _FIGURES = r"(?:, (?P<figures>(?:[^\[\]]{1,2000}+|\[[^\[\]]{0,200}+\]){0,40}+))?"
-# Each with a piece of text that all of its frames have.
+# Each pattern is paired with a piece of text that all of its frames have, which is quicker to look for.
 _STYLES = (
     (" [", re.compile(rf"{_COUNT}(?:{_TOTAL}|it|batch|step) {_TIMES}(?:, *+{_RATE})? *+{_FIGURES}\]")),  # tqdm
     (  # Ultralytics' own
@@ -69,25 +69,29 @@ _FROM_TEXT = (
 
 
 class Label(NamedTuple):
+    """Holds the text in front of a bar, and what that text says about the bar."""
+
     text: str
-    is_other_work: bool
-    needs_loss: bool  # it shows training only beside a loss
+    is_other_work: bool  # it names an evaluation, a download or the like
+    needs_loss: bool  # it does not name training, so the bar counts only if it shows a loss
     names_epoch: bool
     is_like_lightning: bool
 
 
 class BarReader:
+    """Reads the frames of one process's progress bars. A frame is one drawing of a bar."""
+
     __slots__ = ("_empty_bar_key", "_generic", "_is_lightning", "_yolo_first_epoch", "has_seen_bar")
 
     def __init__(self, generic: GenericReader) -> None:
         self._generic = generic
-        self.has_seen_bar = False  # a bar that may be the training's has been seen
-        self._empty_bar_key = ""  # the bar that was last drawn empty
+        self.has_seen_bar = False  # only bars that may show training count
+        self._empty_bar_key = ""  # the counter key of the bar that was last drawn empty
         self._is_lightning = False
         self._yolo_first_epoch = 1
 
     def read(self, line: str) -> list[Reading | str]:
-        """A frame, then any text that was glued to its end. Nothing if the line is no frame."""
+        """Returns the reading of the line's first frame, then any text after it. The list is empty without a frame."""
         for hint, style in _STYLES:
             if hint in line and (match := style.search(line)):
                 readings: list[Reading | str] = [
@@ -143,13 +147,14 @@ class BarReader:
         return Role.REPORT, record
 
     def _read_figures(self, label: Label, figures: str) -> Record:
+        """Builds a record from the figures before and after the bar, and names the bar's format."""
         record = Record(format="tqdm")
         if label.text or figures:
             found = self._generic.read_figures(f"{label.text} | {figures}")
             for name in _FROM_TEXT:
                 if (value := getattr(found, name)) is not None:
                     setattr(record, name, value)
-            if found.format == "nemo":  # Lightning's bar, with the step's own time beside it
+            if found.format == "nemo":  # NeMo prints the step's own time beside Lightning's bar
                 record.format, record.first_epoch, record.step_seconds = "nemo", 0, found.step_seconds
                 return record
         if self._is_lightning and label.is_like_lightning:
@@ -159,10 +164,11 @@ class BarReader:
         return record
 
     def _read_yolo(self, match: re.Match[str], own_bar: bool) -> Record:
+        """Builds a record from the columns that YOLO prints before its bar: epoch, memory and loss terms."""
         self._yolo_first_epoch = first = min(self._yolo_first_epoch, int(match[1]))
         record = Record(format="ultralytics", epoch=int(match[1]), total_epochs=int(match[2]) + 1 - first)
         record.first_epoch = first
-        if match[3]:  # the releases that draw their own bar also count in powers of two
+        if match[3]:  # the releases that draw their own bar also count memory in GiB, not GB
             record.memory_bytes = float(match[3]) * (2**30 if own_bar else 1e9)
         terms = [float(column) for column in match[4].split()]
         record.loss_term = next((term for term in terms if not math.isfinite(term)), terms[0])
@@ -173,7 +179,7 @@ class BarReader:
 
 @lru_cache(maxsize=256)
 def _parse_label(before: str) -> Label:
-    before = before.rpartition("#015")[2]  # a carriage return, as syslog and SageMaker write it
+    before = before.rpartition("#015")[2]  # syslog and SageMaker write a carriage return this way
     graphic = _GRAPHIC.search(before)
     text = (before[: graphic.start()] if graphic else before).rstrip(": ")
     words = _WORDS.findall(text.lower())
@@ -191,7 +197,7 @@ def _parse_label(before: str) -> Label:
 
 @lru_cache(maxsize=64)
 def _what_is_counted(unit: str | None) -> str:
-    """What a bar with this unit counts, if training may."""
+    """Returns `steps`, `epochs` or `samples` for a bar's unit, or an empty string if training counts no such thing."""
     noun = (unit or "it").removeprefix("s/").removesuffix("/s").lower()
     if noun in STEP_NOUNS:
         return "steps"
@@ -199,6 +205,7 @@ def _what_is_counted(unit: str | None) -> str:
 
 
 def _set_timing(record: Record, printed: str | None, unit: str, elapsed: float) -> None:
+    """Stores a frame's rate and elapsed time in the record, in the fields that suit how the bar averages."""
     if not printed:
         record.clock_seconds = elapsed
     elif (rate := float(printed)) and record.step_seconds is None:

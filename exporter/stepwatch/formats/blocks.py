@@ -1,4 +1,4 @@
-"""Reports that are spread over several lines: a counter, and figures below it."""
+"""Joins reports that are spread over several lines, with a counter first and its figures below it."""
 
 import re
 
@@ -17,14 +17,16 @@ _SETTING = re.compile(r"\s*+[a-z_]++(?: =|:) \d++")  # as in YAML or source code
 
 
 class BlockJoiner:
+    """Remembers the last epoch heading, and holds a counter until its figures arrive."""
+
     __slots__ = ("_pending_counter", "heading")
 
     def __init__(self) -> None:
         self.heading: Record | None = None  # the last `Epoch 3/10` on a line of its own
-        self._pending_counter: Record | None = None  # still waits for its loss
+        self._pending_counter: Record | None = None  # a counter whose loss has not come yet
 
     def join(self, role: Role, record: Record, line: str, number: int) -> Reading:
-        """A counter becomes a report once its loss has come. Any other reading passes through."""
+        """Holds back a counter, and returns it as a report once its loss has come. Other readings pass through."""
         counter = self._pending_counter
         if role is Role.COUNTER:
             record.line, record.text, self._pending_counter = number, line, record
@@ -42,14 +44,15 @@ class BlockJoiner:
         return role, record
 
     def _is_real_heading(self, heading: Record) -> bool:
-        """A dump of the settings may hold `epoch: 100`."""
+        """Tells an epoch's heading from a line such as `epoch: 100` in a dump of the settings."""
         following = (self.heading.epoch or 0) + 1 if self.heading else 1
         return bool("E" in heading.text or heading.total_epochs or heading.epoch in (0, following))
 
     def _add_figures(self, counter: Record, figures: Record) -> Reading:
+        """Adds figures to the pending counter, which becomes a report if they include a loss."""
         loss = figures.loss if figures.loss is not None or _SETTING.fullmatch(counter.text) else figures.loss_term
         if counter.step is None:
-            figures.step_seconds = None  # an epoch's time
+            figures.step_seconds = None  # under an epoch's counter, this is the time of the whole epoch
         if loss is None or not loss % 1:  # a whole number is a weight or a count
             counter.fill_from(figures)
             return (Role.FIGURES if counter is self.heading else Role.NOTHING), figures

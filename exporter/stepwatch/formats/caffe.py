@@ -1,4 +1,8 @@
-"""Caffe. The learning rate follows its report, and `debug_info` traces the reported step before it."""
+"""Reads Caffe's progress lines.
+
+Caffe prints the learning rate on a line after the report. With `debug_info`, it also traces the reported step's layers
+before the report, which gives the times of the forward and the backward pass.
+"""
 
 import re
 
@@ -51,6 +55,7 @@ class CaffeReader:
         return Role.REPORT, record
 
     def _trace(self, direction: str, moment: float) -> None:
+        """Notes that a traced layer ran at this moment. A forward layer after a backward one begins a new trace."""
         if direction == "Backward":
             self._saw_backward = True
         else:

@@ -1,4 +1,4 @@
-"""Which of a line's integers count epochs and steps, and which are their limits."""
+"""Decides which of a line's integers count epochs and steps, and which are their limits, as 100 is in `20/100`."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from stepwatch.formats.families import Family
 from stepwatch.formats.tokens import Slot
 from stepwatch.formats.vocabulary import GLOBAL_PREFERENCE, IGNORED, LOSSES, Meaning
 
-Chosen = dict[str, tuple[int, Meaning]]  # a field, and the index of the value that fills it
+Chosen = dict[str, tuple[int, Meaning]]  # for each field, the index and the meaning of the value that fills it
 
 MAX_UNNAMED = 4  # integers in a row that are looked at: an epoch, a step and a limit for each, as in `[3/10][20/100]`
 
@@ -14,18 +14,18 @@ _COUNTER = Meaning("step")
 
 
 class CounterResolver:
-    """Settles `epoch`, `step` and their limits in `chosen`."""
+    """Fills in `epoch`, `step` and their limits in `chosen`, which it changes in place."""
 
     def __init__(self, slots: tuple[Slot, ...], meanings: list[Meaning], chosen: Chosen) -> None:
         self._slots, self._meanings, self._chosen = slots, meanings, chosen
 
     def resolve(self, family: Family) -> dict[str, Any]:
-        """Returns what holds for every record of this kind of line."""
+        """Updates `chosen`, and returns the fields that are the same in every record of this kind of line."""
         chosen = self._chosen
         self._move_nouns_to_counters()
         within_epoch = chosen.pop("batch")[0] if "batch" in chosen else None
         if within_epoch is not None and self._integer_follows(within_epoch, "-"):
-            within_epoch += 1  # a range of batches, of which the last one has just run
+            within_epoch += 1  # the line gives a range of batches, of which the last has just run
         if "epoch" in chosen:
             within_epoch = self._counter_after_epoch() or within_epoch
             if within_epoch is None and self._opens_with_counter():
@@ -48,27 +48,27 @@ class CounterResolver:
         return constants
 
     def _integer_follows(self, index: int, separator: str) -> bool:
-        """Whether an integer with no meaning of its own comes next, after this punctuation."""
+        """Returns whether the next value is an integer with no meaning of its own, after this separator."""
         if index + 1 == len(self._slots):
             return False
         slot = self._slots[index + 1]
         return slot.separator == separator and slot.shape == "integer" and not self._meanings[index + 1].field
 
     def _take_limit(self, index: int, field: str) -> bool:
-        """The b of a/b."""
+        """Chooses the b of `a/b` for the field, where a is at `index`. Returns whether there is such a limit."""
         if has_limit := self._integer_follows(index, "/"):
             self._chosen.setdefault(field, (index + 1, _COUNTER))
         return has_limit
 
     def _move_nouns_to_counters(self) -> None:
-        """In `200/2983 batches` the noun follows the limit, and names the counter before it."""
+        """Moves a noun's meaning from the limit to the counter: in `200/2983 batches` the batch is 200."""
         for field in "epoch", "step", "batch":
             index, meaning = self._chosen.get(field, (0, IGNORED))
             if index and self._slots[index].separator == "/" and self._slots[index].unit:
                 self._chosen[field], self._meanings[index] = (index - 1, meaning), IGNORED
 
     def _unnamed_integers(self, start: int) -> list[int]:
-        """The first few integers that have only punctuation between them, without their limits."""
+        """Returns the indexes of the next few integers that have only punctuation between them, without limits."""
         found: list[int] = []
         for index in range(start, min(start + MAX_UNNAMED, len(self._slots))):
             slot = self._slots[index]
@@ -79,7 +79,7 @@ class CounterResolver:
         return found
 
     def _counter_after_epoch(self) -> int | None:
-        """The 20 of `Epoch 3 [20/100]`."""
+        """Returns the index of an unnamed counter after the epoch, such as the 20 of `Epoch 3 [20/100]`."""
         epoch = self._chosen["epoch"][0]
         found = self._unnamed_integers(epoch + 1 + self._integer_follows(epoch, "/"))
         if not found:
@@ -90,12 +90,16 @@ class CounterResolver:
         return found[0] if self._integer_follows(found[0], "/") or "[" in slot.separator else None
 
     def _opens_with_counter(self) -> bool:
-        """The 20 of `20/100 (epoch 3)`."""
+        """Returns whether the line opens with an unnamed counter before the epoch, as `20/100 (epoch 3)` does."""
         is_unnamed = not self._slots[0].key and self._unnamed_integers(0)[:1] == [0]
         return is_unnamed and self._integer_follows(0, "/") and self._chosen["epoch"][0] == 2
 
     def _find_unnamed_counter(self) -> int | None:
-        """`[3][20/100]`, `20/100` or `[20]`. Returns the counter within the epoch, where there are two."""
+        """Looks for counters that no word names, as in `[3][20/100]`, `20/100` or `[20]`.
+
+        A single counter is chosen as the step. Of two, the first is chosen as the epoch, and the index of the second,
+        which counts within the epoch, is returned.
+        """
         has_loss = not self._chosen.keys().isdisjoint(LOSSES)
         for index, slot in enumerate(self._slots):
             found = self._unnamed_integers(index)
@@ -120,7 +124,7 @@ class CounterResolver:
         return None
 
     def _resolve_step(self) -> str:
-        """Returns the counter's name."""
+        """Chooses the step counter and its limit, and returns the counter's key."""
         index, meaning = self._chosen["step"]
         if "epoch" in self._chosen and meaning.preference < GLOBAL_PREFERENCE and self._integer_follows(index, "/"):
             # Of `iter 20/100 step 320`, the one without a limit goes on through the epochs.
@@ -132,7 +136,7 @@ class CounterResolver:
                 ):
                     self._chosen["step"] = other, meaning
                     return "global"
-        # An epoch that is named after the step is a remark, and no frame for it.
+        # An epoch that is printed after the step is only a remark, so the step is not counted within it.
         is_global = meaning.preference >= GLOBAL_PREFERENCE or self._chosen.get("epoch", (0,))[0] > index
         self._take_limit(index, "total_steps" if is_global else "step_limit")
         return "global" if meaning.preference >= GLOBAL_PREFERENCE else "_".join(self._slots[index].key[-1:])

@@ -1,4 +1,4 @@
-"""Patterns from the configuration file."""
+"""Reads lines with the user's own patterns from the configuration file."""
 
 import re
 from dataclasses import dataclass
@@ -13,13 +13,15 @@ GROUPS = (*(name for name in PUBLIC if name != "phases"), "elapsed_seconds")
 
 @dataclass(frozen=True)
 class CustomFormat:
+    """Holds one configured pattern and a converter for each of its named groups."""
+
     name: str
     pattern: re.Pattern[str]
     converters: dict[str, Convert]
 
     @classmethod
     def compile(cls, name: str, regex: str, units: dict[str, str]) -> "CustomFormat":
-        """Raises ValueError, with the reason, for a pattern that cannot work."""
+        """Builds a format from its configuration. Raises ValueError, with the reason, if the pattern cannot work."""
         try:
             pattern = re.compile(regex)
         except re.error as error:
@@ -40,6 +42,7 @@ class CustomFormat:
         return cls(name, pattern, converters)
 
     def read(self, line: str, timestamps: Timestamps) -> Record | None:
+        """Returns the line's record, or None if the pattern does not match or gives neither a step nor an epoch."""
         if not (match := self.pattern.search(line)):
             return None
         record = Record()

@@ -1,4 +1,7 @@
-"""Darknet. The wait for data stands on a line before the report, and is not part of the printed time."""
+"""Reads Darknet's progress lines.
+
+Darknet prints the wait for data on a line before the report, and leaves that wait out of the report's time.
+"""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Whether a line that holds an error's words reports that error, warns of it, or only talks about it."""
+"""Decides whether a line that holds an error's phrase reports that error, warns of it, or only mentions it."""
 
 import re
 
@@ -29,12 +29,12 @@ _HANDLED = re.compile(
 
 
 def is_quoted(line: str, column: int) -> bool:
-    """Sample text, advice and echoed settings. The words begin at `column`."""
+    """Returns whether the phrase that begins at `column` is part of sample text, advice or echoed settings."""
     return bool(_QUOTED.search(line[: min(column, _CONTEXT_LENGTH)]))
 
 
 def is_warning(line: str, column: int) -> bool:
-    """Logged below the level of an error, or with word of what the job does about it."""
+    """Returns whether the line is logged below the error level, or says how the job handles the error."""
     return bool(
         _WARNING.search(line[: min(column, _CONTEXT_LENGTH)]) or _HANDLED.search(line[: column + _CONTEXT_LENGTH])
     )

@@ -1,6 +1,7 @@
-"""Trainers whose lines the generic reader can take apart, and where their words mean something else.
+"""Lists the trainers whose lines the generic reader can read, and the keys that have a special meaning in each.
 
-The first row whose pattern is found in a line (for JSON and CSV: in its keys, as `"key" "key"`) names the format.
+The first row whose pattern is found in a line names the format. For JSON and CSV, the pattern is searched for in the
+keys, written as `"key" "key"`.
 """
 
 import re
@@ -17,12 +18,15 @@ _STEP = Meaning("step", 4)
 
 @dataclass(frozen=True, eq=False)
 class Family:
+    """Says how to recognise one trainer's lines, and how they differ from generic ones."""
+
     name: str
     pattern: str
-    # Beside keys: "" is a duration without one, and `key(` or `key/` the value that follows the key's own.
+    # These override the vocabulary. The key "" stands for a duration that has no key, and `key(` or `key/` for the
+    # value that follows the key's own value after that punctuation.
     keys: Mapping[str, Meaning] = field(default_factory=dict)
     first_epoch: int = 1
-    counts_samples: bool = False  # the a/b after the epoch
+    counts_samples: bool = False  # the a/b after the epoch counts samples, not steps
     needs_loss: bool = True  # False where the pattern alone proves that the line reports training
     excludes_data: bool = False  # its step time leaves out the wait for data
     beside_bar: bool = False  # its figures belong to the progress bar, if there is one
@@ -111,7 +115,7 @@ FAMILIES = (
     Family(
         "openpcdet",
         r"Train: +\d+/\d+ \(.* Acc_iter ",
-        {"train": Meaning("epoch"), "acc_iter": _STEP, "forward_time": IGNORED},  # which includes the backward pass
+        {"train": Meaning("epoch"), "acc_iter": _STEP, "forward_time": IGNORED},  # it includes the backward pass
     ),
     Family("lerobot", r"smpl:.* updt_s:", {"step": _STEP, "updt": _STEP_TIME}, excludes_data=True),
     Family("darknet", r"^\d+: loss=.* avg loss=.* rate=", {"rate": Meaning("learning_rate"), "train": _STEP_TIME}),
@@ -132,6 +136,7 @@ _HEAD, _TAIL = 400, 300
 
 
 def family_of(text: str, otherwise: Family = GENERIC) -> Family:
+    """Returns the first family whose pattern is found in the text."""
     if len(text) > _HEAD + _TAIL:
         text = f"{text[:_HEAD]} {text[-_TAIL:]}"
     return next((family for search, family in _SEARCHES if search(text)), otherwise)

@@ -1,7 +1,8 @@
 """Reads any line of keys and values.
 
-A log prints a few kinds of line over and over. Each kind is taken apart word by word when first seen, and from
-its second appearance is read by a regular expression made from it, which is many times faster.
+A log prints a few kinds of line over and over; lines of one kind differ only in their numbers and spacing. A new kind
+is split into values (tokens.py), and a plan says which value fills which field (plans.py). When the kind appears again,
+a regular expression is made from it. This template reads the later lines many times faster.
 """
 
 import re
@@ -25,12 +26,12 @@ PAD_AFTER_MISSES = 2  # the exact template is made at this miss, so a further mi
 _DIGITS = re.compile("[0-9]++")
 _PLAIN_CLOCK = re.compile("[0-9]{1,6}+:[0-9][0-9]:[0-9][0-9]")
 _NUMBER_CHARACTERS = b"0123456789 .+-"
-# These name steps and losses too.
+# These lines name steps and losses too, but report no progress.
 _NO_REPORT = re.compile(
     r"(?:Namespace|Arguments|Config)\(|[=:] ?(?:True|False)\b.*?[=:] ?(?:True|False|None)\b"  # settings
     r"| --[a-z][\w.-]++[ =]\S++ --[a-z]"  # a command line
     r"| HTTP/\d|\?\w++=[^\s&]*+&\w++="  # a request
-    r"|^wandb: |^  \w++  ++=  |(?:tensorflow:|\]| -)  ++\w++ = \S++\Z"  # a closing summary, a figure a line
+    r"|^wandb: |^  \w++  ++=  |(?:tensorflow:|\]| -)  ++\w++ = \S++\Z"  # a closing summary, one figure per line
     r"|^\s++(?:if|for|while) .*:|\w == ?\d"  # source code
 )
 
@@ -39,6 +40,8 @@ Reading = tuple[Role, Record]
 
 @dataclass(frozen=True, slots=True)
 class Template:
+    """Pairs the regular expression for one kind of line with the plan for the values that it captures."""
+
     match: Callable[[str], re.Match[str] | None]
     plan: Plan
 
@@ -47,17 +50,20 @@ _NO_TEMPLATE = Template(lambda line: None, Plan(Role.NOTHING))
 
 
 class GenericReader:
+    """Reads lines of keys and values, and keeps a template for each kind of line that repeats."""
+
     __slots__ = ("_misses", "_templates", "_timestamps", "usual")
 
     def __init__(self, timestamps: Timestamps) -> None:
         self._timestamps = timestamps
         self._templates: dict[int, Template] = {}
-        self._misses: dict[int, int] = {}  # how often each kind was taken apart
-        self.usual = _NO_TEMPLATE  # of the last report; trying it first is the quick way
+        self._misses: dict[int, int] = {}  # how often each kind had to be read without a template
+        self.usual = _NO_TEMPLATE  # the last report's template, which callers try first because it usually fits
 
     def read_figures(self, text: str) -> Record:
-        """The text around a progress bar, whose counter makes a report of it."""
+        """Reads the text around a progress bar."""
         _, record = self.read(text)
+        # The bar's counter makes this text a report, and the only loss term of a report is its total.
         if record.loss is None and record.has_one_term:
             record.loss = record.loss_term
         return record
@@ -85,15 +91,17 @@ class GenericReader:
         return (plan.role, record) if record else (Role.NOTHING, Record())
 
     def _count_miss(self, kind: int, tokens: Tokens, plan: Plan, is_short: bool) -> None:
-        """A kind that no template fits for long gets a new one ever more rarely."""
+        """Counts a line that no template matched, and makes a new template at the 2nd, 4th, 8th... miss of its kind."""
         if len(self._misses) >= MAX_KINDS and kind not in self._misses:
             self._misses.clear()
             self._templates.clear()
         misses = self._misses[kind] = self._misses.get(kind, 0) + 1
+        # The intervals double so that little time goes into compiling for a kind that no template fits for long.
         if misses > 1 and misses.bit_count() == 1 and is_short:
             self._templates[kind] = _compile_template(tokens, plan, is_padded=misses > PAD_AFTER_MISSES)
 
     def fill(self, plan: Plan, values: Sequence[Any]) -> Record | None:
+        """Builds a record from the values that the plan asks for. Returns None if one cannot be converted."""
         try:
             record = plan.build(*values)
         except (ValueError, OverflowError):
@@ -109,9 +117,12 @@ def _plan(gaps: tuple[str, ...], shapes: tuple[Shape, ...], family: Family) -> P
 
 
 def _compile_template(tokens: Tokens, plan: Plan, is_padded: bool) -> Template:
-    """`is_padded` lets spaces change in width and clocks in form, and makes matching half as fast."""
+    """Compiles a regular expression that matches lines of this kind and captures the values that the plan needs.
+
+    `is_padded` lets spaces change in width and clocks in form, which makes matching half as fast.
+    """
     pieces = [" *+".join(map(re.escape, re.split(" +", gap) if is_padded else [gap])) for gap in tokens.gaps]
-    pieces = [_DIGITS.sub("[0-9]++", piece) for piece in pieces]  # as in `model_0042.pt`
+    pieces = [_DIGITS.sub("[0-9]++", piece) for piece in pieces]  # digits vary in names too: `model_0042.pt`
     pattern = pieces[0]
     for index, (shape, text) in enumerate(zip(tokens.shapes, tokens.values, strict=True)):
         if shape == "clock" and not is_padded and _PLAIN_CLOCK.fullmatch(text):
@@ -128,7 +139,7 @@ def _compile_template(tokens: Tokens, plan: Plan, is_padded: bool) -> Template:
 
 
 def _unused_number_pattern(text: str, following: str) -> str:
-    """The quickest pattern for a number like this one, that leaves the text after it alone."""
+    """Returns the quickest pattern that skips a number like this one without consuming the text after it."""
     if following.startswith(("\\-", "\\.", "\\+", "e", "E")) or text[-1].isalpha():
         return _DIGITS.sub("[0-9]++", re.escape(text))
     return r"[0-9]++(?:,[0-9]{3})*+(?:\.[0-9]++)?+" if "," in text else PATTERNS["real"]

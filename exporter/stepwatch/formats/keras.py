@@ -1,4 +1,7 @@
-"""Keras 2 and 3. The epoch stands in a heading, and the time per step is the epoch's mean."""
+"""Reads the progress bars of Keras 2 and 3.
+
+Keras prints the epoch in a heading above the bar, and its time per step is the mean over the epoch so far.
+"""
 
 import re
 
@@ -25,7 +28,7 @@ class KerasReader:
         self._bar_is_full = False
 
     def read(self, line: str, epoch: float | None) -> Reading | None:
-        """None if the line is no Keras frame. `epoch` is that of the last heading."""
+        """Reads one frame, or returns None if the line is not a Keras frame. `epoch` is that of the last heading."""
         if not (match := _FRAME.match(line)):
             return None
         step, total = int(match["step"]), int(match["total"]) if match["total"] else None
@@ -50,8 +53,10 @@ class KerasReader:
         if per_step := _PER_STEP.search(line):
             record.mean_error = SECONDS[per_step[2]]
             record.mean_seconds = int(per_step[1]) * record.mean_error
+        # The printed time per step is rounded, so the clock divided by its steps is used where that is more exact.
         if left and (not per_step or 1 / left < record.mean_error):
             record.mean_seconds, record.mean_error = clock / left, 1 / left
-        elif step > 1 and not left and not match["eta"] and record.mean_error in (0, 1):  # at best whole seconds
+        # The last frame's clock is the epoch's time. It helps if the time per step is missing or in whole seconds.
+        elif step > 1 and not left and not match["eta"] and record.mean_error in (0, 1):
             record.mean_seconds, record.mean_error = clock / step, 1 / step
         return Role.REPORT, record

@@ -1,4 +1,4 @@
-"""One pass over a line finds every phrase that the tables of errors, marks and formats are waiting for."""
+"""Finds, in one pass over a line, every phrase that the tables of errors, marks and formats look for."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,15 +16,18 @@ MAX_UNSORTED_PHRASES = 4  # this many phrases are looked up as they come, which 
 
 @dataclass(frozen=True, slots=True)
 class KeywordMatches:
-    signatures: tuple[Signature, ...] = ()  # in their table's order, as the markers are
+    """Says which known phrases a line holds, and so which readers need to see it."""
+
+    signatures: tuple[Signature, ...] = ()  # these and the markers are in their table's order
     markers: tuple[Marker, ...] = ()
     opens_traceback: bool = False
     hints_progress: bool = False
-    # Most chatter needs no closer look.
+    # Most lines that are not reports need no closer look, and these two flags let the caller skip it.
     only_pauses: bool = False
     only_shows_framework: bool = False
 
     def marker_for(self, line: str) -> Marker | None:
+        """Returns the first marker that has no pattern, or whose pattern is found in the line."""
         for marker in self.markers:
             if not marker.pattern or marker.pattern.search(line[:MAX_MARKER_SEARCH]):
                 return marker

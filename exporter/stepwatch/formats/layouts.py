@@ -1,4 +1,4 @@
-"""Figures that are laid out for the eye. Each is rewritten as one line of keys and values."""
+"""Rewrites tables that are laid out for people as lines of keys and values, for the generic reader."""
 
 import re
 
@@ -11,7 +11,7 @@ MAX_BOX_ROWS = 100  # rows that are kept of one box, so that a box that never en
 
 
 class ColumnTable:
-    """A table with a header, as Chainer, fastai and many scripts print it."""
+    """Reads a table with a header, as Chainer, fastai and many scripts print it."""
 
     __slots__ = ("_delimiter", "_names")
 
@@ -20,12 +20,14 @@ class ColumnTable:
 
     @classmethod
     def for_header(cls, line: str) -> "ColumnTable | None":
+        """Returns a reader for the table that this line heads, or None if the line is not such a header."""
         text = line.strip(_EDGES)
         if not (text.lower().startswith(_COUNTERS) and "loss" in text.lower() and _HEADER.fullmatch(text)):
             return None
         for delimiter in _DELIMITERS:
             if len(names := delimiter.split(text)) > 1:
-                # Figures that stand under a name of several words are not parted by single spaces either.
+                # If every name is one word, the cells may be only one space apart. Under a name of several words,
+                # single spaces do not separate the figures either.
                 has_one_word_names = not any(" " in name for name in names)
                 has_values = any(word[0].isdigit() for word in text.split())
                 return (
@@ -38,7 +40,7 @@ class ColumnTable:
         return None
 
     def rewrite(self, line: str) -> str | None:
-        """None if the line is not a row of this table."""
+        """Returns the row as `name: cell | name: cell`, or None if the line is not a row of this table."""
         text = line.strip(_EDGES)
         if not text[:1].isdigit() or len(cells := self._delimiter.split(text)) != len(self._names):
             return None
@@ -46,7 +48,7 @@ class ColumnTable:
 
 
 class KeyValueBox:
-    """A key and a value on each row, between two rules, as Stable Baselines and OpenAI's logger print it."""
+    """Collects `| key | value |` rows between two rules, as Stable Baselines and OpenAI's logger print them."""
 
     __slots__ = ("rows",)
 
@@ -54,12 +56,13 @@ class KeyValueBox:
         self.rows: list[str] = []
 
     def add_row(self, line: str) -> bool:
-        """Whether the line is a row."""
+        """Keeps the line's key and value, and returns whether the line is a row."""
         match = _BOX_ROW.fullmatch(line)
         if match and match[2] and len(self.rows) < MAX_BOX_ROWS:
             self.rows.append(f"{match[1]}: {match[2]}")
         return match is not None
 
     def flush(self) -> str:
+        """Returns the collected rows as one line, and forgets them."""
         rows, self.rows = self.rows, []
         return " | ".join(rows)

@@ -1,4 +1,4 @@
-"""Lines that report no progress but say where a run stands."""
+"""Lists the lines that report no progress but show what a run is doing, such as starting, pausing or finishing."""
 
 import re
 from dataclasses import dataclass
@@ -6,8 +6,10 @@ from enum import Enum, auto
 
 
 class Mark(Enum):
+    """Names what such a line shows."""
+
     FRAMEWORK = auto()  # only a training framework or a GPU library prints this
-    START = auto()  # likewise, and only once, as the process starts
+    START = auto()  # a framework prints this only once, as the process starts
     SERVING = auto()  # an inference server, which loads the same libraries
     PAUSE = auto()  # an evaluation or a checkpoint
     RESUME = auto()  # a pause in which a checkpoint is loaded
@@ -19,9 +21,11 @@ class Mark(Enum):
 
 @dataclass(frozen=True)
 class Marker:
+    """Says how to recognise a line that sets a mark."""
+
     mark: Mark
     phrase: str  # in lower case
-    pattern: re.Pattern[str] | None = None  # must be found too; its group is the planned figure
+    pattern: re.Pattern[str] | None = None  # must be found too; its group holds the planned steps or epochs
 
 
 def _phrases(mark: Mark, *phrases: str) -> list[Marker]:
@@ -48,7 +52,7 @@ MARKERS = (
     _with_pattern(Mark.FINISHED, "training time", r"(?:^|INFO:? )Training time \d+:\d\d:\d\d"),
     _with_pattern(Mark.FINISHED, "best metric", r"\*\*\* Best metric: "),
     *(
-        # Not `Epoch 3 training complete`, nor `Training finished for fold 2`.
+        # The pattern excludes `Epoch 3 training complete` and `Training finished for fold 2`, which end only a part.
         _with_pattern(
             Mark.FINISHED,
             phrase,
@@ -76,7 +80,7 @@ MARKERS = (
     _with_pattern(Mark.PLANNED_EPOCHS, "scheduled epochs", r"epochs: (\d+)"),
     _with_pattern(Mark.PLANNED_EPOCHS, "start training for", r"for (\d+) epochs"),
     _with_pattern(Mark.PLANNED_EPOCHS, "namespace(", r"[( ]epochs=(\d+)"),
-    # Not the banner of vLLM's engine, which trainers start too.
+    # The banner of vLLM's engine is left out, because trainers start that engine too.
     *_phrases(
         Mark.SERVING,
         *("uvicorn running on", "started server process [", "starting gunicorn", "running on local url"),

@@ -1,4 +1,4 @@
-"""What one value of a line means, from its key and its unit."""
+"""Works out what each value of a line means, from its key and its unit."""
 
 from collections.abc import Collection
 from itertools import pairwise
@@ -34,14 +34,15 @@ _KEY_UNITS = frozenset("s sec secs seconds ms us min h hours mb mib gb gib bytes
 
 
 def meanings_of(slots: tuple[Slot, ...], family: Family) -> list[Meaning]:
+    """Returns the meaning of each value, corrected by the values beside it."""
     meanings = [_meaning_of(slot, family) for slot in slots]
     for index, (before, slot) in enumerate(pairwise(slots), 1):
         if before.key and slot.separator:
             meanings[index] = family.keys.get(before.key[-1] + slot.separator, meanings[index])
-        if slot.separator == "/" and slot.unit in BYTES and not before.unit:  # `9.4/80 GB`
+        if slot.separator == "/" and slot.unit in BYTES and not before.unit:  # in `9.4/80 GB` both have the unit
             meanings[index - 1] = _meaning_of(before._replace(unit=slot.unit), family)
         elif slot.separator == "(" and slot.unit in SECONDS and before.unit in SECONDS and not slot.key:
-            meanings[index] = IGNORED  # the mean of the duration before it
+            meanings[index] = IGNORED  # this is the mean of the duration before it
     if any(meaning.field == "data_seconds" for meaning in meanings):
         for index, slot in enumerate(slots):
             if slot.shape == "real" and not slot.unit and slot.key[-1:] in (("batch",), ("iter",)):
@@ -58,7 +59,7 @@ def _meaning_of(slot: Slot, family: Family) -> Meaning:
     if "/" in slot.unit and (keyed is None or keyed.field in ("time", "step_seconds", "loss_term")):
         return _by_rate(slot.unit)
     if keyed is not None and keyed.field == "samples_per_second" and slot.unit.partition("/")[0] in TOKEN_NOUNS:
-        return _by_rate(slot.unit) if "/" in slot.unit else IGNORED  # Paddle's `ips` is either
+        return _by_rate(slot.unit) if "/" in slot.unit else IGNORED  # Paddle's `ips` counts samples or tokens
     if keyed is not None:
         return _with_unit(keyed, slot.unit) if slot.unit and keyed.field else keyed
     if slot.unit in SECONDS and not slot.key:
@@ -69,18 +70,20 @@ def _meaning_of(slot: Slot, family: Family) -> Meaning:
 
 
 def _with_unit(meaning: Meaning, unit: str) -> Meaning:
+    """Adjusts a key's meaning to the unit that is printed after its value."""
     if meaning.field in ("step", "batch") and unit in ("ms", "s", "sec"):
         return Meaning("step_seconds", 2, unit)  # `Step: 41ms`
     if meaning.field == "step" and unit == "k":
         return meaning._replace(unit=unit)
     if meaning.field in ("step", "batch", "epoch") and (unit in SECONDS or unit in BYTES):
-        return IGNORED  # a duration, or rounded to millions
+        return IGNORED  # this is a duration, or a count that was rounded to millions
     if meaning == VOCABULARY["cost"] and unit in SECONDS:
         return Meaning("time", 1, unit)
     return IGNORED if meaning.field in LOSSES and unit == "%" else meaning._replace(unit=unit)
 
 
 def _by_rate(unit: str) -> Meaning:
+    """Returns the meaning of a unit with a slash, such as `ms/step` or `tokens/s`."""
     head, per = unit.split("/")[:2]
     if head in SECONDS and per in STEP_NOUNS:
         return Meaning("step_seconds", 2, head)
@@ -94,7 +97,7 @@ def _by_rate(unit: str) -> Meaning:
 
 
 def _by_key(words: tuple[str, ...], family: Family) -> Meaning | None:
-    """The longest known ending of the words, unless the word before it makes it something else."""
+    """Looks up the longest known ending of a key's words. The word before that ending may change its meaning."""
     if not words:
         return None
     if EVALUATION.intersection(words[-1].split("_")) and words[-1] not in EVALUATION:
@@ -113,7 +116,7 @@ def _by_key(words: tuple[str, ...], family: Family) -> Meaning | None:
 
 
 def _by_parts(words: tuple[str, ...]) -> Meaning | None:
-    """Keys that are made up for one model: `mask_loss`, `l_pix`, `backbone_lr`, `train_mse`."""
+    """Recognises keys that were made up for one model, such as `mask_loss`, `l_pix`, `backbone_lr` and `train_mse`."""
     parts = words[-1].split("_")
     if any(part.startswith("loss") or part.endswith("loss") for part in parts) or (parts[0] == "l" and parts[1:]):
         return None if _NOT_A_LOSS.intersection(parts) else _LOSS_TERM
@@ -124,11 +127,12 @@ def _by_parts(words: tuple[str, ...]) -> Meaning | None:
 
 
 def _units_of(meaning: Meaning) -> Collection[str]:
-    """Those that its key may end in. The G of `loss_G` is none."""
+    """Returns the units that a key with this meaning may end in. The G of `loss_G`, for example, is not a unit."""
     return BYTES if meaning.field == "memory_bytes" else SECONDS if meaning.unit else ()
 
 
 def _look_up(key: str, family: Family) -> Meaning | None:
+    """Looks a key up as it is, and then without its filler words or a unit at its end."""
     parts, unit = key.split("_"), ""
     candidates = [(parts, unit)]
     if len(parts) > 1 and parts[-1] in _KEY_UNITS:
@@ -141,7 +145,7 @@ def _look_up(key: str, family: Family) -> Meaning | None:
                 continue
             if kept is not whole and _AVERAGE_WORDS.intersection(whole):
                 if meaning.field in ("step", "batch", "epoch", "time", "clock_seconds"):
-                    return IGNORED  # `step_avg`, `avg time`: a mean over who knows what
+                    return IGNORED  # `step_avg` and `avg time` do not say what they are the mean of
                 meaning = meaning._replace(preference=meaning.preference - 1)
             return meaning._replace(unit=unit) if unit else meaning
     return None

@@ -1,4 +1,4 @@
-"""Decides once for each kind of line what it is and which of its values go where."""
+"""Decides, once for each kind of line, what role the line has and which of its values fills which field."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -16,6 +16,8 @@ from stepwatch.formats.vocabulary import LOSSES, Meaning
 
 
 class Role(Enum):
+    """Says what a line contributes to a run's progress."""
+
     REPORT = auto()  # a counter, and figures that prove training
     COUNTER = auto()  # a counter alone, as in a heading
     FIGURES = auto()  # figures alone, which may belong to a line nearby
@@ -26,9 +28,11 @@ class Role(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """Describes how to build a record from one kind of line."""
+
     role: Role
-    indexes: tuple[int, ...] = ()  # of the values that are wanted, in order
-    # Takes those values. Raises ValueError if one is not of the kind that the plan was made for.
+    indexes: tuple[int, ...] = ()  # the positions of the values that are needed, in order
+    # `build` takes those values, and raises ValueError if one is not of the kind that the plan was made for.
     build: Callable[..., Record] = Record
     has_timestamp_text: bool = False  # `timestamp` is left as text, since only the file's reader can resolve it
 
@@ -54,6 +58,7 @@ _TRAINING_EVIDENCE = (
 
 @lru_cache(maxsize=256)
 def plan_for(slots: tuple[Slot, ...], family: Family) -> Plan:
+    """Makes the plan for a line with these slots, as printed by a trainer of this family."""
     if sum(slot.key[-1] in _SETTING_KEYS for slot in slots if slot.key) > MAX_SETTINGS:
         return Plan(Role.NOTHING)
     meanings = meanings_of(slots, family)
@@ -95,7 +100,11 @@ def plan_for(slots: tuple[Slot, ...], family: Family) -> Plan:
 
 
 def _choose_values(slots: tuple[Slot, ...], meanings: list[Meaning]) -> tuple[Chosen, bool, bool]:
-    """The best value for each field; whether the line has held-out figures; whether it is an aside."""
+    """Chooses the best value for each field.
+
+    Also returns whether the line has held-out (validation or test) figures, and whether it is an aside: a line that
+    only mentions a step or a loss, as when a checkpoint is saved.
+    """
     chosen: Chosen = {}
     evaluating = held_out = aside = False
     for index, (slot, meaning) in enumerate(zip(slots, meanings, strict=True)):
@@ -104,7 +113,7 @@ def _choose_values(slots: tuple[Slot, ...], meanings: list[Meaning]) -> tuple[Ch
         elif slot.context or (slot.key and slot.key[-1].startswith("train")):
             evaluating = slot.context == "evaluation"
         held_out |= evaluating or meaning is HELD_OUT
-        # In `loss 0.4, val 0.5, iter time 41ms` the time is the training's again.
+        # In `loss 0.4, val 0.5, iter time 41ms` the time belongs to the training again.
         is_held_out = evaluating and not (meaning.field == "step_seconds" and "loss" in chosen)
         if not meaning.field or meaning is HELD_OUT or (is_held_out and meaning.field in LOSSES + _TIME_FIELDS):
             continue
@@ -118,6 +127,7 @@ def _choose_values(slots: tuple[Slot, ...], meanings: list[Meaning]) -> tuple[Ch
 
 
 def _resolve_times(slots: tuple[Slot, ...], chosen: Chosen, constants: dict[str, Any], counts_steps: bool) -> None:
+    """Keeps one source of the step time, and decides whether a plain `time` is a step time or a running clock."""
     if "step_seconds" in chosen:
         chosen.pop("rate", None)
     if "time" not in chosen:
@@ -133,6 +143,7 @@ def _resolve_times(slots: tuple[Slot, ...], chosen: Chosen, constants: dict[str,
 
 
 def _assemble_plan(role: Role, slots: tuple[Slot, ...], chosen: Chosen, constants: dict[str, Any]) -> Plan:
+    """Finds a converter for each chosen value, and leaves out the values that have none."""
     indexes, converters = [], {}
     for field, (index, meaning) in sorted(chosen.items(), key=lambda item: item[1][0]):
         convert: Any = converter(field, meaning.unit)
@@ -149,10 +160,9 @@ def _assemble_plan(role: Role, slots: tuple[Slot, ...], chosen: Chosen, constant
 
 
 def _compile_builder(converters: dict[str, Convert], constants: dict[str, Any]) -> Callable[..., Record]:
-    """Writes a function with a line such as `record.loss = c1(v1)` for each field, as `dataclasses` writes methods.
-
-    It runs for every report, at a third of a loop's cost. Its source holds field names only, never a log's text.
-    """
+    """Generates a function that builds a record, with a line such as `record.loss = c1(v1)` for each field."""
+    # The function runs for every report, and generated code, like that of `dataclasses`, costs a third of what a loop
+    # does. Its source holds only field names, never a log's text.
     constants = {field.name: field.default for field in fields(Record)} | constants
     values = {name: "None" if value is None else name for name, value in constants.items()}
     values |= {field: f"c{n}(v{n})" for n, field in enumerate(converters)}

@@ -1,4 +1,4 @@
-"""Tries each format on a line."""
+"""Tries each log format on a line, in a fixed order, until one reads it."""
 
 import re
 from collections.abc import Sequence
@@ -32,12 +32,12 @@ _ENDS_IN_FIGURE = re.compile(r"\d(?:m?s|%|[MG]i?B)?\Z")
 
 
 class Reader:
-    """The lines of one process. Gives REPORT, PAUSE, and FIGURES that add to the last report."""
+    """Reads the lines of one process as reports, pauses, and figures that add to the last report."""
 
     def __init__(self, timestamps: Timestamps, custom: Sequence[CustomFormat]) -> None:
         self._timestamps, self._custom = timestamps, custom
         self.generic, self.blocks = GenericReader(timestamps), BlockJoiner()
-        self.wants_every_line = False  # it is within a table, whose rows have no hints
+        self.wants_every_line = False  # true within a table, whose rows hold none of PROGRESS_HINTS
         self._bars = BarReader(GenericReader(timestamps))
         self._keras, self._caffe, self._darknet = KerasReader(), CaffeReader(timestamps), DarknetReader()
         self._csv: CsvReader | None = None
@@ -45,9 +45,10 @@ class Reader:
         self._box = KeyValueBox()
 
     def read(self, line: str, number: int, frames_only: bool) -> Sequence[Reading | str]:
-        """A string is text that was glued to a report, and is to be read as a line of its own.
+        """Returns what the line says, as readings and strings.
 
-        `frames_only` is for an error message, whose numbers are no report, but which may be glued to a bar.
+        A string is text that shared the line with a report, and the caller must read it as a line of its own. Set
+        `frames_only` for an error message: its numbers are not a report, but it may share its line with a bar's frame.
         """
         for custom in self._custom:
             if record := custom.read(line, self._timestamps):
@@ -62,7 +63,8 @@ class Reader:
         if record.beside_bar and self._bars.has_seen_bar:
             return [(Role.BESIDE, record)]
         if role is not Role.REPORT and line.lstrip().startswith('"'):
-            return ()  # indented JSON, such as a checkpoint's copy of the history
+            # The line is part of indented JSON, such as a checkpoint's copy of the training history.
+            return ()
         return [self.blocks.join(role, record, line, number)]
 
     def _read_special_format(self, line: str) -> Reading | None:
@@ -72,6 +74,7 @@ class Reader:
         return self._keras.read(line, epoch) or self._darknet.read(line) or self._caffe.read(line)
 
     def _read_table(self, line: str, number: int) -> Reading | None:
+        """Reads the line as a table's header, a row or the end of a box. Returns None if it is none of these."""
         reading: Reading | None = Role.NOTHING, Record()
         if self._csv and (row := self._csv.read(line, self.generic)):
             return row
@@ -88,7 +91,11 @@ class Reader:
 
 
 def _split_joined_reports(line: str) -> list[str]:
-    """Ranks that wrote their text before any wrote its line feed: each begins as the first did, after a figure."""
+    """Splits a line that holds the reports of several ranks.
+
+    This happens when ranks write their text before any of them writes its line feed. A new report begins wherever the
+    line's first word comes again directly after a figure.
+    """
     first_word = line[: line.find(" ", MIN_FIRST_WORD) + 1]
     if (
         len(first_word) <= MIN_FIRST_WORD

@@ -1,4 +1,4 @@
-"""One report of training progress."""
+"""Defines the record that holds one report of training progress."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -6,7 +6,7 @@ from typing import Any
 
 
 class DetailLevel(IntEnum):
-    """How much a kind of line says about training. Where a log has several kinds, the best one is followed."""
+    """Ranks kinds of line by how much they say about training. Of several kinds in a log, the best is followed."""
 
     EPOCH = 1  # counts epochs only
     SUMMARY = 2  # printed beside validation figures
@@ -14,7 +14,7 @@ class DetailLevel(IntEnum):
     FULL = 4  # counts steps and gives the loss or the step's own time
 
 
-# What `parse` prints, in order.
+# `stepwatch parse` prints these fields, in this order.
 PUBLIC = (
     *("timestamp", "rank", "epoch", "step", "total_steps", "steps_per_epoch", "total_epochs"),
     *("step_seconds", "data_seconds", "phases", "memory_bytes", "loss", "learning_rate", "gradient_norm"),
@@ -24,6 +24,8 @@ PUBLIC = (
 
 @dataclass(slots=True, eq=False)
 class Record:
+    """Holds what one progress report says. A figure that the report does not give is None."""
+
     line: int = 0
     text: str = ""
     format: str = "generic"
@@ -50,42 +52,47 @@ class Record:
     eta_seconds: float | None = None
     epoch_eta_seconds: float | None = None
 
-    # Figures that runs/ turns into the ones above.
+    # The fields below are not printed. runs/ uses them to work out the ones above.
     step_limit: int | None = None  # the b of a/b, where the line does not say whether it ends the epoch or the run
     samples: int | None = None  # a counter of samples, not steps
     loss_term: float | None = None  # one part of a loss whose total is not printed
-    has_one_term: bool = False  # and the line has no other
+    has_one_term: bool = False  # `loss_term` is the only loss on the line
     mean_seconds: float | None = None  # the mean step time since the epoch began
-    mean_error: float = 0.0  # how much of that rounding may have cost
-    span_seconds: float | None = None  # since the previous report
-    clock_seconds: float | None = None  # since the run or the epoch began
-    received: float | None = None  # by a container runtime or the journal
-    first_epoch: int = 1
+    mean_error: float = 0.0  # seconds by which rounding may have changed `mean_seconds`
+    span_seconds: float | None = None  # the time since the previous report
+    clock_seconds: float | None = None  # the time since the run or the epoch began
+    received: float | None = None  # when a container runtime or the journal received the line
+    first_epoch: int = 1  # the number that this trainer gives its first epoch
     vague_time: bool = False  # `step_seconds` is only called "time", and may cover all steps since the last report
     excludes_data: bool = False  # `step_seconds` leaves out the wait for data
     smoothed: bool = False  # `step_seconds` is tqdm's moving average
-    is_frame: bool = False  # of a progress bar
+    is_frame: bool = False  # the report is one drawing of a progress bar
     per_epoch: bool = False  # the counter starts again each epoch, even if no epoch is printed
-    opens_bar: bool = False  # the first frame after the one at zero
+    opens_bar: bool = False  # this is the bar's first frame after the one at zero
     bar_seconds: float = 0.0  # how long the whole bar will have taken
     beside_bar: bool = False  # its figures belong to the progress bar, if there is one
     loss_scale: float | None = None
-    skipped_steps: int | None = None  # for overflow, since the previous report
+    skipped_steps: int | None = None  # steps skipped for overflow since the previous report
 
     def absorb(self, other: "Record") -> None:
-        """Take in what another line says about the same step."""
+        """Merges in another report of the same step.
+
+        Missing figures are filled in. Those that a redrawn frame updates are overwritten, unless the other report has
+        less detail.
+        """
         corrects = _UPDATED_BY_REDRAW if other.detail >= self.detail else ()
         for name in _FIGURES:
             if (value := getattr(other, name)) is not None and (name in corrects or getattr(self, name) is None):
                 setattr(self, name, value)
 
     def fill_from(self, other: "Record") -> None:
-        """Take the figures that are missing here from a line nearby."""
+        """Fills in missing figures from a line nearby."""
         for name in _UPDATED_BY_REDRAW if other.vague_time else _UPDATED_BY_REDRAW + _TIMES:
             if getattr(self, name) is None:
                 setattr(self, name, getattr(other, name))
 
     def public(self) -> dict[str, Any]:
+        """Returns the known figures that `stepwatch parse` prints."""
         fields = {"timestamp": self.received} | {
             name: value for name in PUBLIC if (value := getattr(self, name)) is not None
         }
@@ -95,7 +102,8 @@ class Record:
         }
 
 
-# A redrawn frame corrects these. Its timing includes whatever happened between the two drawings.
+# A redrawn frame updates these. It does not update the times, since its timing includes whatever happened between the
+# two drawings.
 _UPDATED_BY_REDRAW = ("loss", "loss_term", "learning_rate", "gradient_norm", "memory_bytes")
 _TIMES = ("step_seconds", "data_seconds", "samples_per_second", "tokens_per_second")
 _FIGURES = (*PUBLIC, "loss_term", "loss_scale", "skipped_steps")

@@ -1,4 +1,4 @@
-"""Metric logs with named columns: JSON Lines, stepwatch's own records among them, and CSV."""
+"""Reads metric logs with named columns: CSV and JSON Lines, including stepwatch's own records."""
 
 import csv
 import json
@@ -31,6 +31,7 @@ _MODE_KEYS = frozenset(("mode", "split", "phase", "stage", "type", "event", "pre
 _HEADER = re.compile(r"""(?:[\w ./@()%'"-]{0,80}+([,;\t])){1,400}+[\w ./@()%'"-]{0,80}+""")
 _CLOCK = re.compile(PATTERNS["clock"])
 _DECIMAL_COMMA = re.compile(r"-?\d++,\d++(?:[eE][-+]?\d++)?")
+# The key says whether the row uses decimal commas.
 _GROUPED_NUMBER = {
     False: re.compile(r"-?\d{1,3}(?:[, \u202f]\d{3})++(?:\.\d++)?"),
     True: re.compile(r"-?\d++(?:[. \u202f]\d{3})*+(?:,\d++)?(?:[eE][-+]?\d++)?"),
@@ -41,7 +42,10 @@ _SUMMARY_ROWS = frozenset(("total", "sum", "mean", "average"))
 
 
 def read_json(line: str, generic: GenericReader) -> Reading | None:
-    """None if the line is not a JSON object."""
+    """Reads a line that holds a JSON object, or returns None if it is not valid JSON.
+
+    If the object's own keys are not a report, the text of its `message` or `msg` is read instead.
+    """
     try:
         entry = json.loads(line)
     except (ValueError, RecursionError):
@@ -59,6 +63,8 @@ def read_json(line: str, generic: GenericReader) -> Reading | None:
 
 
 class CsvReader:
+    """Reads the rows of a CSV or TSV metric log."""
+
     __slots__ = ("_columns", "_delimiter")
 
     def __init__(self, columns: list[str], delimiter: str) -> None:
@@ -66,6 +72,7 @@ class CsvReader:
 
     @classmethod
     def for_header(cls, line: str) -> "CsvReader | None":
+        """Returns a reader if the line is a header that names a counter and a loss or a step time, or else None."""
         if not (match := _HEADER.fullmatch(line)):
             return None
         columns = [name.strip() for name in next(csv.reader([line], delimiter=match[1], skipinitialspace=True))]
@@ -80,13 +87,13 @@ class CsvReader:
         return cls(columns, match[1]) if is_metric_log and not has_values else None
 
     def read(self, line: str, generic: GenericReader) -> Reading | None:
-        """None if the line is not a row of this table."""
+        """Reads one row, or returns None if the line is not a row of this table."""
         if line.count(self._delimiter) < len(self._columns) - 1:
             return None
         cells = [cell.strip() for cell in next(csv.reader([line], delimiter=self._delimiter, skipinitialspace=True))]
         if cells[0].lower() in _SUMMARY_ROWS:
             return Role.NOTHING, Record()
-        # As spreadsheets save numbers, in one part of the world or the other.
+        # Spreadsheets save numbers with grouped digits, and with a decimal point or comma according to the locale.
         has_decimal_commas = self._delimiter != "," and any(map(_DECIMAL_COMMA.fullmatch, cells))
         plain = _FROM_DECIMAL_COMMA if has_decimal_commas else _FROM_DECIMAL_POINT
         cells = [
@@ -96,6 +103,7 @@ class CsvReader:
 
 
 def _stepwatch_record(entry: dict[str, Any]) -> Record | None:
+    """Builds a record from an object with the keys that `stepwatch parse` prints. Returns None if it is not one."""
     counts_steps = "step" in entry
     if not (counts_steps or "epoch" in entry) or len(entry) < 2:
         return None
@@ -119,6 +127,7 @@ def _stepwatch_record(entry: dict[str, Any]) -> Record | None:
 
 
 def _flatten(entry: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    """Yields the keys and values of nested objects. Lists are skipped, except for the first learning rate of one."""
     for name, value in entry.items():
         if isinstance(value, dict):
             # Only a section of held-out figures changes what its keys mean.
@@ -150,6 +159,7 @@ def _read_row(cells: list[tuple[str, Any]], default: Family, generic: GenericRea
 
 
 def _shape_and_value(value: Any) -> tuple[Shape | None, Any]:
+    """Returns a cell's shape and its value. The shape is None if the cell holds neither a number nor a time."""
     if isinstance(value, str):
         if (
             ":" in value[:TIMESTAMP_COLON_WITHIN]
@@ -173,5 +183,6 @@ def _plan(all_names: tuple[str, ...], names: tuple[str, ...], shapes: tuple[Shap
     family = family_of(" ".join(f'"{name}"' for name in all_names), default)
     slots = tuple(Slot((snake_case(name) or "unnamed",), "", shape) for name, shape in zip(names, shapes, strict=True))
     plan = plan_for(slots, family)
-    # mmengine's validation rows have a step and a time, and so do many files that are no logs at all.
+    # A counter or figures alone are ignored, because mmengine's validation rows have a step and a time, and so do many
+    # files that are not logs at all.
     return plan if plan.role in (Role.REPORT, Role.PAUSE) else replace(plan, role=Role.NOTHING)

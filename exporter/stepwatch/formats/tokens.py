@@ -1,4 +1,4 @@
-"""Takes a line apart into values, each with the key and the unit that stand beside it."""
+"""Splits a line into its values, and finds the key and the unit that stand beside each one."""
 
 import re
 from functools import lru_cache
@@ -8,6 +8,7 @@ from stepwatch.formats.vocabulary import ASIDE, EVALUATION, SAMPLE_NOUNS, STEP_N
 from stepwatch.text.timestamps import TIMESTAMP, find_timestamp
 from stepwatch.units import BYTES, SECONDS
 
+# A clock is a duration such as `1:02:03` or `2h 3m`, and a stamp is a timestamp.
 Shape = Literal["integer", "real", "clock", "stamp"]
 
 # These bound the searches in the text between two values, which may be long.
@@ -22,10 +23,10 @@ _CLOCK = (
 _INTEGER = r"\d{1,3}(?:,\d{3}){1,4}+(?![\d.]|,\d{3})|\d{1,15}+(?!\d|\.\d|\.?[eE][-+]?\d|(?:,\d{3})++\.\d)"
 _DECIMAL = r"(?:\d++(?:,\d{3})*+(?:\.\d++)?+|\.\d++)(?:\.?[eE][-+]?\d++)?+"
 _REAL = rf"[-+]?(?:{_DECIMAL}|(?i:nan|inf(?:inity)?+)(?![a-zA-Z_]))"
-# Digits within a name (`top1`, `Prec@5`) are no value, except in `epoch3` and the like.
+# Digits within a name (`top1`, `Prec@5`) are not a value, except in `epoch3` and the like.
 _VALUE_START = r"(?:(?<![A-Za-z\d_.@])|(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter))"
 _VALUE = re.compile(rf"{_VALUE_START}(?:(?P<clock>{_CLOCK})|(?P<integer>{_INTEGER})|(?P<real>{_REAL}))")
-# What a value of each shape may look like in the next line of the same kind.
+# Templates use these to match a value of each shape in later lines of the same kind.
 PATTERNS: dict[Shape, str] = {
     "integer": "[0-9]{1,15}+",
     "real": "[-+.0-9eE]++",
@@ -40,14 +41,14 @@ _UNIT = re.compile(
 )
 _KEY = re.compile(r"(?:[\w./@()-]++(?: (?![ -]))?)*+\Z")
 _KEY_END = " \t:=\"'[({~#：≈"
-# What may stand between a key and its value: `loss is 0.4`, `loss tensor(0.4)`, `lr(Cosine): 0.1`,
+# These words may stand between a key and its value: `loss is 0.4`, `loss tensor(0.4)`, `lr(Cosine): 0.1`,
 # `"key": "loss", "value": 0.4`, `eta: Thu Jan 1 10:00:00`.
 _AFTER_KEY = re.compile(
     r"(?:\b(?:is|was|so far|tensor|array|np\.float\d+|tf\.Tensor|Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
     r"|\", \"value|(?<=[Ll]oss) on .{1,30}"
     r"|(?<=[Ll]oss) ?\((?:batch|step|iter)\)|(?<=\b[Ll][Rr]) ?\(\w++\))\Z"
 )
-# `Loss after iteration 200: 0.4`: the key stands before the counter.
+# In `Loss after iteration 200: 0.4` the loss's key stands before the counter.
 _LOSS_AT = re.compile(r"(?i)\b(?:loss|cost)\b[^,;|:=]{0,30} (?:at|after|in|for|of|on|@) \w++\W{0,3}\Z")
 _SOURCE_LINE = re.compile(r"(?:^| )[\w.]++:[\w<>]++:\Z")  # loguru's `module:train_epoch:232 - `
 _WORD = re.compile(r"(?<![\w./-])[a-z]++(?![\w/-]|\.\w)")
@@ -57,20 +58,25 @@ _RATE_NOUNS = STEP_NOUNS | SAMPLE_NOUNS | TOKEN_NOUNS
 
 
 class Slot(NamedTuple):
+    """Describes one value of a line by its shape and the text around it, without the number itself."""
+
     key: tuple[str, ...]  # the words just before the value
-    unit: str  # or the noun after it: `ms`, `s/step`, `batches`
+    unit: str  # the unit or the noun after the value: `ms`, `s/step`, `batches`
     shape: Shape
     separator: str = ""  # the punctuation before the value, where no word stands between it and the previous one
-    context: Literal["", "training", "evaluation", "aside"] = ""  # of the words since the previous value
+    context: Literal["", "training", "evaluation", "aside"] = ""  # what the words since the last value are about
 
 
 class Tokens(NamedTuple):
+    """Holds a line's values, their shapes, and the text between them."""
+
     gaps: tuple[str, ...]  # the text around the values, so one more than there are values
     shapes: tuple[Shape, ...]
     values: list[str]
 
 
 def tokenize(line: str) -> Tokens:
+    """Finds the numbers and clocks in a line, and its first timestamp."""
     spans: list[tuple[int, int, Shape]] = []
     stamp = find_timestamp(line)
     parts = [(0, stamp.start()), (stamp.end(), len(line))] if stamp else [(0, len(line))]
@@ -84,6 +90,7 @@ def tokenize(line: str) -> Tokens:
 
 
 def slots_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> tuple[Slot, ...]:
+    """Describes each value of a line, from the text on both sides of it."""
     slots: list[Slot] = []
     before = gaps[0]
     for index, shape in enumerate(shapes):
@@ -107,7 +114,7 @@ def slots_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> tuple[Slot, ..
 
 @lru_cache(maxsize=4096)
 def snake_case(word: str) -> str:
-    """`GradNorm`, `grad-norm` and `train/grad_norm` alike; `tok/s` is a rate."""
+    """Normalises a key, so that `GradNorm` and `grad-norm` become `grad_norm`, and `tok/s` becomes `tok_per_sec`."""
     word = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", word).lower()
     word = re.sub(r"/(?:s|sec|second)(?:/.*)?$", "_per_sec", word)
     word = re.sub(r"^(ms|s|sec|secs|time)/(?=step|batch|it)", r"\1_per_", word)
@@ -115,6 +122,7 @@ def snake_case(word: str) -> str:
 
 
 def _key_before(before: str) -> tuple[str, ...]:
+    """Returns the words at the end of the text, which name the value that follows it."""
     text = before.rstrip(_KEY_END)
     while filler := _AFTER_KEY.search(text):
         text = text[: filler.start()].rstrip(_KEY_END)
@@ -123,7 +131,7 @@ def _key_before(before: str) -> tuple[str, ...]:
 
 
 def _split_unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
-    """The unit that the text after a value begins with, and the text that is left for the next key."""
+    """Splits the text after a value into the value's unit and the rest, which holds the next key."""
     match = _UNIT.match(after)
     unit = match["unit"].lower().replace(" ", "") if match else ""
     if not match or not unit:
@@ -135,12 +143,12 @@ def _split_unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
     if not (is_measure or unit in _NOUNS or (per and (head in SECONDS or head in _RATE_NOUNS or not head))):
         return "", after
     if match["space"] and not is_last:
-        # `1 step 200` and `0.5 ms/batch 731`: the word is the next value's key.
+        # In `1 step 200` and `0.5 ms/batch 731` the word is not a unit, but the next value's key.
         is_assigned = rest.lstrip()[:1] in (":", "=") and not any(map(str.isalpha, rest))
         precedes_value = (
             not rest.strip(" [") and not is_measure and (has_key or unit == "loss" or not unit.endswith("s"))
         )
-        # `min loss`, `G loss`
+        # In `min loss` and `G loss` what looks like a unit is the first word of the next key.
         is_qualifier = unit in ("min", "b", "d", "g", "h", "k", "m") and rest[:2].strip().isalpha()
         if is_assigned or precedes_value or is_qualifier or (has_key and unit in _NOUNS):
             return "", after
@@ -148,6 +156,7 @@ def _split_unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
 
 
 def _context_of(text: str) -> Literal["", "training", "evaluation", "aside"]:
+    """Returns whether the words speak of training, of evaluation, or of something else such as a checkpoint."""
     # A logger may be called anything, `test` included, so only what follows the level counts.
     level = _LEVEL.match(text[:LEVEL_REACH])
     words = _WORD.findall(text[level.end() if level else 0 :].lower())

@@ -43,14 +43,13 @@ _FRAMEWORK = re.compile(
     r"|accelerate|mmengine|mmcv|detectron2|megatron|horovod|fairseq|ultralytics|nemo|timm|trl|composer)[/\\]"
 )
 _LIBRARY = re.compile(r"site-packages|dist-packages|[/\\][Ll]ib[/\\]python|^<|^/tmp/tmp")  # or generated code
-# A traceback that begins in one of these is from a service beside the training, which goes on without it.
+# A traceback that begins in one of these comes from a background service, and the training goes on without it.
 _SERVICE = re.compile(
     r"[/\\](?:wandb|mlflow|comet_ml|neptune|clearml|tensorboardX?|logging)[/\\]"
     r"|multiprocessing[/\\](?:queues|resource_tracker|resource_sharer)\.py|[/\\]threading\.py"
 )
-_SCRIPT = re.compile(
-    r"[/\\](?:cli|scripts?|tools|recipes)[/\\]|(?:launch|train|run|__main__)\w*\.py"
-)  # a library's own
+# These paths are a library's own scripts, which may be the main program.
+_SCRIPT = re.compile(r"[/\\](?:cli|scripts?|tools|recipes)[/\\]|(?:launch|train|run|__main__)\w*\.py")
 _CLASS = re.compile(r"(?:\w++\.)*+([A-Z_a-z][A-Za-z\d_]{0,60}+)(?!\w)")
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _CLEAN_UP = ("_run_finalizers", "__del__", "_exit_function", "_exitfunc", "_exit_barrier")
@@ -58,7 +57,7 @@ _MAIN = ("<module>", "")  # a pasted log has lost `<module>`, which looks like m
 
 
 class Origin(Enum):
-    """Where an exception was raised."""
+    """Says where an exception was raised, which decides whether it can have ended the process."""
 
     UNKNOWN = auto()  # a handler may have printed it
     MAIN = auto()  # its traceback began at the top of the main program
@@ -69,24 +68,28 @@ class Origin(Enum):
 
 @dataclass(slots=True)
 class ErrorLine:
+    """Describes one log line that reports an error."""
+
     signature: Signature
     text: str
     is_training: bool = False  # a training framework or a GPU is involved
     is_hint: bool = False  # it ends nothing, but may explain a death that follows
     raised: bool = False  # it is a traceback's exception
-    uncaught: bool = False  # and the traceback began at the top of the main program
+    uncaught: bool = False  # its traceback began at the top of the main program
     name: str | None = None  # the exception's class
     continues: bool = False  # it is a later line of an exception's message
     frame: str | None = None  # the innermost line of the user's own code
-    functions: frozenset[str] = frozenset()  # all that the traceback passed through
+    functions: frozenset[str] = frozenset()  # the functions that the traceback passed through
 
     @property
     def is_sure(self) -> bool:
-        """Whether a process died of it."""
+        """True if a process certainly died of this error."""
         return not self.is_hint and (self.signature.final or self.uncaught)
 
 
 class _Traceback:
+    """Collects what is known about the traceback that is being read."""
+
     __slots__ = ("cause", "exception", "frame", "functions", "has_heading", "is_training", "origin", "prefix")
 
     def __init__(self, origin: Origin = Origin.UNKNOWN, cause: ErrorLine | None = None) -> None:
@@ -99,7 +102,8 @@ class _Traceback:
         self.exception: ErrorLine | None = None
 
     def without_prefix(self, line: str) -> str:
-        """Some loggers put their tag, which varies only in its digits, before every line."""
+        """Removes the heading's prefix from a later line of the traceback."""
+        # Some loggers put their tag before every line, and it varies only in its digits.
         width = len(self.prefix)
         return (
             line[width:]
@@ -108,10 +112,12 @@ class _Traceback:
         )
 
     def add(self, frame: re.Match[str]) -> None:
+        """Adds a stack frame. The first frame can decide the traceback's origin."""
         path, function = (frame[name] or frame[f"{name}2"] or frame[f"{name}3"] or "" for name in ("path", "function"))
         is_library = bool(_LIBRARY.search(path))
         if not self.functions and self.origin not in (Origin.MAIN, Origin.QUOTED):
-            # The first frame outweighs what came before it: a logger may be given all of standard error.
+            # The first frame overrides what the text before it suggested, because a logger may be given all of standard
+            # error.
             if function == "_run_module_as_main" or (function in _MAIN and (not is_library or _SCRIPT.search(path))):
                 self.origin = Origin.MAIN
             elif function in _CLEAN_UP:
@@ -125,6 +131,7 @@ class _Traceback:
             self.frame = frame[0]
 
     def close(self, line: str, exception: str, signature: Signature | None) -> ErrorLine | None:
+        """Ends the traceback with its exception, and returns the error unless its origin makes it irrelevant."""
         if signature is None or signature is LONE_EXCEPTION or signature.kind == RECOVERED:
             signature = EXCEPTION
         is_training = self.is_training or not signature.general
@@ -132,6 +139,7 @@ class _Traceback:
             signature, line, is_training, raised=True, frame=self.frame, functions=frozenset(self.functions)
         )
         error.name, error.continues = _class_of(exception), self.exception is not None
+        # An exception that no signature matches says less than the one that caused it.
         if self.cause and self.cause.signature.weight > Weight.ECHO and signature is EXCEPTION:
             error = replace(self.cause, is_training=is_training or self.cause.is_training, is_hint=False)
         error.uncaught = self.origin is Origin.MAIN
@@ -139,9 +147,10 @@ class _Traceback:
         return self.filter_by_origin(error)
 
     def filter_by_origin(self, error: ErrorLine) -> ErrorLine | None:
-        """Of what happens beside the training, only what names a resource or a fault matters."""
+        """Returns the error, or None if it is harmless, quoted or irrelevant to the training."""
         if error.signature.kind == HARMLESS or self.origin is Origin.QUOTED:
             return None
+        # An error in the background, or one that was ignored, matters only if it names a resource or a fault.
         if self.origin in (Origin.BACKGROUND, Origin.IGNORED):
             error.is_hint = self.origin is Origin.IGNORED
             return error if error.signature.weight is Weight.SPECIFIC else None
@@ -149,7 +158,7 @@ class _Traceback:
 
 
 class ErrorReader:
-    """The lines of one process, or of all that share a file without a prefix."""
+    """Finds the errors in the lines of one process, or of all processes that share a file without a prefix."""
 
     __slots__ = ("_expects_root_cause", "_traceback", "remaining")
 
@@ -159,6 +168,11 @@ class ErrorReader:
         self._expects_root_cause = False  # torchrun is about to name the first rank that failed
 
     def read(self, line: str, opens: bool, candidates: Sequence[Signature]) -> ErrorLine | None:
+        """Returns the error that the line reports, if any.
+
+        `opens` says that the line holds one of TRACEBACK_PHRASES. `candidates` are the signatures whose phrases it
+        holds.
+        """
         if opens and self._read_opening(line[:MAX_READ]):
             return None
         if not self.remaining:
@@ -172,7 +186,7 @@ class ErrorReader:
             # The end of a long line is kept for the rows that look for an exit code there.
             return traceback.close(line, exception, _first_match(candidates, exception + line[MAX_READ:]))
         if not traceback.exception and (traceback.has_heading or traceback.functions) and _SOURCE.match(text):
-            return None  # a line of source may well name an error
+            return None  # this is source code, which may name an error without reporting one
         self.remaining -= 1
         error = self._read_single_line(line, candidates)
         if error and (raised := traceback.exception) and not (error.is_sure and error.signature.general):
@@ -181,7 +195,7 @@ class ErrorReader:
         return error
 
     def _read_opening(self, line: str) -> bool:
-        """Whether the line only announces a traceback."""
+        """Opens a traceback if the line begins or announces one. Returns True if the line needs no more reading."""
         lower, last = line.lower(), self._traceback if self.remaining else _Traceback()
         if (column := lower.find(_HEADING)) >= 0:
             self._read_heading(last, line[:column])
@@ -202,13 +216,15 @@ class ErrorReader:
         return True
 
     def _read_heading(self, last: _Traceback, prefix: str) -> None:
-        # One that was announced is waiting for this heading; one that is unfinished is interleaved with it.
+        """Handles `Traceback (most recent call last)`. `prefix` is the text before those words."""
+        # The last traceback continues if it was announced and is waiting for this heading, or if it is unfinished and
+        # interleaved with this one.
         is_open = not last.exception and (not last.functions or (last.has_heading and last.origin is Origin.MAIN))
         traceback = self._traceback = last if is_open else _Traceback()
         traceback.has_heading, traceback.prefix = True, prefix
         self.remaining = LONG_WINDOW
         if _EXCEPTION.match(prefix.rstrip()) and prefix.endswith("  "):
-            traceback.origin = Origin.MAIN  # a notebook's cell
+            traceback.origin = Origin.MAIN  # a notebook prints the exception's name before the heading
         elif is_quoted(prefix, len(prefix)):
             traceback.origin = Origin.QUOTED
         elif traceback.origin is Origin.UNKNOWN and is_warning(prefix, len(prefix)):
@@ -218,7 +234,7 @@ class ErrorReader:
         traceback = self._traceback
         self.remaining = LONG_WINDOW if traceback.has_heading else SHORT_WINDOW
         if traceback.exception:
-            return None  # TensorFlow's messages hold frames
+            return None  # the frame is part of the exception's message, as in TensorFlow's errors
         is_first = not traceback.functions
         traceback.add(frame)
         if is_first and traceback.has_heading and traceback.origin is Origin.MAIN:
@@ -226,12 +242,14 @@ class ErrorReader:
         return None
 
     def _exception_in(self, text: str) -> str | None:
+        """Returns the text from the exception's name onwards, or None if the line holds no exception."""
         if _EXCEPTION.match(text) or (not self._traceback.exception and _CUSTOM_EXCEPTION.match(text)):
             return text
         displaced = _DISPLACED_EXCEPTION.match(text) if text[:1] == " " and self._traceback.has_heading else None
         return text[displaced.end() :] if displaced else None
 
     def _read_single_line(self, line: str, candidates: Sequence[Signature]) -> ErrorLine | None:
+        """Reads a line that is not part of a traceback, by its signature and the words around the phrase."""
         signature = _first_match(candidates, line)
         if signature is ROOT_CAUSE:
             signature, self._expects_root_cause = signature if self._expects_root_cause else None, False

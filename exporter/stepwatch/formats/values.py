@@ -1,4 +1,4 @@
-"""Printed values to numbers in base units."""
+"""Converts printed values to numbers in base units, such as seconds and bytes."""
 
 import re
 from collections.abc import Callable
@@ -19,9 +19,10 @@ _MINUTES_AND_SECONDS = {f"{second // 60:02}:{second % 60:02}": float(second) for
 
 
 def clock_seconds(text: str) -> float:
-    """`1 day, 2:03:04`, `03:04` or `2h 3m`."""
+    """Converts a duration such as `1 day, 2:03:04`, `03:04` or `2h 3m` to seconds."""
     hours, _, rest = text.partition(":")
-    if rest in _MINUTES_AND_SECONDS and hours.isdecimal():  # an ETA, which most reports have
+    # Most reports have an ETA of the form H:MM:SS, so a table makes that case quick.
+    if rest in _MINUTES_AND_SECONDS and hours.isdecimal():
         return int(hours) * 3600 + _MINUTES_AND_SECONDS[rest]
     if text[-1] in "hms":
         return sum(float(amount) * SECONDS[unit] for amount, unit in _AMOUNT_AND_UNIT.findall(text))
@@ -35,26 +36,29 @@ def clock_seconds(text: str) -> float:
 
 
 def count(value: Any) -> int:
-    """For a value that no pattern has kept short."""
+    """Converts a counter whose length no pattern has limited. Raises ValueError if it is too large."""
     if abs(number := int(value)) >= COUNTER_LIMIT:
         raise ValueError("too large for a counter")
     return number
 
 
 def epoch(value: Any) -> float:
-    """Whole, or the Trainer's fraction."""
+    """Converts an epoch number, which may be a fraction, as Hugging Face Trainer prints it."""
     if not abs(number := float(value)) < COUNTER_LIMIT:
         raise ValueError("no epoch")
     return number
 
 
 def rounding_error(text: str) -> float:
-    """The worth of a number's last printed digit."""
+    """Returns the place value of a number's last printed digit, such as 0.01 for `1.25`."""
     return 10.0 ** -len(text.partition(".")[2])
 
 
 def converter(field: str, unit: str) -> Convert | None:
-    """None where the unit is missing or does not fit the field: such a value is left out."""
+    """Returns the function that converts a value in this unit for this field.
+
+    Returns None if the field needs a unit and this one is missing or does not fit. Such a value is left out.
+    """
     if field in COUNTS:
         return (lambda text: 1000 * int(text)) if unit == "k" else int
     if field == "epoch":
@@ -79,7 +83,7 @@ def converter(field: str, unit: str) -> Convert | None:
 
 
 def unix_seconds(text: str | float) -> float | None:
-    """From seconds or milliseconds. Anything else is some other clock."""
+    """Converts a Unix time in seconds or milliseconds. Returns None for a number that must be from another clock."""
     value = float(text)
     if MIN_UNIX_SECONDS < value < MAX_UNIX_SECONDS:
         return value
@@ -87,6 +91,7 @@ def unix_seconds(text: str | float) -> float | None:
 
 
 def _ratio(text: str) -> float:
-    """No model uses more than all of the hardware, so a figure above 1 is a percentage."""
+    """Converts a model FLOPs utilisation (MFU) that has no percent sign to a ratio."""
     value = float(text)
+    # No model uses more than all of the hardware, so a figure above 1 is a percentage.
     return value / 100 if value > 1 else value

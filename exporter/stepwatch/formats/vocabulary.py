@@ -1,12 +1,14 @@
-"""What the words of a progress line mean. Keys are in lower case, with `_` between words."""
+"""Lists the words of progress lines and what they mean. Keys are in lower case, with `_` between words."""
 
 from typing import NamedTuple
 
 
 class Meaning(NamedTuple):
-    field: str  # of a Record; `rate` is steps a second, `phase:NAME` a part of the step
-    preference: int = 1  # decides between two keys for one field; the first wins a tie
-    unit: str = ""  # where none is printed
+    """Says which field a value fills."""
+
+    field: str  # usually a field of Record; `rate` is steps per second, and `phase:NAME` is a part of the step
+    preference: int = 1  # of two keys for one field the higher wins, and in a tie the first on the line
+    unit: str = ""  # the unit to assume if none is printed
 
 
 def _keys(field: str, keys: str, preference: int = 1, unit: str = "") -> dict[str, Meaning]:
@@ -88,7 +90,7 @@ VOCABULARY: dict[str, Meaning] = {
     **_keys("skipped_steps", "number_of_skipped_iterations"),
 }
 
-# Words that only say that a figure is about training, or current.
+# These words only say that a figure is about training or is current, so a key is also looked up without them.
 FILLER = frozenset(
     "train training trn tr trainer cur curr current avg average mean the "
     "perf metrics charts stats throughput device interval".split()
@@ -97,7 +99,7 @@ EVALUATION = frozenset(
     "val valid validation validate validating eval evaluation evaluate evaluating test testing dev tel "
     "cv predict predicting prediction inference sanity".split()
 )
-# Lines that open with one of these quote a step or a loss without reporting progress.
+# Lines that open with one of these are asides: they mention a step or a loss without reporting progress.
 ASIDE = frozenset(
     "saving saved save checkpoint checkpointing best loaded loading resume resumed resuming restored "
     "restoring averaged summary final improved stopping stopped overflow skipping".split()
@@ -108,7 +110,7 @@ QUALIFIERS = EVALUATION | frozenset(
     "nan accumulation accum save log cpu host free packet stop profit of total global num consumed epoch".split()
 )
 
-# Measures of quality that are no loss. One that is called the training's still shows training.
+# These measure quality but are not losses. A key such as `train_acc` still shows that the line reports training.
 SCORES = frozenset("acc accuracy mse mae rmse ppl perplexity err error".split())
 
 STEP_NOUNS = frozenset("step steps it its iter iters iteration iterations batch batches update updates".split())

@@ -1,1 +1,1 @@
-"""Bytes to clean lines: framing, escapes, envelopes, launcher prefixes, timestamps."""
+"""Turns a log's bytes into clean lines, and deals with escapes, envelopes, launcher prefixes and timestamps."""

@@ -1,4 +1,7 @@
-"""Files in which a container runtime or the journal wraps each piece of a program's output."""
+"""Unwraps logs that a container runtime or the journal has stored.
+
+Each line of such a file is an envelope: it holds a piece of the program's output and the time when that arrived.
+"""
 
 import json
 import re
@@ -17,6 +20,8 @@ SYSLOG = re.compile(
 
 
 class Payload(NamedTuple):
+    """Holds the piece of a program's output that one envelope carried."""
+
     stream: str
     text: str  # ends with a line feed unless the line goes on in the stream's next piece
     arrived: float | None
@@ -26,6 +31,7 @@ Envelope = Callable[[str], Payload | None]
 
 
 def envelope_of(first_line: str, timestamps: Timestamps) -> Envelope | None:
+    """Returns the function that unwraps a file with this first line, or None if the file is a plain log."""
     if SYSLOG.match(first_line) or first_line.startswith(("-- Logs begin", "-- Journal begins", "-- Boot ")):
         return lambda line: _unwrap_syslog(line, timestamps)
     if CRI.match(first_line):
@@ -81,7 +87,7 @@ def _unwrap_journal_json(line: str) -> Payload | None:
 
 
 class _JournalExport:
-    """`journalctl -o export`: a field a line, the time before the message."""
+    """Unwraps `journalctl -o export`, which prints one field on each line, with the time before the message."""
 
     def __init__(self) -> None:
         self._arrived: float | None = None

@@ -1,4 +1,8 @@
-"""Bytes, cut anywhere, to numbered lines."""
+"""Splits a file's bytes into numbered lines, wherever the reads were cut.
+
+A progress bar redraws itself after a carriage return or backspaces. Each drawing is called a frame, and is passed on as
+a line of its own, under the number of the line that holds it.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,26 +20,28 @@ FRAME_TAIL = 500  # characters at the end of a frame that are searched; the long
 ESCAPE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]?|\][^\x07\x1b]*+(?:\x07|\x1b\\)?|[(-~]?)")
 FIRST_LINE = re.compile(r"[^\r\n]*+(?=[\r\n])")
 FRAME_END = re.compile(r"[\r\x08]+")
-# A bar draws its newest frame with no terminator. These endings show that all of it has arrived.
+# A bar leaves its newest frame unterminated. These endings show that all of the frame has arrived.
 COMPLETE_FRAME = re.compile(r"(?:/s|s/\w{1,12})(?:, [^\]]{0,400}+)?\] *+\Z|s/step - [^\n]{0,400}\d *+\Z")
 
 Line = tuple[int, str]
 
 
 class Batch(NamedTuple):
+    """Holds lines that arrived together."""
+
     lines: Iterable[Line]
     arrived: float | None = None  # when a container runtime or the journal received them
 
 
 class Splitter:
-    """Cuts text at line feeds, carriage returns and backspaces, and holds back the unfinished rest."""
+    """Splits text at line feeds, carriage returns and backspaces, and holds back the unfinished rest."""
 
     __slots__ = ("_error_counters", "_overlong", "number", "pending", "wrapped")
 
     def __init__(self, error_counters: ErrorCounters) -> None:
         self.number = 1
         self.pending = ""
-        self.wrapped = False  # each line is an envelope, whose contents are cut later
+        self.wrapped = False  # each line is an envelope, whose contents are split later
         self._overlong = False
         self._error_counters = error_counters
 
@@ -53,7 +59,8 @@ class Splitter:
         return lines
 
     def newest_frame(self) -> list[Line]:
-        """The held text if it is a whole bar frame. It stays held: a frame read twice is still one record."""
+        """Returns the pending text if it is a complete frame of a progress bar."""
+        # The text stays pending and will be read again. That is harmless, since a repeated frame is still one record.
         if self._overlong or "/" not in self.pending:
             return []
         text = ESCAPE.sub("", self.pending)
@@ -78,7 +85,7 @@ class Splitter:
 
 
 class Framer:
-    """One file's bytes to the lines that its program wrote."""
+    """Decodes one file's bytes, removes any envelopes, and yields the lines that its program wrote."""
 
     def __init__(self, timestamps: Timestamps, error_counters: ErrorCounters) -> None:
         self._timestamps = timestamps
@@ -95,7 +102,7 @@ class Framer:
             yield Batch(frame)
 
     def finish(self) -> Iterator[Batch]:
-        """The last line of a file that is complete."""
+        """Yields what was held back, such as an unterminated last line, once the file is complete."""
         yield from self._batches(self._decoder.decode(b"", final=True))
         if self._file.is_within_line:
             yield from self._batches("\n")
@@ -103,11 +110,12 @@ class Framer:
             yield Batch([(self._file.number - 1, text) for _, text in stream.split("\n")])
 
     def rotate(self) -> None:
-        """The same text goes on in a new file, perhaps in the middle of a line."""
+        """Restarts the line numbers for a new file that continues the same text, perhaps in the middle of a line."""
         self._file.number = 1
 
     def _batches(self, text: str) -> Iterator[Batch]:
-        if "\0" in text or "\xa0" in text:  # a hole left by truncation; a space as web pages copy it
+        # Truncation leaves a hole of NUL bytes, and text copied from a web page has no-break spaces.
+        if "\0" in text or "\xa0" in text:
             text = text.replace("\0", "").replace("\xa0", " ")
         if not self._envelope_checked and (first := FIRST_LINE.match(self._file.pending + text)):
             self._envelope_checked, self._envelope = True, envelope_of(first[0], self._timestamps)

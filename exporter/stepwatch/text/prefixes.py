@@ -1,9 +1,9 @@
-"""What launchers and relays put in front of a line. The rank is kept, the rest is dropped."""
+"""Removes what launchers and log relays put in front of a line, and reads the rank from it."""
 
 import re
 
-# Outermost first, since they nest. Where two name a rank the inner one wins: torchrun counts ranks
-# within a node, and PyTorch's own tag counts them over the job.
+# Prefixes nest, so they are listed from the outermost inwards. Where two name a rank the inner one wins, because
+# torchrun counts ranks within a node, while PyTorch's own tag counts them over the job.
 _LAYERS = (
     r"\[pod/[^\]\s]++\] |[\w.-]{1,60}[-_]\d{1,3} {2,30}+\| ",  # kubectl logs --prefix, docker compose
     r"\((?:[\w.-]++,? ){1,3}(?:rank=(?P<sky>\d{1,6}), )?pid=\d++[^)]{0,60}+\) ",  # Ray, SkyPilot
@@ -14,11 +14,12 @@ _LAYERS = (
     r"\[rank(?P<torch>\d{1,6})\]: ?",
 )
 _PREFIX = re.compile("".join(f"(?:{layer})?" for layer in _LAYERS))
-# Most lines have no prefix, and this much is far cheaper to refuse.
+# Most lines have no prefix, and this short pattern rules one out far more cheaply than the full pattern does.
 may_have_prefix = re.compile(r"[\[(]| {0,4}\d++:|[\w.-]++(?<=\d)(?:: |  ++\| )", re.ASCII).match
 
 
 def strip_prefix(line: str) -> tuple[str, int | None]:
+    """Returns the line without its prefixes, and the rank if one of them names it."""
     match = _PREFIX.match(line)
     if not match or not match.end():
         return line, None

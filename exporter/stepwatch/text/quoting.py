@@ -1,4 +1,4 @@
-"""Makes a user's text safe to pass on: no secrets, no control characters, no great length.
+"""Makes a user's text safe to pass on, by masking secrets, escaping control characters and limiting its length.
 
 Every repeat in these patterns is bounded, or possessive and never tried again from within, so they take linear time.
 """
@@ -13,7 +13,8 @@ MAX_MASKED = 4 * MAX_QUOTE
 MIN_LEFT_AFTER_MASKING = 2 * MAX_QUOTE
 MASK = "***"
 
-# What is a secret wherever it stands. The shapes are strict, so that `hf_hub_download` and `sk-learn` stay.
+# Text of these shapes is a secret wherever it stands. The shapes are strict, so that `hf_hub_download` and `sk-learn`
+# are not masked.
 _SECRET_BY_SHAPE = re.compile(
     r"""(?x) (?<![A-Za-z0-9]) (?:
       (?:hf|api_org|gh[pousr]|npm|gsk|r8|[sr]k_live)_[A-Za-z0-9]{20,}+     # Hugging Face, GitHub and others
@@ -26,7 +27,7 @@ _SECRET_BY_SHAPE = re.compile(
     | (?<![0-9])[0-9]{8,12}:AA[\w-]{30,}+                                  # Telegram bot
     """
 )
-# What is a secret by where it stands. The first group stays.
+# These find a secret by the text before it. That text is the first group, and is kept.
 _SECRETS_BY_CONTEXT = tuple(
     re.compile(pattern, re.IGNORECASE | re.VERBOSE)
     for pattern in (
@@ -43,7 +44,7 @@ _SECRETS_BY_CONTEXT = tuple(
         r"(\bkey\ ?[=:]\ ?['\"]?) (?:local-)?[0-9a-f]{32,}+",  # wandb.login(key=...)
     )
 )
-# A value that is given under a telling name: as a flag, a variable, or a key of a dictionary.
+# A value is also a secret if its flag, variable or dictionary key has one of these names.
 _SECRET_NAME = r"""
     token | secret | pass(?:word|wd|phrase) | _pwd | credentials? | cookie | access[-_]?key[-_]?id
     | (?:api|access|secret|private|account|auth|license|wandb|hf|openai)[-_\ ]?key
@@ -63,7 +64,8 @@ _WORD_PIECE = re.compile(
 )
 _NO_VALUE = frozenset(("none", "null", "true", "false", ""))
 
-# Control characters, lone surrogates, and the marks that hide, reorder or break text. Joiners belong to some scripts.
+# This matches control characters, lone surrogates, and the marks that hide, reorder or break text. It leaves out the
+# zero-width joiners, because some scripts need them.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\ufff9-\ufffb\ufffe\uffff"
     r"\U000e0000-\U000e007f]"
@@ -71,11 +73,12 @@ _UNPRINTABLE = re.compile(
 
 
 def printable(text: str) -> str:
-    """Shows what cannot be printed as an escape, so that different names stay different."""
+    """Replaces each unprintable character with its escape, so that different names stay different."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1].replace("\\udc", "\\x"), text)
 
 
 def mask(text: str) -> str:
+    """Replaces every secret in the text with `***`."""
     for pattern in _SECRETS_BY_CONTEXT:
         text = pattern.sub(rf"\1{MASK}", text)
     return _SECRET_BY_NAME.sub(_mask_value, _SECRET_BY_SHAPE.sub(MASK, text))
@@ -84,7 +87,7 @@ def mask(text: str) -> str:
 def _mask_value(match: re.Match[str]) -> str:
     written = match["quoted"] or match["bare"]
     value = written if match["quoted"] else written.rstrip(_CLOSING)
-    if value.startswith(MASK + "&"):  # in a URL, and done already
+    if value.startswith(MASK + "&"):  # the value is in a URL, and has been masked already
         return match[0]
     is_token = "token" in match["name"].lower()
     if value.lower() in _NO_VALUE or (is_token and (len(value) < _SHORTEST_TOKEN or _WORD_PIECE.fullmatch(value))):
@@ -93,11 +96,12 @@ def _mask_value(match: re.Match[str]) -> str:
 
 
 def quote(line: str) -> str:
-    """A log line as evidence."""
+    """Prepares a log line to be shown as evidence: masked, printable and at most MAX_QUOTE characters long."""
     line = line.strip()
     text = mask(line[:MAX_MASKED].replace("\t", "  "))
     if len(line) > MAX_MASKED and len(text) < MIN_LEFT_AFTER_MASKING:
-        # Half a secret is not recognised, and masking has brought the cut near enough to show.
+        # The cut may have split a secret, which is then not recognised. Masking has shortened the text so much that the
+        # cut could show, so the last word is dropped.
         text = text.rpartition(" ")[0] + " …"
     text = printable(text)
     return text if len(text) <= MAX_QUOTE else text[: MAX_QUOTE - 1] + "…"

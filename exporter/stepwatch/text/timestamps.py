@@ -1,4 +1,4 @@
-"""The times that loggers print, to Unix seconds. A time without a zone is local."""
+"""Converts the times that loggers print to Unix seconds. A time without a zone is taken as local time."""
 
 import re
 from datetime import datetime, timedelta, timezone
@@ -28,12 +28,13 @@ class Timestamps:
     __slots__ = ("_last", "_minute", "_minute_began", "written")
 
     def __init__(self) -> None:
-        self.written = 0.0
+        self.written = 0.0  # when the file was last written; the caller keeps this up to date
         self._minute: tuple[str | None, ...] = ()
         self._minute_began: float | None = None
         self._last = 0.0
 
     def read(self, text: str) -> float | None:
+        """Returns the Unix time of text that `find_timestamp` matched, or None if it is not a valid time."""
         parts = _PARTS.match(text)
         if not parts:
             return None
@@ -56,12 +57,14 @@ class Timestamps:
         written = datetime.fromtimestamp(self.written, zone)
         if not date:
             moment = written.replace(hour=hour, minute=int(minutes), second=0, microsecond=0).timestamp()
+            # The day is the one that puts the time nearest to the previous timestamp or, for the first timestamp,
+            # within the 24 hours before the file was written.
             near = self._last or self.written - DAY / 2 + CLOCK_SLACK
             return moment + DAY * round((near - moment) / DAY)
         date_year, month, day = _parse_date(date)
         if date_year or year:
             return datetime(date_year or int(year or 0), month, day, hour, int(minutes), tzinfo=zone).timestamp()
-        # The latest year that does not put the line in the future, give or take a time zone.
+        # The year is the latest one that does not put the line in the future.
         soon = written + DATE_SLACK
         latest = soon.year - ((month, day) > (soon.month, soon.day))
         latest -= latest % 4 if (month, day) == (2, 29) else 0
@@ -69,12 +72,12 @@ class Timestamps:
 
 
 def _parse_date(date: str) -> tuple[int | None, int, int]:
-    """Year, month and day."""
+    """Returns the year, the month and the day. The year is None if the date has none."""
     fields = re.findall(r"\d+", date)
     numbers = [int(field) for field in fields]
     if name := re.search(_MONTH, date):
         return (2000 + numbers[1] % 100 if numbers[1:] else None), _MONTHS.index(name[0]) + 1, numbers[0]
-    if len(fields) == 1:  # glog
+    if len(fields) == 1:  # glog prints MMDD or YYYYMMDD
         return numbers[0] // 10000 or None, numbers[0] // 100 % 100, numbers[0] % 100
     if len(fields) == 2:
         return None, numbers[0], numbers[1]

@@ -1,4 +1,4 @@
-"""The messages with which training dies, one row each."""
+"""Builds the table of error messages with which training dies. Each row is a signature, as defined in row.py."""
 
 from stepwatch.formats.signatures import collectives, crashes, cuda, drivers, harmless, launchers, resources, schedulers
 from stepwatch.formats.signatures.row import HARMLESS, PREFACE, RECOVERED, STOPPED, Signature, Weight
@@ -7,7 +7,8 @@ __all__ = ["HARMLESS", "PREFACE", "RECOVERED", "SIGNATURES", "STOPPED", "Signatu
 
 _SUBJECTS = (drivers, resources, cuda, schedulers, collectives, launchers, crashes)
 
-# Where several fit one line the first wins, so a message that wraps another yields to it.
+# Where several rows match one line the first wins. They are sorted by weight, so that a message wins over a vaguer one
+# that wraps it.
 SIGNATURES = (
     *harmless.ROWS,
     *sorted((row for subject in _SUBJECTS for row in subject.ROWS), key=lambda row: -row.weight),

@@ -1,4 +1,7 @@
-"""Ranks that lose or wait for each other: NCCL, gloo, PyTorch's store, Horovod, MPI, TensorFlow and JAX."""
+"""Lists the messages of ranks that lose or wait for each other.
+
+They come from NCCL, gloo, PyTorch's store, Horovod, MPI, TensorFlow and JAX.
+"""
 
 from stepwatch.formats.signatures.row import Weight, rows
 
@@ -72,7 +75,7 @@ ROWS = (
         ("wait timeout after", r"DistStoreError|keys: "),
         ("socket timeout", r"(?:Runtime|DistStore|DistNetwork)Error: Socket Timeout"),
         ("connect() timed out", r"RuntimeError: connect"),
-        "has inconsistent 0 params",  # what DDP makes of a first collective that failed
+        "has inconsistent 0 params",  # DDP says this when its first collective fails
         "rendezvoustimeouterror",
         "connectfullmesh failed",
         "no socket interface found",

@@ -1,4 +1,4 @@
-"""Losses that are not finite, and errors of the job's own code and data."""
+"""Lists the messages for losses that are not finite, and for errors in the job's own code and data."""
 
 from stepwatch.formats.signatures.row import Weight, rows
 
@@ -9,14 +9,14 @@ _DIVERGED_ADVICE = (
     "with a lower learning rate, or train in bfloat16."
 )
 _RAISED = r"(?:Error|Exception): "
-_NO_FIGURE = r"(?! *\d*\.\d|nan(?:,| +\w+ ?[:=]|\s*$))"  # as in `MeanAbsoluteError: 0.031`
+_NO_FIGURE = r"(?! *\d*\.\d|nan(?:,| +\w+ ?[:=]|\s*$))"  # rules out `MeanAbsoluteError: 0.031`
 _SAYS_IT_STOPS = r"(?i)\b(?:stop(?:ping| training)|ending training|exiting|aborting|terminating)\b"
-# An exception that speaks of a loss or a gradient and of a value that is not finite, in either order.
+# This matches an exception that mentions a loss or a gradient and a value that is not finite, in either order.
 _RAISED_ON_NAN = (
     rf"{_RAISED}{_NO_FIGURE}(?i:(?=.{{0,100}}(?:loss|grad))"
     r".{0,100}(?<![\w/.])(?:nans?|inf|infinite|non-?finite|not finite|diverged|exploded)(?![\w/]))"
 )
-# The words of home-made checks that print and exit.
+# Home-made checks print one of these and then exit.
 _NAN_CHECK_PHRASES = (
     *("loss is nan", "loss is inf", "loss is -inf", "loss is not finite", "loss diverged", "loss exploded"),
     *("nan loss", "non-finite loss", "nan or inf loss", "nan detected in loss", "nan in loss"),
@@ -25,7 +25,7 @@ _NAN_CHECK_PHRASES = (
 
 EXCEPTION_NAME = r"(?:\w++\.)*+(?:[A-Za-z_]\w{0,80}?)?(?:Error|Exception|Interrupt|Exit|Iteration)"
 
-# What tracebacks.py says where no row fits.
+# tracebacks.py uses these for an exception that no row matches, and for a traceback that ends before its exception.
 (EXCEPTION,) = rows("crash", "raised an exception", "", weight=Weight.OWN, general=True)
 (CUT_SHORT,) = rows("crash", "raised an exception", "", weight=Weight.ECHO, general=True)
 # Without a traceback, an exception was more likely caught and printed.
@@ -139,7 +139,7 @@ ROWS = (
         advice="Check that the path in the evidence exists on the node where the job runs.",
         general=True,
     ),
-    # What is left of a pipe or queue when the process at its other end dies.
+    # A pipe or a queue raises these when the process at its other end dies.
     *rows(
         "crash",
         "lost the process or server at the other end of a connection",

@@ -1,4 +1,4 @@
-"""Errors of CUDA and its libraries that no other kind names."""
+"""Lists the errors of CUDA and its libraries that no other kind of finding covers."""
 
 from stepwatch.formats.signatures.row import Weight, rows
 

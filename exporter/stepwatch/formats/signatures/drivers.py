@@ -1,4 +1,4 @@
-"""Faults of the machine: a broken GPU, or a driver, library and GPU that do not fit each other."""
+"""Lists the messages for faults of the machine: a broken GPU, or a driver, library and GPU that do not fit together."""
 
 from stepwatch.formats.signatures.row import rows
 

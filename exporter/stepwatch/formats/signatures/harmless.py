@@ -1,4 +1,4 @@
-"""Messages that look fatal and are not."""
+"""Lists the messages that look fatal but are not, and those with which a job says that it has recovered."""
 
 from stepwatch.formats.signatures.row import HARMLESS, RECOVERED, rows
 

@@ -1,22 +1,23 @@
-"""How launchers and shells report a process that died. Each has its own way to name the signal."""
+"""Lists the messages with which launchers and shells report a dead process. Each names the signal in its own way."""
 
 from stepwatch.formats.signatures.row import STOPPED, Signature, Weight, rows
 
 _RANK = r"(?P<rank>\d{1,6})"
 _LOCAL = r"(?P<local_rank>\d{1,6})"
-# What a job's script starts beside the training, and ends when it is done.
+# A job's script starts these beside the training and ends them when it is done, so their deaths are ignored.
 _SIDE_COMMAND = r" *(?:nvidia-smi|gpustat|tensorboard|watch|sleep|tail|ssh|Xvfb)\b"
+# A shell describes a signal in the user's language.
 _TRANSLATIONS = {
     "SIGKILL": ("已杀死", "Getötet"),
     "SIGSEGV": ("段错误", "Speicherzugriffsfehler"),
-}  # of a shell's words
+}
 
 
 def _signal_rows(
     number: int, name: str, words: str, kind: str, summary: str, weight: Weight, advice: str = ""
 ) -> list[Signature]:
-    """The rows for one signal, whose number is Linux's and whose `words` are strsignal's."""
-    code = 128 + number  # as a shell passes it on
+    """Makes the rows for one signal. `number` is its number on Linux, and `words` is what strsignal calls it."""
+    code = 128 + number  # a shell reports the signal as this exit code
     by_launchers = rows(
         kind,
         summary,
@@ -39,7 +40,8 @@ def _signal_rows(
         (f"code {code}", rf"(?:terminated|finished|[Ee]xit(?:ed)?) with (?:exit |status )?code {code}\b"),
         (f"non-zero exit status {code}", r"CalledProcessError"),
         (f": {words.lower()}", rf"srun: error: \S+ tasks? (?:{_RANK}|[\d,-]+): {words}"),
-        # A shell: alone, perhaps after an unfinished bar; then in a script, or by job control.
+        # A shell prints the words alone (perhaps after an unfinished bar), with a script's line number, or as a job
+        # control message.
         (words.lower(), rf"(?:^ *|[\d\]]){words}(?:: \d+)?(?: +\(core dumped\))?\s*$"),
         (words.lower(), rf"(?:: line \d+: +\d+ |^\[\d+\][+-]? +(?:\d+ )?){words}(?:  (?!{_SIDE_COMMAND})| ?\(core|$)"),
         (words.lower(), rf"^(?:zsh:|\[\d+\] +\+? *\d+) {words.lower()} (?!{_SIDE_COMMAND})"),
@@ -69,7 +71,8 @@ _EXIT_CODE_ADVICE = (
     "The launcher knows only the exit code. The reason is in that process's own output, further up or in its own file."
 )
 
-# The rank that torchrun blames. Its box lists other failed ranks the same way, so tracebacks.py asks for the heading.
+# This row reads the rank that torchrun blames. torchrun lists the other failed ranks in the same words, so
+# tracebacks.py accepts the row only after the `Root Cause` heading.
 (ROOT_CAUSE,) = rows(
     "crash",
     "exited with an error",

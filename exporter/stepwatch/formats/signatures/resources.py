@@ -1,4 +1,4 @@
-"""GPU memory, host memory and disk space running out."""
+"""Lists the messages for running out of GPU memory, host memory or disk space."""
 
 from stepwatch.formats.signatures.row import Weight, rows
 

@@ -1,4 +1,4 @@
-"""What a row of the table says."""
+"""Defines a signature: one row of the table of error messages."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ MAX_MATCHED = 4000  # characters at each end of a line that a pattern is searche
 
 
 class Weight(IntEnum):
-    """How much a message explains. detect/cascade.py picks the cause by it."""
+    """Ranks messages by how much they explain, from least to most. detect/cascade.py picks the cause by it."""
 
     ECHO = auto()  # says only that something died
     PEER = auto()  # a lost peer or a bare signal: usually the result of something else
@@ -20,40 +20,44 @@ class Weight(IntEnum):
     SPECIFIC = auto()  # names what ran out or broke
 
 
-# Kinds of row that are no kind of finding.
-HARMLESS = "harmless"  # looks like another row's message, and is not
+# A row's kind is usually a kind of finding. These four are not.
+HARMLESS = "harmless"  # the message looks like another row's, but reports no failure
 RECOVERED = "recovered"  # the job says that it dealt with the errors so far
-PREFACE = "preface"  # what stands above was written last, about the output below
-STOPPED = "stopped"  # by a person
+PREFACE = "preface"  # the text above this line was written last, and is about the output below it
+STOPPED = "stopped"  # a person stopped the job
 
 Message = str | tuple[str, str]  # a phrase in lower case, and perhaps a pattern that must be found too
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Signature:
-    phrase: str
-    pattern: re.Pattern[str] | None  # its groups `rank`, `local_rank` and `milliseconds` are read
+    """Says how to recognise one error message, and what that message means."""
+
+    phrase: str  # in lower case
+    pattern: re.Pattern[str] | None  # must be found too; its groups `rank`, `local_rank` and `milliseconds` are read
     kind: str
     weight: Weight
     summary: str  # completes "The run ..."
-    advice: str  # where the kind's own does not fit
-    cause: str | None
+    advice: str  # replaces the kind's usual advice, unless it is empty
+    cause: str | None  # for a GPU fault: `hardware`, `driver`, `application` or `unknown`
     final: bool  # no process goes on after printing it
     general: bool  # any program may print it, so it does not show that a file is a training log
     hint: bool  # it ends nothing, but may explain a death that follows
 
     def fits(self, line: str) -> bool:
-        """For a line that has the phrase."""
+        """Returns whether the pattern, if any, is found in a line that is known to hold the phrase."""
         return not self.pattern or bool(self.pattern.search(_head_and_tail(line)))
 
     def number(self, group: str, line: str) -> int | None:
+        """Returns the number that a named group of the pattern captures in the line, if it captures one."""
         match = self.pattern and self.pattern.search(_head_and_tail(line))
         digits = match.groupdict().get(group) if match else None
         return int(digits) if digits else None
 
 
 def _head_and_tail(line: str) -> str:
-    """Launchers put a whole command line before the exit code."""
+    """Cuts the middle out of a very long line."""
+    # The end is kept because launchers put a whole command line before the exit code.
     return line if len(line) <= 2 * MAX_MATCHED else line[:MAX_MATCHED] + line[-MAX_MATCHED:]
 
 
@@ -68,7 +72,7 @@ def rows(
     general: bool = False,
     hint: bool = False,
 ) -> list[Signature]:
-    """Messages that mean the same."""
+    """Makes one signature for each of several messages that mean the same."""
     pairs = ((message, "") if isinstance(message, str) else message for message in messages)
     return [
         Signature(

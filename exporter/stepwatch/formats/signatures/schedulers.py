@@ -1,4 +1,4 @@
-"""Endings from outside: Slurm, PBS, LSF, Grid Engine, Kubernetes, signals and Ctrl-C."""
+"""Lists the messages for a job ended from outside: by Slurm, PBS, LSF, Grid Engine, Kubernetes, a signal or Ctrl-C."""
 
 from stepwatch.formats.signatures.row import PREFACE, STOPPED, Weight, rows
 
@@ -14,7 +14,7 @@ STEP_CANCELLED, _STEP_ABORTED = rows(
     final=True,
     general=True,
 )
-# A worker cannot tell the job's end from its launcher's clean-up.
+# A worker prints these both when the job is ended and when its launcher cleans up, since it cannot tell the two apart.
 WORKERS_SIGTERM = rows(
     _KIND,
     "was ended by a signal",
@@ -186,7 +186,8 @@ ROWS = (
         general=True,
     ),
     *rows(PREFACE, "", "the output (if any) follows:", general=True),  # LSF
-    # These come from any worker whose launcher cleans up after another, even before it says why.
+    # Any worker prints these when its launcher cleans up after another worker's death, even before the launcher says
+    # why.
     *rows(
         _KIND,
         "was ended by a signal",
