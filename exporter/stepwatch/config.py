@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, get_args, get_origin
 
-import yaml
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
@@ -106,28 +105,10 @@ def _read_file(file: str) -> dict[Any, Any]:
     return values or {}
 
 
-class Loader(yaml.SafeLoader):
-    def __init__(self, text: str | bytes) -> None:
-        super().__init__(text)
-        self.buffer = self.buffer.replace("\N{NO-BREAK SPACE}", " ")  # as in an example copied from a web page
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML lets a repeated key replace the first without a word, which would lose a whole section."""
-        names = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in names[:index]:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
 def _parse(text: str | bytes, origin: str) -> Any:
-    try:
-        return yaml.load(text, Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{origin}{line}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise UserError(f"{origin}: not valid YAML: {str(error).splitlines()[0]}") from None
+    from stepwatch.config_yaml import parse_yaml  # most calls have no YAML to read, and start sooner without it
+
+    return parse_yaml(text, origin)
 
 
 def _split(text: str) -> Any:

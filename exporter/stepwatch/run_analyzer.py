@@ -141,19 +141,19 @@ class RunAnalyzer:
             return
         if event.log.file.generation < run.generation:
             return  # a late line in an earlier attempt's file
-        self._has_any_report, counter = True, event.counter
-        if counter is not run.counter:
-            if not run.prefers(event.log, counter):
-                self.apply(events.OtherReport(event.log, event.record))
-                return
-            self._follow(event)
-        if counter.position.restarted or run.errors.pending or run.has_vanished:
-            self._apply_restart_rules(event)
-        if counter.clock.timer.is_cumulative and not run.has_cumulative_timer:
-            self._start_over_with_true_times(event)
+        self._has_any_report, counter, record = True, event.counter, event.record
+        if counter is run.counter or self._follow_if_better(event):
+            if counter.position.restarted or run.errors.pending or run.has_vanished:
+                self._apply_restart_rules(event)
+            if counter.clock.timer.is_cumulative and not run.has_cumulative_timer:
+                self._start_over_with_true_times(event)
+            else:
+                run.add_report(event)
+                self._detectors.observe(event)
         else:
-            run.apply(event)
-            self._detectors.observe(event)
+            self.apply(events.OtherReport(event.log, record))
+        if record.rank is not None and record.data_seconds is not None:
+            self._detectors.observe(events.RankWait(event.log, record, record.rank, record.data_seconds))
 
     def _take_other_line(self, event: LogEvent) -> None:
         run = self._run
@@ -178,13 +178,16 @@ class RunAnalyzer:
                     self.apply(events.ErrorsDismissed(run.errors.pending))
                     self.apply(event)
 
-    def _follow(self, report: Report) -> None:
-        run, log = self.run, report.log
+    def _follow_if_better(self, report: Report) -> bool:
+        run, log = self._run, report.log
+        if not run.prefers(log, report.counter):
+            return False
         is_newer_file = run.log is not None and log.file.generation > run.log.file.generation
         is_next_attempt = run.log is not None and (report.counter.position.restarted or is_newer_file)
         if run.counter and not is_next_attempt:
             self._reset_learning()
         self.apply(events.CounterChosen(log, report.counter, is_next_attempt))
+        return True
 
     def _start_over_with_true_times(self, report: Report) -> None:
         self._reset_learning()

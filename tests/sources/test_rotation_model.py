@@ -12,7 +12,6 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
-from stepwatch.runs.events import Report
 from stepwatch.runs.run import Run
 from support.folder import Watch
 from support.logs import steps
@@ -34,19 +33,18 @@ class Rotations(RuleBasedStateMachine):
         self.read = []
         self.watch = Watch(self.folder)
         self.clock = self.watch.now
-        real_open, real_apply = os.open, Run.apply
+        real_open, real_add_report = os.open, Run.add_report
 
         def guarded_open(path, *arguments):  # chmod means nothing to root
             if self.is_denied and str(path).startswith(str(self.log)):
                 raise PermissionError(errno.EACCES, "Permission denied", path)
             return real_open(path, *arguments)
 
-        def apply(run, event):
-            if isinstance(event, Report):
-                self.read.append(event.record.step)
-            real_apply(run, event)
+        def add_report(run, report):
+            self.read.append(report.record.step)
+            real_add_report(run, report)
 
-        self.guard, self.spy = patch("os.open", guarded_open), patch.object(Run, "apply", apply)
+        self.guard, self.spy = patch("os.open", guarded_open), patch.object(Run, "add_report", add_report)
 
     def teardown(self):
         self.close()

@@ -45,7 +45,7 @@ class Buffering(RunDetector):
         is_working_unseen = processes and processes.is_buffered and processes.cores > WORKING_CORES
         if self._is_silenced and waited > LATE_SECONDS:
             self._report(now, "Lightning's Rich progress bar writes nothing to a file until training ends.", USE_TQDM)
-        elif is_working_unseen and waited > run.settings.thresholds.hung_after:
+        elif is_working_unseen and waited > run.thresholds.hung_after:
             summary = f"The job has worked for {duration(waited)} without a report, and Python is buffering its output."
             self._report(now, summary, UNBUFFER)
 

@@ -23,12 +23,12 @@ ADVICE = (
 
 def has_long_wait(run: RunFacts) -> bool:
     step, wait = run.step_seconds, run.data_seconds
-    return bool(step and wait and wait >= run.settings.thresholds.data_bound * step)
+    return bool(step and wait and wait >= run.thresholds.data_bound * step)
 
 
 def is_wait_hidden(run: RunFacts) -> bool:
     """Whether the GPUs are too busy for the wait to be holding them up: it overlaps with their work."""
-    return run.gpu_idle_share is not None and run.gpu_idle_share < RECOVERY_RATIO * run.settings.thresholds.data_bound
+    return run.gpu_idle_share is not None and run.gpu_idle_share < RECOVERY_RATIO * run.thresholds.data_bound
 
 
 class DataBound(RunDetector):
@@ -47,7 +47,7 @@ class DataBound(RunDetector):
         sample = event.sample
         if not sample or sample.data_seconds is None:
             return
-        share, threshold = sample.data_seconds / sample.seconds, self.run.settings.thresholds.data_bound
+        share, threshold = sample.data_seconds / sample.seconds, self.run.thresholds.data_bound
         if (share < threshold and not self._score) or share > GREATEST_SHARE:
             return
         if is_wait_hidden(self.run):
@@ -85,7 +85,7 @@ class DataBound(RunDetector):
                 return
             self._is_confirmed = True
         step, wait = run.step_seconds, run.data_seconds
-        if step and wait and run.settings.thresholds.data_bound <= wait / step <= 1:
+        if step and wait and run.thresholds.data_bound <= wait / step <= 1:
             _describe(self._finding, step, wait)
 
     def _recover(self, record: Record) -> None:

@@ -28,7 +28,7 @@ class DetectorSet:
     def __init__(self, error_counters: ErrorCounters) -> None:
         self._error_counters = error_counters
         self._detectors: dict[str, Detector] = {}
-        self._observers: dict[type, list[Detector]] = {}
+        self._observers: dict[type, list[Any]] = {}  # bound `observe` methods, by the type of event
 
     def start(self, classes: Iterable[type[Detector]], context: object) -> None:
         """Makes a new detector of each class, in place of any earlier one of that class."""
@@ -41,14 +41,14 @@ class DetectorSet:
         self._observers = {}
         for detector in self._detectors.values():
             for wanted in detector.wants:
-                self._observers.setdefault(wanted, []).append(detector)
+                self._observers.setdefault(wanted, []).append(detector.observe)
 
     def observe(self, event: object) -> None:
-        for detector in self._observers.get(type(event), ()):
+        for observe in self._observers.get(type(event), ()):
             try:
-                detector.observe(event)
+                observe(event)
             except Exception:
-                self._error_counters.detector_error(detector.name)
+                self._error_counters.detector_error(observe.__self__.name)
 
     def tick(self, now: float) -> None:
         for name, detector in self._detectors.items():

@@ -47,7 +47,7 @@ class GpuAttribution(RunDetector):
         slices = [mig.memory_total_bytes for mig in gpu.mig if any(p.instance == mig.instance for p in processes)]
         total = slices[0] if slices else gpu.values.get("memory_total_bytes")
         spun = now - gpu.spinning_since if gpu.spinning_since else 0
-        is_spinning = spun >= self.run.settings.thresholds.hung_after
+        is_spinning = spun >= self.run.thresholds.hung_after
         return GpuUse(gpu.uuid, gpu.index, sum(memory) or None, int(total or 0) or None, gpu.utilization, is_spinning)
 
 

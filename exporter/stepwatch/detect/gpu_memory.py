@@ -33,7 +33,7 @@ class GpuMemory(RunDetector):
             if (self._steps - self._read_at_step) * (record.step_seconds or record.mean_seconds or 1) < FRAME_SECONDS:
                 return
             self._read_at_step = self._steps
-        self._growth.add(self._steps, record.memory_bytes, self.run.settings.thresholds.memory_growth)
+        self._growth.add(self._steps, record.memory_bytes, self.run.thresholds.memory_growth)
         if self._growth.is_growing:
             if not self._finding:
                 self._finding = self.open_at("memory_growth", record)

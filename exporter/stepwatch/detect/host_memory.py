@@ -33,7 +33,7 @@ class HostMemory(RunDetector):
         if processes.at < self._read_at + READ_EVERY_SECONDS:
             return
         self._read_at = processes.at
-        growth.add(processes.at, processes.resident_bytes, run.settings.thresholds.memory_growth)
+        growth.add(processes.at, processes.resident_bytes, run.thresholds.memory_growth)
         if not (growth.is_growing and growth.slope > 0):
             self.findings.end(self._finding, processes.at)
             self._finding = None

@@ -5,7 +5,7 @@ allowance. Clipping means that no spike can fire it, however large: only a dozen
 """
 
 from collections import deque
-from math import log, sqrt
+from math import exp, log, sqrt
 
 from stepwatch.detect import slowdown_summary
 from stepwatch.detect.base import RunContext, RunDetector
@@ -42,6 +42,7 @@ class Slowdown(RunDetector):
         self._count = 0
         self._unit = "step"  # or "epoch": what a sample is the time of
         self._allowance = self._clip = self._limit = self._score = 0.0
+        self._slow_from = 0.0  # the step time at the edge of the allowance
         self._ramp: EarlyRamp | None = EarlyRamp()  # until the run is past its start
         self._slow: deque[Sample] = deque(maxlen=SLOW_SAMPLES)  # since the score left zero
         self._lasted = 0.0
@@ -51,7 +52,7 @@ class Slowdown(RunDetector):
         self._take_settings()
 
     def observe(self, event: Report | Configured) -> None:
-        if not isinstance(event, Report):
+        if type(event) is not Report:
             self._take_settings()
             return
         record, sample = event.record, event.sample
@@ -61,13 +62,12 @@ class Slowdown(RunDetector):
         elif self.run.restored_baseline_seconds and sample.basis == "arrival":
             self._restore(self.run.restored_baseline_seconds)
         self._count += 1
-        if self._ramp or self._count <= WARM_UP_SAMPLES:
+        if self._count <= EARLY_SAMPLES + 1:
             self._note_early_sample(record, sample)
             if self._count <= WARM_UP_SAMPLES:
                 return
-        excess = log(sample.seconds / self._level.seconds) if self._level else 0.0
-        if excess > self._allowance or self._score:
-            self._score_sample(record, sample, excess)
+        if (sample.seconds > self._slow_from or self._score) and self._level:
+            self._score_sample(record, sample, excess=log(sample.seconds / self._level.seconds))
         elif self._baseline.add(sample):
             self._learn(record)
 
@@ -173,8 +173,8 @@ class Slowdown(RunDetector):
         if (expected := self.run.rule.expected_step_seconds) and self._unit == "step":
             level = Level(expected, scatter=level.scatter)
         noise = level.scatter * (SCATTER_SHARE + UNCERTAINTY / sqrt(max(self._baseline.samples, BLOCK)))
-        self._allowance = max(log(1 + self.run.settings.thresholds.slowdown) + THRESHOLD_MARGIN, noise)
+        self._allowance = max(log(1 + self.run.thresholds.slowdown) + THRESHOLD_MARGIN, noise)
         self._clip = CLIP * self._allowance
         self._limit = LEAST_SAMPLES * (self._clip - self._allowance)
-        self._level = level
+        self._level, self._slow_from = level, level.seconds * exp(self._allowance)
         self.conclude(BaselineLearnt(level.seconds if self._unit == "step" else None))

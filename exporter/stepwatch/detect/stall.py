@@ -60,7 +60,7 @@ class Stall(RunDetector):
 
     def _sign_of_hang(self, processes: ProcessReading, silence: float) -> str | None:
         """A clause that says what shows the run to hang, if anything does."""
-        run, least = self.run, self.run.settings.thresholds.hung_after
+        run, least = self.run, self.run.thresholds.hung_after
         self._last_busy = _last_active(self._last_busy, processes, counts_cpu=True)
         self._last_io = _last_active(self._last_io, processes, counts_cpu=False)
         self._stopped_at = (self._stopped_at or processes.at) if processes.is_stopped else None

@@ -6,7 +6,7 @@ from statistics import median
 from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.findings.finding import Finding
 from stepwatch.formats.decoder import MAX_RANKS
-from stepwatch.runs.events import OtherReport, Report
+from stepwatch.runs.events import RankWait
 from stepwatch.text.quoting import quote
 from stepwatch.units import duration
 
@@ -17,21 +17,19 @@ LEAST_RATIO = 2  # of its wait to the others'; where all of them wait long, the 
 
 class Straggler(RunDetector):
     name = "straggler"
-    wants = (Report, OtherReport)
+    wants = (RankWait,)
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self._waits: dict[int, deque[float]] = {}
-        self._latest: dict[int, Report | OtherReport] = {}
+        self._latest: dict[int, RankWait] = {}
         self._has_news = False
         self._finding: Finding | None = None
 
-    def observe(self, event: Report | OtherReport) -> None:
-        rank = event.record.rank
-        if rank is None or (wait := event.record.data_seconds) is None:
-            return
+    def observe(self, event: RankWait) -> None:
+        rank = event.rank
         if rank in self._waits or len(self._waits) < MAX_RANKS:
-            self._waits.setdefault(rank, deque(maxlen=WINDOW)).append(wait)
+            self._waits.setdefault(rank, deque(maxlen=WINDOW)).append(event.seconds)
             self._latest[rank], self._has_news = event, True
 
     def tick(self, now: float) -> None:
@@ -45,7 +43,7 @@ class Straggler(RunDetector):
         rank = max(waits, key=lambda rank: _lower_quartile(waits[rank]))
         own = waits.pop(rank)
         others = median(median(recent) for recent in waits.values())
-        threshold = self.run.settings.thresholds.straggler * (RECOVERY_RATIO if self._finding else 1)
+        threshold = self.run.thresholds.straggler * (RECOVERY_RATIO if self._finding else 1)
         latest = self._latest[rank]
         if _lower_quartile(own) - others > threshold * step and median(own) > LEAST_RATIO * others:
             finding = self._finding = self._finding or self.open_at("straggler", latest.record, log=latest.log)

@@ -62,6 +62,8 @@ _OTHER_WORK = frozenset(
     "class loading writing saving downloading fetching map filter generating sampling scanning caching "
     "tokenizing extracting computing converting preprocessing capturing".split()
 )
+# Looking up an enum's member is slow, and these are needed for every frame.
+_REPORT, _FULL, _COUNTER = Role.REPORT, DetailLevel.FULL, DetailLevel.COUNTER
 _FROM_TEXT = (
     *("epoch", "total_epochs", "rank", "loss", "loss_term", "learning_rate", "gradient_norm", "memory_bytes"),
     *("data_seconds", "phases", "samples_per_second", "tokens_per_second", "mfu_ratio"),
@@ -132,7 +134,7 @@ class BarReader:
         if counted == "epochs" or (record.epoch is None and label.names_epoch):
             record.epoch, record.total_epochs, record.eta_seconds, record.detail = count, limit, left, DetailLevel.EPOCH
             return Role.REPORT, record
-        record.detail = DetailLevel.FULL if has_loss else DetailLevel.COUNTER
+        record.detail = _FULL if has_loss else _COUNTER
         if record.epoch is None or not (label.names_epoch or yolo):
             record.step_limit, record.eta_seconds = limit, left
         else:
@@ -144,7 +146,7 @@ class BarReader:
         else:
             record.step = count
             _set_timing(record, rate, unit, elapsed)
-        return Role.REPORT, record
+        return _REPORT, record
 
     def _read_figures(self, label: Label, figures: str) -> Record:
         """Builds a record from the figures before and after the bar, and names the bar's format."""

@@ -5,11 +5,12 @@ It knows nothing of runs or counters. runs/tracker.py decides what each of these
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from stepwatch.errors import ErrorCounters
 from stepwatch.formats.custom import CustomFormat
-from stepwatch.formats.keywords import NO_MATCHES, KeywordMatches, find_keywords
+from stepwatch.formats.keywords import MAX_MARKER_SEARCH, NO_MATCHES, KeywordMatches, find_keywords
 from stepwatch.formats.marks import Mark, Marker
 from stepwatch.formats.plans import Role
 from stepwatch.formats.reader import Reader
@@ -21,10 +22,10 @@ from stepwatch.text.timestamps import Timestamps, find_timestamp
 
 MAX_RANKS = 1024  # in one file
 TIMESTAMP_WITHIN = 300  # characters from the start of an error's line
-PLAN_WITHIN = 4000  # characters of a line that states the run's length; a dump of settings can be far longer
-MAX_DIGITS = 15  # of that length
+MAX_DIGITS = 15  # of a planned length, which a float then still holds exactly
 
 _NAMES_EPOCH = re.compile(r"\b[Ee]poch\W{1,3}\d")
+_PAUSE, _REPORT = Mark.PAUSE, Role.REPORT  # looking up an enum's member is slow, and these are needed for most lines
 
 
 class Amendment(NamedTuple):
@@ -64,7 +65,8 @@ class DecodedError(NamedTuple):
 Decoded = Record | Amendment | BarFigures | EpochLine | Plan | DecodedError | Mark
 
 
-class RankReaders(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class RankReaders:
     """Each rank that has a prefix is read by itself, because ranks interleave their tracebacks and tables."""
 
     progress: Reader
@@ -83,7 +85,8 @@ class Decoder:
         self._framer = Framer(self._timestamps, error_counters)
         self._readers: dict[int | None, RankReaders] = {}
         self._received: float | None = None  # when a container runtime or the journal got the lines in hand
-        self._prefixed: tuple[int, int | None] = (0, None)  # the last line with a prefix, and its rank
+        self._prefixed_line = 0  # the last that had a rank in its prefix
+        self._prefixed_rank: int | None = None
         self._has_shown_framework = False
 
     def feed(self, data: bytes, written_at: float) -> Iterator[Decoded]:
@@ -115,7 +118,7 @@ class Decoder:
                 try:
                     readers, generic = plain, plain_generic
                     match = generic.usual.match(text)  # the usual report has no prefix to look for
-                    if not match and (may_have_prefix(text) or number == self._prefixed[0]):
+                    if not match and (may_have_prefix(text) or number == self._prefixed_line):
                         text, rank = self._strip_prefix(text, number)
                         readers = self._readers_of(rank)
                         generic = readers.progress.generic
@@ -137,9 +140,9 @@ class Decoder:
     def _strip_prefix(self, text: str, number: int) -> tuple[str, int | None]:
         text, rank = strip_prefix(text)
         if rank is not None:
-            self._prefixed = number, rank
+            self._prefixed_line, self._prefixed_rank = number, rank
         # The later frames of a bar share the line, and so the prefix, of its first.
-        return text, self._prefixed[1] if number == self._prefixed[0] else None
+        return text, self._prefixed_rank if number == self._prefixed_line else None
 
     def _readers_of(self, rank: int | None) -> RankReaders:
         if rank not in self._readers:
@@ -172,7 +175,7 @@ class Decoder:
                     is_read = True
                     continue
                 role, record = reading
-                if role is Role.REPORT:
+                if role is _REPORT:
                     yield self._complete(readers, record, record.line or number, record.text or text)
                     is_read = True
                 else:
@@ -189,9 +192,6 @@ class Decoder:
     def _timestamp_in(self, text: str) -> float | None:
         stamp = find_timestamp(text[:TIMESTAMP_WITHIN])
         return self._timestamps.read(stamp[0]) if stamp else self._received
-
-
-_PAUSE = Mark.PAUSE  # looking up an enum's member takes as long as the rest of such a line's handling
 
 
 def _is_message(text: str, matches: KeywordMatches, marker: Marker | None) -> bool:
@@ -216,5 +216,5 @@ def _lesser_reading(role: Role, record: Record, rank: int | None, number: int, t
 def _marked(marker: Marker, text: str) -> Iterator[Decoded]:
     if marker.mark not in (Mark.PLANNED_STEPS, Mark.PLANNED_EPOCHS):
         yield marker.mark
-    elif marker.pattern and (match := marker.pattern.search(text[:PLAN_WITHIN])):
+    elif marker.pattern and (match := marker.pattern.search(text[:MAX_MARKER_SEARCH])):
         yield Plan(marker.mark, int(match[match.lastindex or 0].replace(",", "")[:MAX_DIGITS] or 0))

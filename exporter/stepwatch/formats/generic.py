@@ -103,7 +103,7 @@ class GenericReader:
     def fill(self, plan: Plan, values: Sequence[Any]) -> Record | None:
         """Builds a record from the values that the plan asks for. Returns None if one cannot be converted."""
         try:
-            record = plan.build(*values)
+            record = plan.build(values)
         except (ValueError, OverflowError):
             return None
         if plan.has_timestamp_text:

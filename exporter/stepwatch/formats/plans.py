@@ -1,6 +1,6 @@
 """Decides, once for each kind of line, what role the line has and which of its values fills which field."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from enum import Enum, auto
 from functools import lru_cache
@@ -13,6 +13,8 @@ from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.formats.tokens import Slot
 from stepwatch.formats.values import COUNTS, Convert, clock_seconds, converter
 from stepwatch.formats.vocabulary import LOSSES, Meaning
+
+Builder = Callable[[Sequence[Any]], Record]  # takes the values that a template captured
 
 
 class Role(Enum):
@@ -33,7 +35,7 @@ class Plan:
     role: Role
     indexes: tuple[int, ...] = ()  # the positions of the values that are needed, in order
     # `build` takes those values, and raises ValueError if one is not of the kind that the plan was made for.
-    build: Callable[..., Record] = Record
+    build: Builder = lambda _: Record()
     has_timestamp_text: bool = False  # `timestamp` is left as text, since only the file's reader can resolve it
 
 
@@ -159,7 +161,7 @@ def _assemble_plan(role: Role, slots: tuple[Slot, ...], chosen: Chosen, constant
     return Plan(role, tuple(indexes), _compile_builder(converters, constants), converters.get("timestamp") is str)
 
 
-def _compile_builder(converters: dict[str, Convert], constants: dict[str, Any]) -> Callable[..., Record]:
+def _compile_builder(converters: dict[str, Convert], constants: dict[str, Any]) -> Builder:
     """Generates a function that builds a record, with a line such as `record.loss = c1(v1)` for each field."""
     # The function runs for every report, and generated code, like that of `dataclasses`, costs a third of what a loop
     # does. Its source holds only field names, never a log's text.
@@ -171,7 +173,8 @@ def _compile_builder(converters: dict[str, Convert], constants: dict[str, Any]) 
     ]:
         values["phases"] = f"{{{', '.join(phases)}}}"
     source = [
-        f"def build({', '.join(f'v{n}' for n in range(len(converters)))}):",
+        "def build(values):",
+        f"[{', '.join(f'v{n}' for n in range(len(converters)))}] = values",
         "record = new(Record)",
         *(f"record.{field} = {value}" for field, value in values.items()),
         "return record",
@@ -179,5 +182,5 @@ def _compile_builder(converters: dict[str, Convert], constants: dict[str, Any]) 
     names: dict[str, Any] = {f"c{n}": convert for n, convert in enumerate(converters.values())} | constants
     names.update(Record=Record, new=object.__new__)
     exec("\n    ".join(source), names)
-    build: Callable[..., Record] = names["build"]
+    build: Builder = names["build"]
     return build

@@ -16,14 +16,15 @@ MIN_UNIX_MILLISECONDS, MAX_UNIX_MILLISECONDS = 1e12, 1e13
 COUNTS = frozenset("step samples rank total_steps step_limit steps_per_epoch total_epochs skipped_steps".split())
 _AMOUNT_AND_UNIT = re.compile(r"([\d.]+) ?(ms|us|[dhms])")
 _MINUTES_AND_SECONDS = {f"{second // 60:02}:{second % 60:02}": float(second) for second in range(3600)}
+_HOURS = {text: 3600.0 * hour for hour in range(100) for text in (str(hour), f"{hour:02}")}
 
 
 def clock_seconds(text: str) -> float:
     """Converts a duration such as `1 day, 2:03:04`, `03:04` or `2h 3m` to seconds."""
     hours, _, rest = text.partition(":")
-    # Most reports have an ETA of the form H:MM:SS, so a table makes that case quick.
-    if rest in _MINUTES_AND_SECONDS and hours.isdecimal():
-        return int(hours) * 3600 + _MINUTES_AND_SECONDS[rest]
+    # Most reports have an ETA of the form H:MM:SS, so tables make that case quick.
+    if hours in _HOURS and rest in _MINUTES_AND_SECONDS:
+        return _HOURS[hours] + _MINUTES_AND_SECONDS[rest]
     if text[-1] in "hms":
         return sum(float(amount) * SECONDS[unit] for amount, unit in _AMOUNT_AND_UNIT.findall(text))
     if ", " in text:

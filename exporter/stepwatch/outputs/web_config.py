@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, NoReturn, Self
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
-from stepwatch.config import Loader, reason_of
+from stepwatch.config import reason_of
+from stepwatch.config_yaml import Loader
 from stepwatch.errors import UserError
 from stepwatch.settings import Section
 

@@ -18,9 +18,12 @@ from stepwatch.settings import Settings
 # What the lines of a log say.
 
 
-@dataclass(slots=True)  # not a NamedTuple, which takes twice as long to make
+@dataclass(slots=True)
 class Report:
-    """A new step or epoch. Detectors see only those of the counter that the run follows."""
+    """A new step or epoch. Detectors see only those of the counter that the run follows.
+
+    Keep its fields and not the event: for speed, one object is used for all the reports of a counter.
+    """
 
     log: LogState
     counter: StepCounter
@@ -33,6 +36,15 @@ class OtherReport(NamedTuple):
 
     log: LogState
     record: Record
+
+
+class RankWait(NamedTuple):
+    """The wait for data in any rank's report."""
+
+    log: LogState
+    record: Record
+    rank: int
+    seconds: float
 
 
 class Figures(NamedTuple):

@@ -1,6 +1,7 @@
-"""What is known about one run. Detectors read these facts, and only `Run.apply` changes them."""
+"""What is known about one run. Detectors read these facts, and only Run changes them."""
 
 from collections import deque
+from dataclasses import dataclass, field
 from typing import Literal
 
 from stepwatch.formats.record import DetailLevel, Record
@@ -11,7 +12,7 @@ from stepwatch.runs.history import History
 from stepwatch.runs.log_state import LogState
 from stepwatch.runs.readings import GpuUse, ProcessReading, SlowGpu
 from stepwatch.runs.timing import Sample
-from stepwatch.settings import Settings
+from stepwatch.settings import RunRule, Settings, Thresholds
 from stepwatch.stats import middle
 
 State = Literal["starting", "running", "finished", "failed", "stopped", "unknown"]
@@ -24,53 +25,59 @@ SILENT_GAPS = 30
 SILENT_PAUSES = 2  # times the longest pause so far, since evaluations and checkpoints vary in length
 
 
+@dataclass(slots=True, eq=False)
 class RunFacts:
     """Times are on the core's monotonic clock."""
 
-    def __init__(self, name: str, settings: Settings, history_complete: bool) -> None:
-        self.name, self.settings, self.rule = name, settings, settings.rule_for(name)
-        self.history_complete = history_complete
+    name: str
+    settings: Settings
+    history_complete: bool
+    rule: RunRule = field(init=False)  # the settings that match its name
+    thresholds: Thresholds = field(init=False)
 
-        self.logs: dict[str, LogState] = {}  # by path
-        self.copies: list[str] = []  # paths of JSON or CSV logs of the same steps
-        self.generation = 0  # of the newest files, where each attempt has its own
-        self.log_tail = b""  # the end of what was last written
-        self.is_old_copy = False  # its file is far newer than its reports, so it was copied here and is no news
+    logs: dict[str, LogState] = field(default_factory=dict)  # by path
+    copies: list[str] = field(default_factory=list)  # paths of JSON or CSV logs of the same steps
+    generation: int = 0  # of the newest files, where each attempt has its own
+    log_tail: bytes = b""  # the end of what was last written
+    is_old_copy: bool = False  # its file is far newer than its reports, so it was copied here and is no news
 
-        self.counter: StepCounter | None = None  # the reports that the figures follow
-        self.log: LogState | None = None  # and their file
-        self.earlier_records = 0  # of the counters of earlier attempts
-        self.history = History()
-        self.first_losses: dict[float, float] = {}  # by step; a JSON or CSV copy of the log is recognised by them
-        self.reported_at: float | None = None
-        self.arrived_at: float | None = None  # when reports were last seen arriving
-        self.alive_at = 0.0  # the last report, evaluation or checkpoint
+    counter: StepCounter | None = None  # the reports that the figures follow
+    log: LogState | None = None  # and their file
+    earlier_records: int = 0  # of the counters of earlier attempts
+    history: History = field(default_factory=History)
+    first_losses: dict[float, float] = field(default_factory=dict)  # by step; a copy of the log is known by them
+    reported_at: float | None = None
+    arrived_at: float | None = None  # when reports were last seen arriving
+    alive_at: float = 0.0  # the last report, evaluation or checkpoint
 
-        self.processes: ProcessReading | None = None  # None while none has been seen
-        self.known_pids: frozenset[int] = frozenset()  # the last that were seen alive
-        self.gpus: tuple[GpuUse, ...] = ()
-        self.slow_gpu: SlowGpu | None = None
-        self.gpu_idle_share: float | None = None  # of the latest steps; known only if the run has its GPUs to itself
+    processes: ProcessReading | None = None  # None while none has been seen
+    known_pids: frozenset[int] = frozenset()  # the last that were seen alive
+    gpus: tuple[GpuUse, ...] = ()
+    slow_gpu: SlowGpu | None = None
+    gpu_idle_share: float | None = None  # of the latest steps; known only if the run has its GPUs to itself
 
-        self.state: State = "starting"
-        self.awaits_reports = False  # at the last review it had shown no ending, and silence could be judged
-        self.attempt = 1
-        self.errors = ErrorLog()
-        self.restored_baseline_seconds: float | None = None  # from an earlier daemon, and not yet used
-        self.earlier_baseline_seconds: float | None = None  # the previous attempt's
-        self._reset_attempt()
+    state: State = "starting"
+    awaits_reports: bool = False  # at the last review it had shown no ending, and silence could be judged
+    attempt: int = 1
+    errors: ErrorLog = field(default_factory=ErrorLog)
+    restored_baseline_seconds: float | None = None  # from an earlier daemon, and not yet used
+    earlier_baseline_seconds: float | None = None  # the previous attempt's
 
-    def _reset_attempt(self) -> None:
-        self.last: Record | None = None
-        self.figures: Record | None = None  # the latest line with a loss, which a bar's frames may lack
-        self.samples: deque[Sample] = deque(maxlen=RECENT_SAMPLES)
-        self.baseline_seconds: float | None = None
-        self.has_cumulative_timer = False
-        self.longest_pause = 0.0  # between two signs of life, stalls aside
-        self.said_finished = self.has_died = self.has_vanished = self.is_stalled = self.is_buffered = False
-        self.root_cause: str | None = None
-        self.attempt_pids: dict[int, None] = {}  # all that it has had, oldest first
-        self.attempt_gpus: dict[str, Gpu] = {}  # all that it has been on, by key
+    # The rest is of this attempt alone.
+    last: Record | None = None
+    figures: Record | None = None  # the latest line with a loss, which a bar's frames may lack
+    samples: deque[Sample] = field(default_factory=lambda: deque(maxlen=RECENT_SAMPLES))
+    baseline_seconds: float | None = None
+    has_cumulative_timer: bool = False
+    longest_pause: float = 0.0  # between two signs of life, stalls aside
+    is_buffered: bool = False
+    is_stalled: bool = False
+    said_finished: bool = False
+    has_died: bool = False  # of an error that is believed by now
+    has_vanished: bool = False
+    root_cause: str | None = None
+    attempt_pids: dict[int, None] = field(default_factory=dict)  # all that it has had, oldest first
+    attempt_gpus: dict[str, Gpu] = field(default_factory=dict)  # all that it has been on, by key
 
     @property
     def main_log(self) -> LogState:
@@ -171,7 +178,7 @@ class RunFacts:
     def silence_limit(self) -> float:
         """The longest silence that this run may be expected to come back from."""
         usual = SILENT_GAPS * (self.report_gap or 0)
-        return max(self.settings.thresholds.silent_after, usual, SILENT_PAUSES * self.longest_pause)
+        return max(self.thresholds.silent_after, usual, SILENT_PAUSES * self.longest_pause)
 
     @property
     def steps_left(self) -> float | None:

@@ -1,6 +1,8 @@
 """The one place where a run changes: each event is applied to its facts here."""
 
 from math import isfinite
+from types import SimpleNamespace
+from typing import cast
 
 from stepwatch.formats.marks import Mark
 from stepwatch.formats.record import DetailLevel, Record
@@ -10,6 +12,7 @@ from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.facts import RunFacts, State
 from stepwatch.runs.history import History
 from stepwatch.runs.log_state import LogState
+from stepwatch.settings import Settings, Thresholds
 
 FIRST_LOSSES = 200  # that are kept
 MAX_PIDS = 4096  # of one attempt
@@ -17,13 +20,19 @@ OLD_COPY_SECONDS = 2 * 86_400.0  # by which a file is newer than its last report
 
 
 class Run(RunFacts):
-    """Its RunAnalyzer owns it, and nothing else calls `apply`."""
+    """Its RunAnalyzer owns it, and nothing else calls these methods."""
+
+    __slots__ = ()
+
+    def __init__(self, name: str, settings: Settings, history_complete: bool) -> None:
+        super().__init__(name, settings, history_complete)
+        self._configure(name, settings)
 
     def apply(self, event: object) -> None:
         """Events that only detectors care about change nothing here."""
         match event:
             case events.Report():
-                self._add_report(event)
+                self.add_report(event)
             case events.OtherReport(_, record) if not self._last_report_has_loss():
                 self._note_loss(record)
             case events.Figures(_, record) if record is self.last or not self._last_report_has_loss():
@@ -46,9 +55,10 @@ class Run(RunFacts):
             case events.ErrorsDismissed(errors):
                 self.errors.dismiss(errors)
             case _:
-                self._apply_rare(event)
+                self._apply_decision(event)
 
-    def _apply_rare(self, event: object) -> None:
+    def _apply_decision(self, event: object) -> None:
+        """The events that come from detectors, the analyzer and the registry."""
         match event:
             case events.BaselineLearnt(seconds):
                 self.baseline_seconds = seconds
@@ -90,7 +100,7 @@ class Run(RunFacts):
             case events.LogEnded(log) if self.last and not self.reported_at:
                 self.reported_at = self.alive_at = log.seen
             case events.Configured(name, settings):
-                self.name, self.settings, self.rule = name, settings, settings.rule_for(name)
+                self._configure(name, settings)
             case events.BaselineRestored(seconds):
                 self.restored_baseline_seconds = seconds
             case events.CopyFound(paths):
@@ -105,7 +115,8 @@ class Run(RunFacts):
             return True
         return _precedence(log, counter) < _precedence(self.log, self.counter)
 
-    def _add_report(self, report: events.Report) -> None:
+    def add_report(self, report: events.Report) -> None:
+        """The same as `apply`, and quicker, for the event that nearly every line brings."""
         record, sample, last = report.record, report.sample, self.last
         if record.timestamp and last and last.timestamp:
             self._note_pause(record.timestamp - last.timestamp)
@@ -127,6 +138,11 @@ class Run(RunFacts):
                 self.loss,
                 record.memory_bytes or None,
             )
+
+    def _configure(self, name: str, settings: Settings) -> None:
+        self.name, self.settings, self.rule = name, settings, settings.rule_for(name)
+        # A plain copy, since some are read for every report and pydantic's attributes are slow.
+        self.thresholds = cast(Thresholds, SimpleNamespace(**dict(settings.thresholds)))
 
     def _last_report_has_loss(self) -> bool:
         return self.last is not None and self.last.loss is not None
@@ -191,7 +207,11 @@ class Run(RunFacts):
     def _start_attempt(self, event: events.AttemptStarted) -> None:
         self.attempt += 1
         self.earlier_baseline_seconds, self.restored_baseline_seconds = self.baseline_seconds, None
-        self._reset_attempt()
+        self.last = self.figures = self.baseline_seconds = self.root_cause = None
+        self.samples.clear()
+        self.longest_pause, self.attempt_pids, self.attempt_gpus = 0.0, {}, {}
+        self.has_cumulative_timer = self.is_buffered = self.is_stalled = False
+        self.said_finished = self.has_died = self.has_vanished = False
         if not event.keeps_errors:
             self.errors = ErrorLog()
         if self.counter:

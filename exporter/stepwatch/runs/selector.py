@@ -19,12 +19,13 @@ class CounterSelector:
 
     __slots__ = (
         *("_bar_figures", "_challenger", "_counter", "_emit", "_is_interrupted", "_is_started", "_log"),
-        *("_streak", "_summary", "_trainer_epoch"),
+        *("_report", "_streak", "_summary", "_trainer_epoch"),
     )
 
     def __init__(self, log: LogState, emit: Callable[[LogEvent], None]) -> None:
         self._log, self._emit = log, emit
         self._counter: StepCounter | None = None
+        self._report: Report | None = None
         self._bar_figures: Record | None = None  # they wait for the next frame of the bar
         self._is_interrupted = False  # by an ending or a start-up, since the last report
         self._is_started = False  # by a start-up in particular
@@ -36,11 +37,10 @@ class CounterSelector:
     def add(self, record: Record) -> None:
         counter, log = self._counter, self._log
         arrived = record.received or (log.seen if log.live else None)
-        last = counter.position.last if counter else None
         # Nearly always the followed counter has simply gone up, which needs no closer look.
         if not (
             counter
-            and last
+            and (last := counter.position.last)
             and record.step is not None
             and last.step is not None
             and record.step > last.step
@@ -65,7 +65,11 @@ class CounterSelector:
         if record.steps_per_epoch and record.eta_seconds and record.format == "generic" and record.step_seconds:
             position.settle_eta(record, record.eta_seconds, record.step_seconds)
         counter.records += 1
-        self._emit(Report(log, counter, record, sample))
+        report = self._report
+        if report is None or report.counter is not counter:
+            report = self._report = Report(log, counter, record, sample)
+        report.record, report.sample = record, sample
+        self._emit(report)
 
     def amend(self, figures: Record) -> None:
         """Adds figures to the last report, if they stand just below it."""

@@ -25,6 +25,9 @@ class Sample:
     phases: dict[str, float] | None = None
 
 
+_new = object.__new__
+
+
 class StepClock:
     __slots__ = (
         *("_clock_falls", "_group", "_group_before", "_pauses", "_reading", "_seconds", "_smoothed", "_steps"),
@@ -66,7 +69,10 @@ class StepClock:
             data = record.data_seconds
             if record.excludes_data and data:
                 seconds += data
-            sample = Sample(seconds, data, seconds * (advance or position.stride or 1), "printed")
+            # Most reports come this way, and filling the fields in here is quicker than the constructor.
+            sample = _new(Sample)
+            sample.seconds, sample.data_seconds, sample.basis = seconds, data, "printed"
+            sample.span = seconds * (advance or position.stride or 1)
         if sample is None or (paused and self._holds_pause(sample.seconds, 1.1)):
             return None
         self.latest, sample.phases = sample, record.phases

@@ -43,11 +43,11 @@ class LogTracker:
         self._decoder.next_file(continues)
 
     def _track(self, items: Iterable[Decoded]) -> None:
-        selectors, pause = self._selectors, Mark.PAUSE
+        selectors, wall_offset, pause = self._selectors, self._wall_offset, Mark.PAUSE
         for item in items:
             try:
                 if type(item) is Record:
-                    if self._wall_offset:
+                    if wall_offset:
                         item.timestamp = self._on_own_clock(item.timestamp)
                         item.received = self._on_own_clock(item.received)
                     (selectors.get(item.rank or 0) or self._selector(item.rank)).add(item)

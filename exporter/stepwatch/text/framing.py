@@ -70,7 +70,7 @@ class Splitter:
         lines, first = complete.split("\n"), self.number
         self.number += len(lines) - 1
         plain = "\r" not in complete and "\x08" not in complete and "\x1b" not in complete
-        if plain and not self._overlong and (len(complete) <= MAX_LINE or max(map(len, lines)) <= MAX_LINE):
+        if plain and not self._overlong and _has_only_short_lines(complete):
             lines.pop()
             return enumerate(lines, first)
         frames = []
@@ -82,6 +82,12 @@ class Splitter:
                 elif frame:
                     frames.append((number, ESCAPE.sub("", frame) if "\x1b" in frame and not self.wrapped else frame))
         return frames
+
+
+def _has_only_short_lines(text: str) -> bool:
+    """Returns True only if no line is over the limit. It looks for line feeds, since measuring each line is slow."""
+    half = MAX_LINE // 2
+    return all(text.find("\n", start, start + half) >= 0 for start in range(0, len(text), half))
 
 
 class Framer:
