@@ -14,6 +14,7 @@ import trustme
 from aiohttp import web
 
 from stepwatch import probe
+from stepwatch.outputs import gate
 from stepwatch.outputs.passwords import MAX_WAITING
 from stepwatch.outputs.server import listen, may_quote
 from stepwatch.settings import Web
@@ -164,6 +165,15 @@ def test_a_renewed_certificate_is_served_without_a_restart(server, files):
         assert ask_on(kept).status == 200
     with pytest.raises(ssl.SSLCertVerificationError):
         ask(address, context=old_client)
+
+
+def test_requests_are_answered_and_still_guarded_while_the_configurations_disk_hangs(server, monkeypatch):
+    address, answers = server(basic_auth_users=USERS), threading.Event()
+    monkeypatch.setattr(gate, "READ_SECONDS", 0.01)
+    monkeypatch.setattr(gate, "_stamps", lambda _: answers.wait())
+    statuses = [ask(address, headers=headers).status for headers in ({}, basic())]
+    answers.set()
+    assert statuses == [401, 200]
 
 
 def test_min_version(server, files):

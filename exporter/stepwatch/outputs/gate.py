@@ -4,6 +4,7 @@ import ipaddress
 import logging
 import socket
 import ssl
+import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from stepwatch.settings import Web, split_address
 
 log = logging.getLogger(__name__)
 
+READ_SECONDS = 1.0  # after which the files count as hung, and the last sound configuration is used
+
 
 class Gate:
     def __init__(self, settings: Callable[[], Web]) -> None:
@@ -27,6 +30,7 @@ class Gate:
         self.policy = load_policy(path) if path else Policy()  # the last that was sound
         self.is_on_loopback = True
         self._stamp: object = None
+        self._reader: threading.Thread | None = None
         self._complaint = ""
         if path and not (self.policy.tls or self.policy.users):
             log.warning("%s turns on neither TLS nor passwords", path)
@@ -39,21 +43,30 @@ class Gate:
 
     def refresh(self) -> bool:
         """Whether the configuration is sound. It is read again if a file has changed: certificates get renewed."""
+        if not self._settings().config_file:
+            self._read_if_changed()  # there is no file to wait for
+        elif not (self._reader and self._reader.is_alive()):
+            # A TLS handshake cannot await. So the loop waits for a thread, and not at all while that one hangs.
+            self._reader = threading.Thread(target=self._read_if_changed, name="web configuration", daemon=True)
+            self._reader.start()
+            self._reader.join(READ_SECONDS)
+        return not self._complaint
+
+    def _read_if_changed(self) -> None:
         path = self._settings().config_file
-        stamp = path, _stamps(self.policy.files)
+        stamp = path, _stamps(self.policy.files if path else ())
         if stamp == self._stamp and not self._complaint:
-            return True
+            return
         try:
             self.policy, self._stamp = self._successor(path), stamp
         except UserError as error:
             if str(error) != self._complaint:
                 log.error("refusing all requests: %s", error)
             self._complaint = str(error)
-            return False
+            return
         if self._complaint:
             log.info("the web configuration is sound again")
         self._complaint = ""
-        return True
 
     def _successor(self, path: Path | None) -> Policy:
         policy = load_policy(path) if path else Policy()
