@@ -4,9 +4,11 @@ import resource
 import signal
 
 import psutil
+import pytest
 
+from stepwatch.sources import polling
 from support.logs import OUT_OF_MEMORY, steps
-from support.programs import eventually
+from support.programs import eventually, patched
 
 HANG = """
 import os, time
@@ -24,12 +26,6 @@ def refuse(*arguments, **options):
     raise OSError(errno.ENOSPC, "inotify watch limit reached")
 BaseObserver.schedule = refuse
 """
-
-
-def patched(tmp_path, code):
-    (tmp_path / "patch").mkdir()
-    (tmp_path / "patch/sitecustomize.py").write_text(code)
-    return {"PYTHONPATH": str(tmp_path / "patch")}
 
 
 def test_a_mount_that_hangs_stops_neither_other_runs_nor_the_exit(serve, tmp_path):
@@ -104,3 +100,14 @@ def test_a_run_keeps_its_name_through_a_restart(serve):
     eventually(lambda: len(first.run("train_rank1.log")["files"]) == 2)
     assert first.stop() == 0
     assert [run["name"] for run in serve().report()["runs"]] == ["train_rank1.log"]
+
+
+@pytest.mark.parametrize(
+    ("path", "mount"),
+    [("/team data/a/train.log", "/team data"), ("/team data/scratch/train.log", None), ("/home/train.log", None)],
+)
+def test_only_a_network_mount_is_passed_over_as_a_whole(tmp_path, monkeypatch, path, mount):
+    table = "/dev/sda1 / ext4 rw 0 0\nnas:/x /team\\040data nfs4 rw 0 0\ntmpfs /team\\040data/scratch tmpfs rw 0 0\n"
+    monkeypatch.setattr(polling, "MOUNTS", tmp_path / "mounts")
+    polling.MOUNTS.write_text(table)
+    assert polling._mount_of(path) == mount

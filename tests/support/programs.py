@@ -57,6 +57,13 @@ def stepwatch(*arguments, **options):
     return subprocess.run([*STEPWATCH, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
 
 
+def patched(folder, code):
+    """The environment in which a Python program runs this code before its own."""
+    (folder / "patch").mkdir()
+    (folder / "patch/sitecustomize.py").write_text(code)
+    return {"PYTHONPATH": str(folder / "patch")}
+
+
 class Program:
     """A process in a group of its own, with its output in a file."""
 
