@@ -12,7 +12,8 @@ from stepwatch.errors import UserError
 from stepwatch.state import Store, default_folder
 from stepwatch.state_file import FILE, VERSION
 from support.logs import OUT_OF_MEMORY, steps
-from support.programs import PATIENCE, eventually, stepwatch
+from support.programs import PATIENCE, eventually, patched, stepwatch
+from support.receivers import Endpoint
 
 WRITER = """
 import itertools, pathlib, sys
@@ -113,3 +114,20 @@ def test_each_daemon_has_a_folder_of_its_own_by_default(monkeypatch):
     assert default_folder(10777).is_relative_to("/state/stepwatch")
     monkeypatch.setenv("STATE_DIRECTORY", "/var/lib/stepwatch")
     assert str(default_folder(10777)) == "/var/lib/stepwatch"
+
+
+HANGING_DISK = """
+import time
+from stepwatch import state, state_file
+state.HUNG_SECONDS = 0.1
+state_file.StateFile.write = lambda *_: time.sleep(3600)
+"""
+
+
+def test_a_disk_that_hangs_holds_up_neither_the_scrape_nor_an_alert_nor_the_exit(serve, tmp_path):
+    with Endpoint() as endpoint:
+        flags = "--alerts.failure-settle", "0", "--alertmanager.url", f"http://{endpoint.address}"
+        daemon = serve(*flags, env=patched(tmp_path, HANGING_DISK))
+        daemon.write(steps(1, 5) + OUT_OF_MEMORY)
+        eventually(lambda: daemon.metric("stepwatch_state_up") == 0 and endpoint.requests)
+        assert daemon.stop() == 0

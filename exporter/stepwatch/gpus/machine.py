@@ -12,12 +12,12 @@ from stepwatch.gpus.gpu import Gpu
 from stepwatch.gpus.incidents import Incident, Incidents
 from stepwatch.gpus.kernel import KernelEvent
 from stepwatch.gpus.names import GpuNames, Identity
-from stepwatch.gpus.readings import LATE, GpuReading, NvmlReading, NvmlState
+from stepwatch.gpus.readings import LATE, NO_LIBRARY, GpuReading, NvmlReading, NvmlState
 from stepwatch.gpus.xids import COMMON, RECOVERY_CHANGED, TEARDOWN
 from stepwatch.instant import Instant
 from stepwatch.settings import Settings
 
-MISMATCH, NO_LIBRARY = "lib_rm_version_mismatch", "library_not_found"
+MISMATCH = "lib_rm_version_mismatch"
 NO_DRIVER = ("driver_not_loaded", "not_ready", "gpu_not_found")
 NO_ACCESS = ("no_permission", "operating_system")
 

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 NvmlState = Literal["starting", "up", "absent", "failing", "hung", "released"]
 NVML_STATES: tuple[NvmlState, ...] = ("starting", "up", "absent", "failing", "hung", "released")
 
-LATE = "late"  # a GPU's `problem` when its calls have not returned since the last snapshot
+LATE = "late"  # a GPU's `problem` when its calls have not returned since the last reading
+NO_LIBRARY = "library_not_found"  # NVML's error on a machine without the driver
 
 
 class GpuProcess(NamedTuple):
@@ -42,6 +43,6 @@ class NvmlReading:
     driver_version: str
     gpus: list[GpuReading]
     cuda_version: str = ""
-    xids: list[tuple[int, int]] = field(default_factory=list)  # since the last snapshot: a GPU's index, and the code
+    xids: list[tuple[int, int]] = field(default_factory=list)  # since the last reading: a GPU's index, and the code
     errors: list[str] = field(default_factory=list)  # likewise, the names of errors that are more than "unsupported"
     has_events: bool = False  # Xids are being listened for

@@ -6,9 +6,8 @@ import time
 
 from stepwatch import clock
 from stepwatch.events import GpusReset, NvmlFailed, NvmlReleased
-from stepwatch.gpus.machine import NO_LIBRARY
 from stepwatch.gpus.problems import explain
-from stepwatch.gpus.readings import LATE, NvmlReading
+from stepwatch.gpus.readings import LATE, NO_LIBRARY, NvmlReading
 from stepwatch.monitor import Monitor
 from stepwatch.service import Service
 from stepwatch.sources.nvml.link import Child

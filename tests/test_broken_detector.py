@@ -1,0 +1,157 @@
+"""With any one detector raising at every call, the others still report, and a metric names the broken one."""
+
+from functools import cache
+
+import pytest
+
+from stepwatch.detect.machine import MACHINE_DETECTORS
+from stepwatch.detect.table import DETECTORS
+from stepwatch.events import KernelLine, NvmlFailed
+from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
+from stepwatch.outputs.metrics.own import Health
+from stepwatch.outputs.metrics.page import metrics_page
+from stepwatch.runs.readings import ProcessReading
+from support.cards import HEALTHY, HOT, oom_kill, xid
+from support.core import Simulation
+from support.logs import CUDA_FAULT, steps
+from support.nvml import GIB, MIB, bus_of, uuid_of
+
+ALL = [*(detector for detector, _ in DETECTORS), *MACHINE_DETECTORS]
+TROUBLE_AT, SECONDS = 20, 140
+
+# What each detector adds to the report of a bad day: a run's name or None for the machine, a kind, and a cause.
+REPORTED_BY = {
+    "failure": {("crashes", "cuda_fault", "application")},
+    "fault_correlator": {("crashes", "cuda_fault", "application")},
+    "output_buffered": {("bursts", "output_buffered", None)},
+    "vanished": {("vanishes", "vanished", None)},
+    "stall": {("hangs", "stall", "hung")},
+    "host_memory_growth": {("swells", "memory_growth", "host")},
+    "gpu_attribution": {("slows", "slowdown", "gpu_throttled"), ("starves", "data_bound", None)},
+    "slow_gpu": {("slows", "slowdown", "gpu_throttled")},
+    "gpu_idleness": set(),  # it only keeps a finding away
+    "starved_gpus": {("starves", "data_bound", None)},
+    "uneven_gpus": {("limps", "straggler", None)},
+    "slowdown": {("slows", "slowdown", "gpu_throttled")},
+    "data_bound": {("waits", "data_bound", None)},
+    "gpu_memory_growth": {("leaks", "memory_growth", "gpu")},
+    "timer_not_reset": {("counts", "timer_not_reset", None)},
+    "loss_nonfinite": {("diverges", "loss_nonfinite", None)},
+    "straggler": {("lags", "straggler", None)},
+    "gpu_hardware_fault": {(None, "gpu_hardware_fault", "hardware")},
+    "unclaimed_incidents": {(None, "host_out_of_memory", None)},
+    "gpu_throttled": {(None, "gpu_throttled", None)},
+    "gpu_idle": {(None, "gpu_idle", None)},
+    "gpu_unresponsive": {(None, "gpu_unresponsive", None)},
+    "nvml_mismatch": {(None, "driver_mismatch", None)},
+}
+REPORTED_BY["gpu_attribution"] |= REPORTED_BY["uneven_gpus"]
+
+
+class BadDay(Simulation):
+    """Each run and GPU has one trouble."""
+
+    def __init__(self):
+        super().__init__(thresholds={"hung_after": 30, "gpu_idle_after": 30}, alerts={"condition_settle": 10})
+        for second in range(1, SECONDS):
+            self.wait(1)
+            self._read_gpus(second)
+            for name, text in self._logs(second).items():
+                self.write(text, name)
+            self._read_processes(second)
+        self._let_host_memory_grow()
+        self.reported = {entry for run in self.snapshot.runs for entry in _entries(run.name, run.findings)}
+        self.feed(NvmlFailed("lib_rm_version_mismatch")).wait(5)  # last, since it takes all readings away
+        self.reported |= _entries(None, self.machine.findings)
+
+    def assert_no_bug(self):
+        assert set(self.monitor.error_counters.errors) <= {"detectors"}
+
+    def _logs(self, step):
+        def line(seconds=1.0, data=0.01, **figures):
+            return steps(step, step, seconds, data, total=10_000, **figures)
+
+        is_bad, untimed = step > TROUBLE_AT, f"step {step}/10000 loss 0.5\n"
+        logs = {
+            "slows": line(2.0 if is_bad else 1.0),
+            "waits": line(data=0.6),
+            "leaks": line(memory=3000 + 50 * step),
+            "counts": line(seconds=step),
+            "diverges": line(loss=float("nan") if is_bad else 1.0),
+            "lags": f"[rank0]: {line()}[rank1]: {line(data=0.25)}",
+            "starves": untimed,
+            "limps": untimed,
+        }
+        logs |= {} if is_bad else dict.fromkeys(("crashes", "vanishes", "hangs"), line())
+        logs |= {"crashes": CUDA_FAULT} if step == TROUBLE_AT + 1 else {}
+        return logs | ({} if step % 10 else {"bursts": steps(step - 9, step)})
+
+    def _read_gpus(self, second):
+        changes = [HOT, {"utilization_ratio": 0.2}, {}, {"utilization_ratio": 0.5}, {"utilization_ratio": 0}, {}, {}]
+        gpus = [
+            GpuReading(index, uuid_of(index), "H100", bus_of(index), HEALTHY | change, [GpuProcess(100 + index, GIB)])
+            for index, change in enumerate(changes)
+        ]
+        gpus[6].problem = "late"
+        self.feed(NvmlReading("580.65", gpus))
+        for line in (xid(31, 2, pid=7), xid(63, 5), oom_kill(999)) if second == TROUBLE_AT else ():
+            self.feed(KernelLine(line))
+
+    def _read_processes(self, second):
+        pids = {"slows": {100}, "starves": {101, 1}, "limps": {102, 103}, "crashes": {7}, "vanishes": {8}, "hangs": {9}}
+        for name, own in pids.items():
+            is_gone = name in ("crashes", "vanishes") and second > TROUBLE_AT
+            if not is_gone or second == TROUBLE_AT + 1:
+                cpu_seconds, cores = 0 if name == "hangs" else second, {"cores": 4.3, "worker_cores": 4.0}
+                self.see(
+                    ProcessReading(self.now, frozenset(() if is_gone else own), cpu_seconds, 0, GIB, **cores), name
+                )
+
+    def _let_host_memory_grow(self):
+        for step in range(1, 30):
+            self.wait(10).write(steps(step, step, 10.0), "swells")
+            self.see(ProcessReading(self.now, frozenset({10}), step, 0, GIB + 10 * MIB * step, GIB), "swells")
+
+
+def _entries(name, findings):
+    return {(name, finding.kind, finding.details.get("cause")) for finding in findings}
+
+
+@cache
+def with_none_broken():
+    return BadDay().reported
+
+
+def test_the_bad_day_has_every_detectors_finding_and_no_other():
+    assert REPORTED_BY.keys() == {detector.name for detector in ALL} and len(REPORTED_BY) == len(ALL)
+    assert with_none_broken() == set().union(*REPORTED_BY.values())
+
+
+def broken(*_):
+    raise ZeroDivisionError
+
+
+@pytest.mark.parametrize("detector", ALL, ids=lambda detector: detector.name)
+def test_the_others_still_report_and_a_metric_names_it(monkeypatch, detector):
+    expected = with_none_broken() - REPORTED_BY[detector.name]
+    for method in "observe", "tick":
+        monkeypatch.setattr(detector, method, broken)
+    day = BadDay()
+    assert day.reported & with_none_broken() == expected
+    page = metrics_page(day.snapshot, Health(), day.monitor.error_counters).splitlines()
+    named = [line.split()[0] for line in page if line.startswith("stepwatch_detector_errors_total")]
+    assert named == [f'stepwatch_detector_errors_total{{detector="{detector.name}"}}']
+
+
+def test_so_it_is_when_a_detector_cannot_even_be_made(monkeypatch):
+    detector = next(detector for detector in ALL if detector.name == "slowdown")
+    expected = with_none_broken() - REPORTED_BY["slowdown"]
+    monkeypatch.setattr(detector, "__init__", broken)
+    day = BadDay()
+    assert (day.reported, list(day.monitor.error_counters.detector_errors)) == (expected, ["slowdown"])
+
+
+def test_a_run_still_fails_when_the_detector_of_failures_is_broken(monkeypatch):
+    monkeypatch.setattr(DETECTORS[0][0], "observe", broken)
+    run = BadDay().runs["crashes"]
+    assert (run["state"], run["root_cause"]) == ("failed", "cuda_fault")
