@@ -73,7 +73,7 @@ class RunAnalyzer:
         reports, shows_life = run.records - records, self._has_any_report or log.pauses != pauses
         after_seconds = seen - run.arrived_at if live and run.arrived_at else None
         if self.is_routine:
-            self.is_routine = live and reports > 0 and not (run.has_finished or self._has_active_finding())
+            self.is_routine = live and reports > 0 and not (run.has_finished or self.findings.has_active)
         self.apply(events.LogWritten(log, data[-TAIL_BYTES:], reports, shows_life, after_seconds))
 
     def next_file(self, file: LogFile, seen: float, continues: bool) -> None:
@@ -215,6 +215,8 @@ class RunAnalyzer:
                 self.apply(events.ErrorsDismissed(outlived))
 
     def _review_errors(self) -> Death | None:
+        if self.run.errors.is_empty:
+            return None
         if were_outlived(self.run):
             self.apply(events.ErrorsDismissed(self.run.errors.pending))
         if death := assess_death(self.run):
@@ -245,6 +247,3 @@ class RunAnalyzer:
 
     def _renew_detectors(self, ended: Lifetime) -> None:
         self._detectors.start(detectors_renewed_at(ended), self._context)
-
-    def _has_active_finding(self) -> bool:
-        return any(finding.active for finding in self.findings)

@@ -28,6 +28,7 @@ class DetectorSet:
     def __init__(self, error_counters: ErrorCounters) -> None:
         self._error_counters = error_counters
         self._detectors: dict[str, Detector] = {}
+        self._ticking: list[Detector] = []
         self._observers: dict[type, list[Any]] = {}  # bound `observe` methods, by the type of event
 
     def start(self, classes: Iterable[type[Detector]], context: object) -> None:
@@ -38,6 +39,7 @@ class DetectorSet:
             except Exception:
                 self._detectors[detector_class.name] = Detector(context)  # it keeps the place, and does nothing
                 self._error_counters.detector_error(detector_class.name)
+        self._ticking = [one for one in self._detectors.values() if type(one).tick is not Detector.tick]
         self._observers = {}
         for detector in self._detectors.values():
             for wanted in detector.wants:
@@ -51,8 +53,8 @@ class DetectorSet:
                 self._error_counters.detector_error(observe.__self__.name)
 
     def tick(self, now: float) -> None:
-        for name, detector in self._detectors.items():
+        for detector in self._ticking:
             try:
                 detector.tick(now)
             except Exception:
-                self._error_counters.detector_error(name)
+                self._error_counters.detector_error(detector.name)

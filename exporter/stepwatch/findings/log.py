@@ -25,6 +25,10 @@ class FindingLog:
     def __len__(self) -> int:
         return len(self._findings)
 
+    @property
+    def has_active(self) -> bool:
+        return bool(self._findings) and any(finding.active for finding in self._findings)
+
     def get(self, subject: Hashable) -> Finding | None:
         """The active finding that was opened with this subject."""
         return self._by_subject.get(subject)

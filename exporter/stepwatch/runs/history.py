@@ -2,6 +2,7 @@
 
 from array import array
 from math import isnan, nan
+from struct import Struct
 from typing import NamedTuple
 
 POINTS = 240  # about one for every few pixels of a chart
@@ -20,6 +21,7 @@ class Point(NamedTuple):
 
 
 _WIDTH = len(Point._fields)
+_POINT = Struct(f"{_WIDTH}d")
 
 
 class History(NamedTuple):
@@ -29,13 +31,12 @@ class History(NamedTuple):
     every: int = 1
     due: int = 0  # the next report to keep
 
-    def with_point(self, *figures: float | None) -> "History":
-        values, every = array("d", self.packed), self.every
-        values.extend(nan if figure is None else figure for figure in figures)
-        if len(values) >= POINTS * _WIDTH:
-            kept = History(values.tobytes()).points()[1::2]
-            values, every = array("d", (value for point in kept for value in point)), 2 * every
-        return History(values.tobytes(), every, int(values[-_WIDTH]) + every)
+    def with_point(self, report: int, *figures: float | None) -> "History":
+        packed, every = self.packed + _POINT.pack(report, *[nan if f is None else f for f in figures]), self.every
+        if len(packed) >= POINTS * _POINT.size:
+            every_other = range(_POINT.size, len(packed), 2 * _POINT.size)
+            packed, every = b"".join(packed[start : start + _POINT.size] for start in every_other), 2 * every
+        return History(packed, every, report + every)
 
     def without(self, *names: str) -> "History":
         values = array("d", self.packed)
@@ -45,8 +46,7 @@ class History(NamedTuple):
         return self._replace(packed=values.tobytes())
 
     def points(self) -> list[Point]:
-        values = array("d", self.packed)
-        return [Point(*values[start : start + _WIDTH]) for start in range(0, len(values), _WIDTH)]
+        return [Point(*figures) for figures in _POINT.iter_unpack(self.packed)]
 
     def column(self, name: str) -> list[float]:
         """The known values of one figure."""

@@ -30,17 +30,17 @@ class Run(RunFacts):
 
     def apply(self, event: object) -> None:
         """Events that only detectors care about change nothing here."""
-        match event:
+        match event:  # the commonest first
+            case events.LogWritten():
+                self._note_writing(event)
+            case events.Reviewed():
+                self._review(event)
             case events.Report():
                 self.add_report(event)
             case events.OtherReport(_, record) if not self._last_report_has_loss():
                 self._note_loss(record)
             case events.Figures(_, record) if record is self.last or not self._last_report_has_loss():
                 self._note_loss(record)
-            case events.LogWritten():
-                self._note_writing(event)
-            case events.Reviewed():
-                self._review(event)
             case events.ProcessesSeen(reading):
                 self.processes = reading
                 self.known_pids = (reading and reading.pids) or self.known_pids

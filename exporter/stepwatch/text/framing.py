@@ -87,7 +87,7 @@ class Splitter:
 def _has_only_short_lines(text: str) -> bool:
     """Returns True only if no line is over the limit. It looks for line feeds, since measuring each line is slow."""
     half = MAX_LINE // 2
-    return all(text.find("\n", start, start + half) >= 0 for start in range(0, len(text), half))
+    return len(text) <= MAX_LINE or all(text.find("\n", at, at + half) >= 0 for at in range(0, len(text), half))
 
 
 class Framer:
