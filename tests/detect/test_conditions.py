@@ -5,7 +5,7 @@ import pytest
 from stepwatch.runs.readings import ProcessReading
 from support.cards import Node
 from support.core import Simulation, check
-from support.logs import steps
+from support.logs import HANDLED, steps
 
 GIB = 2**30
 
@@ -222,3 +222,35 @@ class TestWhenRankZerosLogIsFoundAfterAnothers:
         for first in 1, 101, 201:
             simulation.wait(100).write(steps(first, first + 99, 1.0), "train.rank1.log")
         assert simulation.write(steps(1, 3, 1.0), "train.rank0.log").kinds == ["output_buffered"]
+
+
+def leaking(first, last):
+    return "".join(steps(step, step, 1.0, memory=3000 + 20 * step) for step in range(first, last + 1))
+
+
+def straggling(first, last):
+    ranks = (0, 0.01), (1, 0.25)
+    return "".join(f"[rank{rank}]: {steps(n, n, 1.0, wait)}" for n in range(first, last + 1) for rank, wait in ranks)
+
+
+def counting(first, last):
+    return "".join(steps(step, step, float(step)) for step in range(first, last + 1))
+
+
+@pytest.mark.parametrize(
+    ("lines", "kind"), [(leaking, "memory_growth"), (straggling, "straggler"), (counting, "timer_not_reset")]
+)
+def test_a_condition_is_found_again_after_an_error_that_was_believed_and_then_outlived(lines, kind):
+    simulation = Simulation().play(lines(1, 80), 1).write(HANDLED).wait(10)
+    assert (simulation.run["state"], simulation.view.active_kinds) == ("failed", {"gpu_out_of_memory"})
+    assert simulation.play(lines(81, 100), 1).view.active_kinds == {kind}
+
+
+def test_so_is_growing_host_memory():
+    simulation = Simulation().write(steps(1, 1, 10.0))
+    for step in range(2, 50):
+        simulation.see(ProcessReading(simulation.now, frozenset({1}), 10.0 * step, 0, GIB + step * 10 * 2**20, GIB))
+        simulation.play(steps(step, step, 10.0), 10)
+        if step == 40:
+            assert simulation.write(HANDLED).wait(40).view.active_kinds == {"gpu_out_of_memory"}
+    assert simulation.view.active_kinds == {"memory_growth"}

@@ -2,10 +2,9 @@ import pytest
 
 from support.cards import Node
 from support.core import Simulation, check
-from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps, traceback
+from support.logs import CUDA_FAULT, HANDLED, OUT_OF_MEMORY, steps, traceback
 
 BEFORE, AFTER = steps(1, 20, total=100), steps(21, 40, total=100)
-HANDLED = traceback("torch.OutOfMemoryError: CUDA out of memory.", top="train_step")
 PREEMPTED = "slurmstepd: error: *** JOB 7 ON a CANCELLED AT 2026-01-01T00:00:00 DUE TO PREEMPTION ***\n"
 
 

@@ -6,7 +6,7 @@ from stepwatch.events import LogGone
 from stepwatch.runs.readings import ProcessReading
 from support.cards import Node
 from support.core import Simulation, log_file
-from support.logs import OUT_OF_MEMORY, steps
+from support.logs import HANDLED, OUT_OF_MEMORY, steps
 
 BANNER = "node1:4242:4242 [0] NCCL INFO Bootstrap : Using eth0\n"
 
@@ -208,3 +208,8 @@ def test_an_attempt_that_is_still_buffered_is_told_so_again():
         simulation.wait(100).write(steps(first, first + 99, 1.0))
     findings = [(finding["kind"], finding["active"]) for finding in simulation.run["findings"]]
     assert findings == [("output_buffered", False), ("output_buffered", True)]
+
+
+def test_a_stall_that_ended_in_a_handled_error_does_not_raise_the_limit_for_the_next():
+    simulation = running().wait(2000).write(HANDLED).wait(10).play(steps(61, 70, 1.0, total=1000), 1)
+    assert simulation.wait(1900).view.active_kinds == {"stall"}

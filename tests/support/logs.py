@@ -28,3 +28,4 @@ def traceback(exception, prefix="", top="<module>", library="torch/nn/modules/mo
 
 OUT_OF_MEMORY = traceback("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 512.00 MiB.")
 CUDA_FAULT = traceback("RuntimeError: CUDA error: unspecified launch failure")
+HANDLED = traceback("torch.OutOfMemoryError: CUDA out of memory.", top="train_step")  # printed by an `except`

@@ -63,6 +63,10 @@ class RunDetector(Detector):
         """Ends a condition that this report showed to be over."""
         self.findings.end(finding, self.time_of(record), self.run.records)
 
+    def unless_ended(self, finding: Finding | None) -> Finding | None:
+        """None if the finding ended with the run and the run has gone on after all, so that it can be opened again."""
+        return None if finding and not finding.active and not self.run.is_over else finding
+
     def time_of(self, record: Record) -> float | None:
         """None for a line without a timestamp that was already in the file."""
         log = self.run.log

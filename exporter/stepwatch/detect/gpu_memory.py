@@ -43,6 +43,7 @@ class GpuMemory(RunDetector):
             self._finding = None
 
     def tick(self, now: float) -> None:
+        self._finding = self.unless_ended(self._finding)
         if self._finding and self._finding.active:
             self._describe(self._finding)
 

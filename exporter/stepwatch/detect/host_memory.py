@@ -32,7 +32,7 @@ class HostMemory(RunDetector):
             return
         if processes.at < self._read_at + READ_EVERY_SECONDS:
             return
-        self._read_at = processes.at
+        self._read_at, self._finding = processes.at, self.unless_ended(self._finding)
         growth.add(processes.at, processes.resident_bytes, run.thresholds.memory_growth)
         if not (growth.is_growing and growth.slope > 0):
             self.findings.end(self._finding, processes.at)

@@ -3,7 +3,7 @@
 from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.findings.finding import Finding
 from stepwatch.findings.kinds import Severity, Source
-from stepwatch.runs.events import StallChanged
+from stepwatch.runs.events import Stalled
 from stepwatch.runs.facts import ENDINGS
 from stepwatch.runs.readings import ProcessReading
 from stepwatch.text.quoting import quote
@@ -102,14 +102,13 @@ class Stall(RunDetector):
         self.findings.publish_by(finding, now)  # the silence has already lasted far longer than a condition must
         if run.last:
             finding.line, finding.evidence = run.last.line, [quote(run.last.text)]
-        self.conclude(StallChanged(is_stalled=True))
+        self.conclude(Stalled())
         return finding
 
     def _recover(self, at: float) -> None:
         if self._finding:
             self.findings.end(self._finding, at)
             self._finding = None
-            self.conclude(StallChanged(is_stalled=False))
 
 
 def _last_active(before: ProcessReading | None, latest: ProcessReading, counts_cpu: bool) -> ProcessReading:

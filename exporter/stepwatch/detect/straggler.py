@@ -35,7 +35,7 @@ class Straggler(RunDetector):
     def tick(self, now: float) -> None:
         if not self._has_news or len(self._waits) < 2 or not (step := self.run.step_seconds):
             return
-        self._has_news = False
+        self._has_news, self._finding = False, self.unless_ended(self._finding)
         waits = {rank: sorted(recent) for rank, recent in self._waits.items() if len(recent) >= LEAST_REPORTS}
         if len(waits) < 2:
             return

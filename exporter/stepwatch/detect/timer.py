@@ -21,7 +21,8 @@ class TimerNotReset(RunDetector):
         self._describe(self._finding)
 
     def tick(self, now: float) -> None:
-        if self._finding and self.run.has_cumulative_timer:
+        if self._finding and self.run.last and self.run.has_cumulative_timer:
+            self._finding = self.unless_ended(self._finding) or self.open_at("timer_not_reset", self.run.last)
             self._describe(self._finding)
         elif self._finding:
             self.findings.withdraw(self._finding)

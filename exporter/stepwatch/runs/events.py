@@ -195,8 +195,8 @@ class BufferingChanged(NamedTuple):
     is_buffered: bool
 
 
-class StallChanged(NamedTuple):
-    is_stalled: bool
+class Stalled(NamedTuple):
+    """Its present silence is a stall, and no pause of a healthy run."""
 
 
 class Vanished(NamedTuple):

@@ -71,7 +71,7 @@ class RunFacts:
     has_cumulative_timer: bool = False
     longest_pause: float = 0.0  # between two signs of life, stalls aside
     is_buffered: bool = False
-    is_stalled: bool = False
+    has_stalled: bool = False  # since its last sign of life
     said_finished: bool = False
     has_died: bool = False  # of an error that is believed by now
     has_vanished: bool = False

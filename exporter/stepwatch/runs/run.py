@@ -71,8 +71,8 @@ class Run(RunFacts):
                 self.gpu_idle_share = share
             case events.BufferingChanged(is_buffered):
                 self.is_buffered = is_buffered
-            case events.StallChanged(is_stalled):
-                self.is_stalled = is_stalled
+            case events.Stalled():
+                self.has_stalled = True
             case events.Vanished():
                 self.has_vanished, self.state, self.root_cause = True, "failed", "vanished"
             case events.VanishingExplained():
@@ -156,7 +156,7 @@ class Run(RunFacts):
 
     def _note_pause(self, seconds: float) -> None:
         # A pause that was a stall must not raise the limit for the next one.
-        if seconds > self.longest_pause and not self.is_stalled:
+        if seconds > self.longest_pause and not self.has_stalled:
             self.longest_pause = seconds
 
     def _note_writing(self, event: events.LogWritten) -> None:
@@ -166,7 +166,7 @@ class Run(RunFacts):
         if event.shows_life or not self.last:  # until the first step, any output is a sign of life
             if live and self.last and self.arrived_at:
                 self._note_pause(seen - self.alive_at)
-            self.alive_at = max(self.alive_at, seen)
+            self.alive_at, self.has_stalled = max(self.alive_at, seen), False
         if event.reports:
             self.reported_at = seen
         if live and (event.reports or not self.arrived_at):
@@ -210,7 +210,7 @@ class Run(RunFacts):
         self.last = self.figures = self.baseline_seconds = self.root_cause = None
         self.samples.clear()
         self.longest_pause, self.attempt_pids, self.attempt_gpus = 0.0, {}, {}
-        self.has_cumulative_timer = self.is_buffered = self.is_stalled = False
+        self.has_cumulative_timer = self.is_buffered = self.has_stalled = False
         self.said_finished = self.has_died = self.has_vanished = False
         if not event.keeps_errors:
             self.errors = ErrorLog()
