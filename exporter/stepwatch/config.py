@@ -61,14 +61,14 @@ def add_flags(parser: argparse.ArgumentParser, *names: str) -> None:
             continue
         default = option.field.default
         shown = f" Default: {default}." if isinstance(default, int | float | str) and default is not False else ""
-        how: dict[str, Any] = {"metavar": option.keys[-1].rpartition("_")[2].upper()}
+        keywords: dict[str, Any] = {"metavar": option.keys[-1].rpartition("_")[2].upper()}
         if option.field.annotation is bool:
-            how = {"action": argparse.BooleanOptionalAction}
+            keywords = {"action": argparse.BooleanOptionalAction}
         elif option.is_list:
-            how.update(action="append", metavar="GLOB" if "clude" in option.name else "URL")
+            keywords.update(action="append", metavar="GLOB" if "clude" in option.name else "URL")
         elif Path in get_args(option.field.annotation) or "Path" in str(option.field.annotation):
-            how["metavar"] = "DIR" if option.name.endswith("dir") else "FILE"
-        parser.add_argument(option.flag, dest=option.name, help=f"{option.field.description}{shown}", **how)
+            keywords["metavar"] = "DIR" if option.name.endswith("dir") else "FILE"
+        parser.add_argument(option.flag, dest=option.name, help=f"{option.field.description}{shown}", **keywords)
 
 
 def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Settings:

@@ -12,29 +12,29 @@ import sys
 TIMEOUT = 4  # seconds
 
 
-def complaint(address: str) -> str | None:
+def health_error(address: str) -> str | None:
     host, _, port = address.rpartition(":")
     host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "::1"}.get(host, host.strip("[]"))
     try:
         try:
-            status = _ask(http.client.HTTPConnection(host, int(port), timeout=TIMEOUT))
+            status = _get_status(http.client.HTTPConnection(host, int(port), timeout=TIMEOUT))
         except (ConnectionResetError, http.client.BadStatusLine):  # what a TLS listener does to plain HTTP
-            status = _ask_over_tls(host, int(port))
+            status = _get_status_over_tls(host, int(port))
     except (OSError, ValueError, http.client.HTTPException) as error:
         return f"no answer from {address}: {error}"
     return None if status in (200, 401, 403) else f"{address} answered {status}"
 
 
-def _ask_over_tls(host: str, port: int) -> int:
+def _get_status_over_tls(host: str, port: int) -> int:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # nothing secret is sent or read
     try:
-        return _ask(http.client.HTTPSConnection(host, port, timeout=TIMEOUT, context=context))
+        return _get_status(http.client.HTTPSConnection(host, port, timeout=TIMEOUT, context=context))
     except (ssl.SSLError, ConnectionResetError, BrokenPipeError):  # it wants a client certificate
         return 403
 
 
-def _ask(connection: http.client.HTTPConnection) -> int:
+def _get_status(connection: http.client.HTTPConnection) -> int:
     try:
         connection.request("GET", "/-/healthy")
         return connection.getresponse().status
@@ -43,4 +43,4 @@ def _ask(connection: http.client.HTTPConnection) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(complaint(os.environ.get("STEPWATCH_WEB_LISTEN_ADDRESS", "127.0.0.1:10777")))
+    sys.exit(health_error(os.environ.get("STEPWATCH_WEB_LISTEN_ADDRESS", "127.0.0.1:10777")))

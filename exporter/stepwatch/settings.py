@@ -14,17 +14,17 @@ from stepwatch.findings.kinds import KINDS
 from stepwatch.formats.custom import CustomFormat
 from stepwatch.units import SECONDS
 
-_SPAN = rf"(\d+(?:\.\d+)?) ?({'|'.join(SECONDS)})(?![a-z])"
+_DURATION_PART = rf"(\d+(?:\.\d+)?) ?({'|'.join(SECONDS)})(?![a-z])"
 
 
 def _seconds(value: Any) -> Any:
     """`90`, `5m` and `1h30m` alike."""
-    if isinstance(value, str) and re.fullmatch(f"(?:{_SPAN} *)+", value.strip()):
-        return sum(float(amount) * SECONDS[unit] for amount, unit in re.findall(_SPAN, value))
+    if isinstance(value, str) and re.fullmatch(f"(?:{_DURATION_PART} *)+", value.strip()):
+        return sum(float(amount) * SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, value))
     return value
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -58,7 +58,7 @@ Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=
 Interval = Annotated[Seconds, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Count = Annotated[int, Field(gt=0)]
-Texts = Annotated[list[str], BeforeValidator(_listed)]
+Texts = Annotated[list[str], BeforeValidator(_as_list)]
 Url = Annotated[str, AfterValidator(_http_url)]
 File = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -89,7 +89,7 @@ class Web(Section):
 
 
 class Alertmanager(Section):
-    url: Annotated[list[Url], BeforeValidator(_listed)] = setting(
+    url: Annotated[list[Url], BeforeValidator(_as_list)] = setting(
         [], "Post alerts to this Alertmanager; give every replica."
     )
 
@@ -128,7 +128,7 @@ class Log(Section):
 
 class RunRule(Section):
     match: str = Field(description="A glob for the run's name; `*` also matches `/`.")
-    disable: Annotated[list[Annotated[str, AfterValidator(_kind)]], BeforeValidator(_listed)] = setting(
+    disable: Annotated[list[Annotated[str, AfterValidator(_kind)]], BeforeValidator(_as_list)] = setting(
         [], "Kinds of finding to turn off."
     )
     expected_step_seconds: Interval | None = setting(None, "The baseline to use instead of a learnt one.")
@@ -178,8 +178,8 @@ class Settings(Section):
     gpu: Gpu = Gpu()
     limits: Limits = Limits()
     log: Log = Log()
-    runs: Annotated[list[RunRule], BeforeValidator(_listed)] = setting([], "Settings for the runs that match a glob.")
-    patterns: Annotated[list[Pattern], BeforeValidator(_listed)] = setting([], "Your own log formats.")
+    runs: Annotated[list[RunRule], BeforeValidator(_as_list)] = setting([], "Settings for the runs that match a glob.")
+    patterns: Annotated[list[Pattern], BeforeValidator(_as_list)] = setting([], "Your own log formats.")
 
     def rule_for(self, name: str) -> RunRule:
         """All the rules that match, as one. Where they disagree the later wins."""

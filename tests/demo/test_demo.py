@@ -7,7 +7,7 @@ import pytest
 
 from stepwatch.commands.demo import demo_settings
 from stepwatch.demo import player
-from stepwatch.demo.jobs import OPENING, PLANS, ROUND, Job
+from stepwatch.demo.jobs import PLANS, ROUND, START_SECOND, Job
 from stepwatch.demo.node import Node
 from stepwatch.monitor import Monitor
 from support.core import START, Simulation, check
@@ -32,18 +32,18 @@ def story_of(label_sets):
 class Demo(Simulation):
     def __init__(self, folder):
         self.monitor, self.now, self._node = Monitor(demo_settings({}, {}, folder), is_simulated=True), START, Node()
-        past = dict.fromkeys((plan.log for plan in PLANS), "")
-        for moment in self._node.past(START):
-            moment.tell(self.monitor)
-            past = {name: text + moment.logs.get(name, "") for name, text in past.items()}
-        for name, text in past.items():
+        history = dict.fromkeys((plan.log for plan in PLANS), "")
+        for output in self._node.history(START):
+            output.feed_to(self.monitor)
+            history = {name: text + output.logs.get(name, "") for name, text in history.items()}
+        for name, text in history.items():
             self.write(text, name, live=False)
 
     def go_on(self, seconds):
         for _ in range(seconds):
-            moment = self._node.tick(self.wait(1).now)
-            moment.tell(self.monitor)
-            for name, text in moment.logs.items():
+            output = self._node.tick(self.wait(1).now)
+            output.feed_to(self.monitor)
+            for name, text in output.logs.items():
                 self.write(text, name)
         return self
 
@@ -62,10 +62,10 @@ def test_the_whole_story_is_published_within_half_a_minute(tmp_path):
 def test_each_round_ends_with_everything_healthy_and_the_next_tells_the_same_story(tmp_path):
     demo = Demo(tmp_path).go_on(60)
     for attempt in 2, 3:
-        assert demo.go_on(ROUND - OPENING - 60).story == set()
+        assert demo.go_on(ROUND - START_SECOND - 60).story == set()
         assert {run["state"] for run in demo.runs.values()} == {"running"}
         assert demo.runs["simulated/gpt2-medium.log"]["attempt"] == attempt
-        assert demo.go_on(OPENING + 60).story == STORY
+        assert demo.go_on(START_SECOND + 60).story == STORY
     assert not demo.runs["simulated/llama-finetune.log"]["findings"]
     assert not demo.runs["simulated/resnet-imagenet.log"]["findings"]
 
@@ -74,7 +74,7 @@ def test_each_round_ends_with_everything_healthy_and_the_next_tells_the_same_sto
 def test_a_job_that_reaches_its_end_finishes_and_is_run_again(plan):
     job = Job(plan._replace(total=200))
     printed = [job.tick(second, START + second) for second in range(ROUND)]
-    assert check("".join(printed[:OPENING])).run["state"] == "finished"
+    assert check("".join(printed[:START_SECOND])).run["state"] == "finished"
     assert check("".join(printed)).run["attempt"] == 2
 
 

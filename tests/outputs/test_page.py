@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from stepwatch.events import KernelLine, LogGone, NvmlFailed
 from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
 from stepwatch.outputs.metrics.own import Health
-from stepwatch.outputs.page import scales, triage
+from stepwatch.outputs.page import attention, scales
 from stepwatch.outputs.page.charts import Charts
 from stepwatch.outputs.page.routes import page_routes
-from stepwatch.outputs.page.standalone import DETAILED, standalone_page
+from stepwatch.outputs.page.standalone import MAX_DETAILED, standalone_page
 from stepwatch.outputs.server import listen
 from support.core import Simulation, check, log_file
 from support.logs import OUT_OF_MEMORY, steps
@@ -49,8 +49,8 @@ def names(page):
 
 
 def charts_of(simulation):
-    case = triage.case_of(simulation.view)
-    return {chart.subject.title: chart for chart in Charts(case.run, case.findings).all()}
+    entry = attention.entry_of(simulation.view)
+    return {chart.subject.title: chart for chart in Charts(entry.run, entry.findings).all()}
 
 
 def many(count, text):
@@ -70,7 +70,7 @@ def test_runs_come_in_the_order_of_their_need():
 def test_every_run_is_on_exactly_one_page_however_many_are_in_trouble():
     simulation = many(60, steps(1, 5) + OUT_OF_MEMORY)
     pages = [names(fetch(simulation, f"/?page={number}")) for number in (1, 2, 3)]
-    assert [len(page) for page in pages] == [triage.CARDS + triage.ROWS, triage.ROWS, 2]
+    assert [len(page) for page in pages] == [attention.MAX_CARDS + attention.ROWS_PER_PAGE, attention.ROWS_PER_PAGE, 2]
     assert sorted(name for page in pages for name in page) == sorted(simulation.runs)
 
 
@@ -190,11 +190,11 @@ def test_a_scale_holds_the_latest_value_and_has_a_few_ticks(values):
 
 
 def test_the_file_lists_every_run_and_details_those_that_most_need_it():
-    simulation = many(DETAILED + 5, steps(1, 5)).write(steps(1, 5) + OUT_OF_MEMORY, "z.log")
+    simulation = many(MAX_DETAILED + 5, steps(1, 5)).write(steps(1, 5) + OUT_OF_MEMORY, "z.log")
     page = standalone_page(simulation.snapshot)
     assert sorted(names(page)) == sorted(simulation.runs)
     detailed = re.findall(r'class="name title">([^<]*)<', page)
-    assert (len(detailed), detailed[0]) == (DETAILED, "z.log")
+    assert (len(detailed), detailed[0]) == (MAX_DETAILED, "z.log")
 
 
 def test_a_daemon_that_is_only_scraped_does_not_load_the_template_engine():

@@ -14,7 +14,7 @@ import trustme
 from aiohttp import web
 
 from stepwatch import probe
-from stepwatch.outputs import gate
+from stepwatch.outputs import access
 from stepwatch.outputs.passwords import MAX_WAITING
 from stepwatch.outputs.server import listen, may_quote
 from stepwatch.settings import Web
@@ -144,7 +144,7 @@ def test_a_spoilt_file_shuts_everybody_out_until_it_is_mended(server, files, spo
     spoil(files)
     assert [ask(address).status, ask(address, headers=basic()).status] == [500, 500]
     assert caplog.text.count("refusing all requests") == 1
-    assert probe.complaint(address) == f"{address} answered 500"
+    assert probe.health_error(address) == f"{address} answered 500"
     files.write(basic_auth_users=USERS)
     assert [ask(address).status, ask(address, headers=basic()).status] == [401, 200]
 
@@ -169,8 +169,8 @@ def test_a_renewed_certificate_is_served_without_a_restart(server, files):
 
 def test_requests_are_answered_and_still_guarded_while_the_configurations_disk_hangs(server, monkeypatch):
     address, answers = server(basic_auth_users=USERS), threading.Event()
-    monkeypatch.setattr(gate, "READ_SECONDS", 0.01)
-    monkeypatch.setattr(gate, "_stamps", lambda _: answers.wait())
+    monkeypatch.setattr(access, "READ_SECONDS", 0.01)
+    monkeypatch.setattr(access, "_file_versions", lambda _: answers.wait())
     statuses = [ask(address, headers=headers).status for headers in ({}, basic())]
     answers.set()
     assert statuses == [401, 200]
@@ -249,11 +249,11 @@ def test_a_client_that_does_not_speak_http_leaves_no_traceback(server, files, ca
     ],
 )
 def test_the_probe_needs_no_credentials(server, sections):
-    assert probe.complaint(server(**sections)) is None
+    assert probe.health_error(server(**sections)) is None
 
 
 def test_the_probe_fails_on_a_daemon_that_is_gone_or_stuck(monkeypatch):
     monkeypatch.setattr(probe, "TIMEOUT", 0.1)
-    assert "refused" in probe.complaint(f":{free_port()}")
+    assert "refused" in probe.health_error(f":{free_port()}")
     with socket.create_server(("127.0.0.1", 0)) as stuck:
-        assert "timed out" in probe.complaint(f":{stuck.getsockname()[1]}")
+        assert "timed out" in probe.health_error(f":{stuck.getsockname()[1]}")

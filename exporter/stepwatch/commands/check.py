@@ -19,7 +19,7 @@ from stepwatch.sources.scan_budget import UNPROVEN, ScanBudget
 from stepwatch.text.quoting import printable
 from stepwatch.views import Snapshot
 
-LONG = 20 * 2**20  # bytes from which a file gets a progress bar
+PROGRESS_BAR_BYTES = 20 * 2**20  # bytes from which a file gets a progress bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     snapshot = monitor.snapshot(now)
     if arguments.logs and not snapshot.runs:
         print(f"stepwatch: found no training log in {printable(', '.join(arguments.logs))}", file=sys.stderr)
-    _tell(snapshot, arguments)
+    _write_report(snapshot, arguments)
     findings = [*snapshot.machine.findings, *(finding for run in snapshot.runs for finding in run.findings)]
     return int(any(finding.severity != "info" for finding in findings))
 
@@ -85,7 +85,7 @@ def _read_log(log: Log, monitor: Monitor) -> None:
 @contextmanager
 def _progress(path: str) -> Iterator[Callable[[int], object]]:
     length = os.path.getsize(path) if os.path.isfile(path) else 0
-    if length < LONG or not sys.stderr.isatty():
+    if length < PROGRESS_BAR_BYTES or not sys.stderr.isatty():
         yield lambda _: None
         return
     from rich.console import Console
@@ -97,7 +97,7 @@ def _progress(path: str) -> Iterator[Callable[[int], object]]:
         yield lambda amount: bar.advance(task, amount)
 
 
-def _tell(snapshot: Snapshot, arguments: argparse.Namespace) -> None:
+def _write_report(snapshot: Snapshot, arguments: argparse.Namespace) -> None:
     # Imported here, so that `--json` in a script does not pay for the terminal's and the page's libraries.
     if arguments.html:
         from stepwatch.outputs.page.standalone import standalone_page

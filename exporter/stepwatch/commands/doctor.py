@@ -20,7 +20,7 @@ from stepwatch.text.quoting import printable
 
 HOST_PID_NAMESPACE = 0xEFFFFFFC  # its inode, which the kernel fixes
 MAX_FILES, MAX_LIVE = 5000, 10
-LIVE = 600.0  # seconds since a log was written
+LIVE_SECONDS = 600.0  # seconds since a log was written
 SAVED_READINGS = 10  # enough for the values that take two samples
 
 # What a card may lack, by the start of a reading's name.
@@ -37,8 +37,8 @@ READINGS = {
 }
 
 
-class Remark(NamedTuple):
-    mark: Literal["ok", "note", "FAIL"]
+class CheckResult(NamedTuple):
+    status: Literal["ok", "note", "FAIL"]
     text: str
     remedy: str = ""
 
@@ -69,17 +69,17 @@ def run(arguments: argparse.Namespace) -> int:
     answer = asyncio.run(_ask_nvml(settings)) if settings.gpu.enabled else None
     gpus = answer.gpus if isinstance(answer, NvmlReading) else []
     sections = {
-        "GPUs": _gpus(answer),
-        "Kernel log": _kernel_log(settings),
-        "Processes": _processes(),
-        "Logs": _logs(settings, gpus),
+        "GPUs": _check_gpus(answer),
+        "Kernel log": _check_kernel_log(settings),
+        "Processes": _check_processes(),
+        "Logs": _check_logs(settings, gpus),
     }
     has_failed = False
-    for title, remarks in sections.items():
+    for title, results in sections.items():
         print(title)
-        for mark, text, remedy in remarks:
-            print(f"  {mark:<5} {printable(text)}" + f"\n        {remedy}" * bool(remedy))
-            has_failed |= mark == "FAIL"
+        for status, text, remedy in results:
+            print(f"  {status:<5} {printable(text)}" + f"\n        {remedy}" * bool(remedy))
+            has_failed |= status == "FAIL"
     return int(has_failed)
 
 
@@ -108,26 +108,26 @@ def _save_readings(path: str, count: int, settings: Settings) -> None:
         raise UserError(f"cannot write {printable(path)}: {error.strerror}") from None
 
 
-def _gpus(answer: NvmlReading | str | None) -> Iterator[Remark]:
+def _check_gpus(answer: NvmlReading | str | None) -> Iterator[CheckResult]:
     from stepwatch.gpus.problems import explain
 
     if not isinstance(answer, NvmlReading):
         reason = explain(answer) if answer else "gpu.enabled is off"
-        yield Remark("note" if answer in (None, "library_not_found") else "FAIL", f"No GPU readings: {reason}.")
+        yield CheckResult("note" if answer in (None, "library_not_found") else "FAIL", f"No GPU readings: {reason}.")
         return
     events = "Xids come" if answer.has_events else "no Xids come"
-    yield Remark("ok", f"Driver {answer.driver_version}, CUDA {answer.cuda_version}; {events} through NVML.")
+    yield CheckResult("ok", f"Driver {answer.driver_version}, CUDA {answer.cuda_version}; {events} through NVML.")
     for gpu in answer.gpus:
         if gpu.problem:
-            yield Remark("FAIL", f"GPU {gpu.index}: {explain(gpu.problem)}.")
+            yield CheckResult("FAIL", f"GPU {gpu.index}: {explain(gpu.problem)}.")
             continue
         lacks = [name for start, name in READINGS.items() if not any(key.startswith(start) for key in gpu.values)]
-        yield Remark("ok", f"GPU {gpu.index}: {gpu.model}" + f", without {', '.join(lacks)}" * bool(lacks) + ".")
+        yield CheckResult("ok", f"GPU {gpu.index}: {gpu.model}" + f", without {', '.join(lacks)}" * bool(lacks) + ".")
     for error in sorted(set(answer.errors) - {gpu.problem for gpu in answer.gpus}):
-        yield Remark("note", f"Some readings are missing: {explain(error)}.")
+        yield CheckResult("note", f"Some readings are missing: {explain(error)}.")
 
 
-def _kernel_log(settings: Settings) -> Iterator[Remark]:
+def _check_kernel_log(settings: Settings) -> Iterator[CheckResult]:
     from stepwatch.sources.kernel_log import KMSG
     from stepwatch.sources.kernel_readers import open_reader
 
@@ -136,56 +136,56 @@ def _kernel_log(settings: Settings) -> Iterator[Remark]:
         with closing(open_reader(path, {}, is_same_boot=False)) as reader:
             reader.read()
     except OSError as error:
-        yield Remark(
+        yield CheckResult(
             "FAIL",
             f"Cannot read {path} ({error.strerror}), so out-of-memory kills and some driver faults go unseen.",
             "Grant CAP_SYSLOG (in a container also the device /dev/kmsg), or give a readable file with --kernel-log.",
         )
     else:
-        yield Remark("ok", f"{path} can be read.")
+        yield CheckResult("ok", f"{path} can be read.")
 
 
-def _processes() -> Iterator[Remark]:
+def _check_processes() -> Iterator[CheckResult]:
     from stepwatch.sources.proc import Proc
 
     proc = Proc()
     if os.stat("/proc/self/ns/pid").st_ino != HOST_PID_NAMESPACE:
-        yield Remark(
+        yield CheckResult(
             "note",
             "This is not the host's PID namespace: jobs outside it are unseen, and older drivers give other pids.",
             "Use --pid=host or hostPID, or name each run's GPUs in the setting runs[].gpus.",
         )
     programs = [pid for pid in proc.pids() if any(proc.command(pid))]
     hidden = [pid for pid in programs if not proc.descriptors(pid) and proc.status(pid)]
-    yield Remark(
+    yield CheckResult(
         "note" if hidden else "ok",
         f"The open files of {len(programs) - len(hidden):,} of {len(programs):,} processes can be seen.",
         "To join other users' jobs to their GPUs, grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH." * bool(hidden),
     )
 
 
-def _logs(settings: Settings, gpus: list[GpuReading]) -> Iterator[Remark]:
+def _check_logs(settings: Settings, gpus: list[GpuReading]) -> Iterator[CheckResult]:
     if not settings.paths:
-        yield Remark("note", "Give a PATH to see whether its logs can be read and joined to GPUs.")
+        yield CheckResult("note", "Give a PATH to see whether its logs can be read and joined to GPUs.")
     written: dict[str, float] = {}
     for given in settings.paths:
         try:
             paths = [log.paths[-1] for _, log in islice(find_logs([given], settings, ScanBudget()), MAX_FILES)]
         except UserError as error:
-            yield Remark("FAIL", f"{str(error)[:1].upper()}{str(error)[1:]}.")
+            yield CheckResult("FAIL", f"{str(error)[:1].upper()}{str(error)[1:]}.")
             continue
         readable = [path for path in paths if os.access(path, os.R_OK, effective_ids=True)]
         written.update((path, os.path.getmtime(path)) for path in readable)
-        yield Remark(
+        yield CheckResult(
             "ok" if readable == paths else "FAIL",
             f"{given}: {len(readable):,} of {len(paths):,} files that may be logs can be read.",
             "Add this user to their group, set an ACL, or grant CAP_DAC_READ_SEARCH." * (readable != paths),
         )
     latest = sorted(written, key=written.__getitem__, reverse=True)[:MAX_LIVE]
-    yield from _joins([path for path in latest if time.time() - written[path] < LIVE], gpus)
+    yield from _check_joins([path for path in latest if time.time() - written[path] < LIVE_SECONDS], gpus)
 
 
-def _joins(paths: list[str], gpus: list[GpuReading]) -> Iterator[Remark]:
+def _check_joins(paths: list[str], gpus: list[GpuReading]) -> Iterator[CheckResult]:
     """Twice over, as the daemon does, since a job is what has been seen twice."""
     from stepwatch.sources.proc import Proc
     from stepwatch.sources.processes import ProcessReader
@@ -196,8 +196,10 @@ def _joins(paths: list[str], gpus: list[GpuReading]) -> Iterator[Remark]:
     for path, processes in reader.read(runs, 1).items():
         if not processes:
             remedy = "If its job runs on this machine, grant sight of its processes or set runs[].gpus."
-            yield Remark("note", f"{path}: no process that writes it can be seen.", remedy)
+            yield CheckResult("note", f"{path}: no process that writes it can be seen.", remedy)
             continue
         on = [str(gpu.index) for gpu in gpus if any(process.pid in processes.pids for process in gpu.processes)]
         where = f"on GPU {', '.join(on)}" if on else "on no GPU that NVML lists"
-        yield Remark("note" if gpus and not on else "ok", f"{path}: written by process {min(processes.pids)}, {where}.")
+        yield CheckResult(
+            "note" if gpus and not on else "ok", f"{path}: written by process {min(processes.pids)}, {where}."
+        )

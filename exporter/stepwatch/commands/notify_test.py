@@ -8,7 +8,7 @@ from functools import partial
 
 from stepwatch.config import add_flags, load_settings
 from stepwatch.errors import UserError
-from stepwatch.outputs.notify.addresses import routes_of, sender_of
+from stepwatch.outputs.notify.addresses import daemon_info, routes_of
 from stepwatch.outputs.notify.notifier import send
 from stepwatch.settings import split_address
 
@@ -22,10 +22,10 @@ def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(vars(arguments) | {"notify": [*(arguments.notify or ()), *arguments.urls]}, os.environ)
     if not (routes := routes_of(settings)):
         raise UserError("no route to try; give --notify URL, --notify-file FILE or --alertmanager.url URL")
-    sender = sender_of(settings, f"http://localhost:{split_address(settings.web.listen_address)[1]}")
+    daemon = daemon_info(settings, f"http://localhost:{split_address(settings.web.listen_address)[1]}")
     status = 0
     for route in routes:
-        error = asyncio.run(send(partial(route.test, settings.site, sender, time.time())))
+        error = asyncio.run(send(partial(route.test, settings.site, daemon, time.time())))
         print(f"{route.name}: failed: {error}" if error else f"{route.name}: sent", flush=True)
         status |= bool(error)
     return status

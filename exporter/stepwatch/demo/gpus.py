@@ -12,7 +12,7 @@ CAPACITY, CONTEXT = round(79.19 * GIB), round(1.3 * GIB)
 FULL_CLOCK, IDLE_CLOCK = 1980e6, 345e6
 NO_SUCH_PID = 5_000_000  # above any that Linux gives
 
-FAULTY = next(plan.gpus[0] for plan in PLANS if plan.fate == "driver")
+FAULTY = next(plan.gpus[0] for plan in PLANS if plan.fault == "driver")
 _XIDS = {
     DRIVER_FAULT.start: f"119, pid={NO_SUCH_PID + FAULTY}, name=simulated, Timeout after 6s of waiting for RPC "
     f"response from GPU{FAULTY} GSP! Expected function 76 (GSP_RM_CONTROL).",

@@ -10,11 +10,11 @@ from stepwatch.demo import trainers
 from stepwatch.demo.trainers import EPOCH, GIB, Report
 
 ROUND = 1800
-OPENING = 600  # the demo joins the first round here, with what came before already in the logs
+START_SECOND = 600  # the demo joins the first round here, with what came before already in the logs
 SLOW_STORAGE = range(350, 1320)
 POOR_COOLING = range(420, 1380)
-LEAK = range(270, OPENING + 5)  # and at its end memory runs out
-DRIVER_FAULT = range(OPENING + 10, 1560)  # and at its end the GPU is reset
+LEAK = range(270, START_SECOND + 5)  # and at its end memory runs out
+DRIVER_FAULT = range(START_SECOND + 10, 1560)  # and at its end the GPU is reset
 RESUBMITTED = 1620  # by now the alerts of the failures have resolved
 
 CHECKPOINT = 100  # steps
@@ -25,14 +25,14 @@ THROTTLED = 0.68  # of the usual clock
 class Plan(NamedTuple):
     name: str
     gpus: tuple[int, ...]
-    prints: Callable[[Report], str]
+    format_report: Callable[[Report], str]
     every: int  # steps from one report to the next
     seconds: float  # for a step
     gibibytes: float
     losses: tuple[float, float]  # at first, and in the end
     rate: float  # of learning
     total: int  # steps
-    fate: Literal["", "data", "heat", "leak", "driver"] = ""
+    fault: Literal["", "data", "heat", "leak", "driver"] = ""
     banner: str = ""
     epochs_done: int = 0  # before the demo
 
@@ -53,7 +53,7 @@ PLANS = (
     Plan("llama-pretrain", (4, 5, 6), trainers.torchtitan, 2, 1.38, 52, (11.2, 2.9), 3e-4, 50_000, "leak", TORCHTITAN),
     Plan("gpt2-medium", (7,), trainers.nanogpt, 10, 0.44, 31, (10.9, 3.0), 6e-4, 600_000, "driver"),
 )
-DEATHS = {"leak": (LEAK.stop, trainers.OUT_OF_MEMORY), "driver": (DRIVER_FAULT.start + 1, trainers.LAUNCH_FAILURE)}
+CRASHES = {"leak": (LEAK.stop, trainers.OUT_OF_MEMORY), "driver": (DRIVER_FAULT.start + 1, trainers.LAUNCH_FAILURE)}
 
 
 class Job:
@@ -63,15 +63,15 @@ class Job:
         self._step = plan.epochs_done * EPOCH
         self._elapsed = self._due = 0.0  # seconds into the attempt: now, and at the next report
         self.is_running = True
-        self._work(second=0)
+        self._plan_next_steps(second=0)
 
     def tick(self, second: int, now: float) -> str:
         """What it prints in the second that ends now."""
         plan = self.plan
-        dies_at, log_tail = DEATHS.get(plan.fate, (0, ()))
-        if 0 <= second - dies_at < len(log_tail) and self._step < plan.total:
+        crashes_at, log_tail = CRASHES.get(plan.fault, (0, ()))
+        if 0 <= second - crashes_at < len(log_tail) and self._step < plan.total:
             self.is_running = False
-            return log_tail[second - dies_at]
+            return log_tail[second - crashes_at]
         if not self.is_running:
             if second != RESUBMITTED:
                 return ""
@@ -81,22 +81,22 @@ class Job:
         while self.is_running and self._due <= self._elapsed:
             self._step = min(self._step + plan.every, plan.total)
             self.is_running = self._step < plan.total
-            text += plan.prints(self._report(now - self._elapsed + self._due))
-            self._work(second)
+            text += plan.format_report(self._report(now - self._elapsed + self._due))
+            self._plan_next_steps(second)
         return text
 
     def _resubmit(self, second: int) -> None:
         self._step = 0 if self._step >= self.plan.total else max(self._step // CHECKPOINT - 1, 0) * CHECKPOINT
         self.is_running, self._elapsed, self._due = True, 0.0, 0.0
-        self._work(second)
+        self._plan_next_steps(second)
 
-    def _work(self, second: int) -> None:
+    def _plan_next_steps(self, second: int) -> None:
         """Decide how the steps until the next report go."""
         plan, noise = self.plan, self._random.lognormvariate
-        self.speed = THROTTLED if plan.fate == "heat" and second in POOR_COOLING else 1.0
-        self.wait = plan.seconds * (1.2 if plan.fate == "data" and second in SLOW_STORAGE else 0.02) * noise(0, 0.09)
+        self.speed = THROTTLED if plan.fault == "heat" and second in POOR_COOLING else 1.0
+        self.wait = plan.seconds * (1.2 if plan.fault == "data" and second in SLOW_STORAGE else 0.02) * noise(0, 0.09)
         self.seconds = plan.seconds / self.speed * noise(0, 0.014) + self.wait
-        leaked = LEAK.index(second) / len(LEAK) if plan.fate == "leak" and second in LEAK else 0.0
+        leaked = LEAK.index(second) / len(LEAK) if plan.fault == "leak" and second in LEAK else 0.0
         self.memory = (plan.gibibytes + leaked * (FULL - plan.gibibytes)) * GIB
         self._due += plan.every * self.seconds
 

@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from stepwatch.demo.gpus import CUDA, DRIVER, Card, kernel_line
-from stepwatch.demo.jobs import OPENING, PLANS, ROUND, Job
+from stepwatch.demo.jobs import PLANS, ROUND, START_SECOND, Job
 from stepwatch.events import KernelLine
 from stepwatch.gpus.readings import NvmlReading
 from stepwatch.instant import Instant
@@ -16,13 +16,13 @@ HOST = "simulated-node"
 RUN_RULES = [{"match": plan.log, "gpus": [str(index) for index in plan.gpus]} for plan in PLANS]
 
 
-class Moment(NamedTuple):
+class NodeOutput(NamedTuple):
     at: float
     logs: dict[str, str]  # what was printed, by the log's name
     kernel: str | None
     reading: NvmlReading
 
-    def tell(self, monitor: Monitor) -> None:
+    def feed_to(self, monitor: Monitor) -> None:
         """Feeds what the machine shows. The logs reach the monitor as files."""
         now = Instant(self.at)
         monitor.feed(self.reading, now)
@@ -36,11 +36,13 @@ class Node:
         self._cards = [Card(index, job) for job in self._jobs for index in job.plan.gpus]
         self._seconds = count()
 
-    def past(self, now: float) -> Iterator[Moment]:
+    def history(self, now: float) -> Iterator[NodeOutput]:
         """What happened before the demo began, so that there are baselines and charts from the start."""
-        return (self.tick(now - ago) for ago in reversed(range(OPENING)))
+        return (self.tick(now - ago) for ago in reversed(range(START_SECOND)))
 
-    def tick(self, now: float) -> Moment:
+    def tick(self, now: float) -> NodeOutput:
         second = next(self._seconds) % ROUND
         logs = {job.plan.log: text for job in self._jobs if (text := job.tick(second, now))}
-        return Moment(now, logs, kernel_line(second), NvmlReading(DRIVER, [card.read() for card in self._cards], CUDA))
+        return NodeOutput(
+            now, logs, kernel_line(second), NvmlReading(DRIVER, [card.read() for card in self._cards], CUDA)
+        )

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from stepwatch import clock
-from stepwatch.demo.node import Moment, Node
+from stepwatch.demo.node import Node, NodeOutput
 from stepwatch.instant import Instant
 from stepwatch.monitor import Monitor
 from stepwatch.service import Service
@@ -19,10 +19,10 @@ class Player(Service):
     def __init__(self, monitor: Monitor, folder: Path, now: float) -> None:
         self._monitor, self._folder, self._node = monitor, folder, Node()
         self._at = now
-        for moment in self._node.past(now):
-            moment.tell(monitor)
-            monitor.tick(Instant(moment.at))
-            self._write_logs(moment)
+        for output in self._node.history(now):
+            output.feed_to(monitor)
+            monitor.tick(Instant(output.at))
+            self._write_logs(output)
 
     async def run(self) -> None:
         while True:
@@ -34,12 +34,12 @@ class Player(Service):
             self._at = now - 1
         while self._at + 1 <= now:
             self._at += 1
-            moment = self._node.tick(self._at)
-            moment.tell(self._monitor)
-            await in_thread(partial(self._write_logs, moment), "demo")
+            output = self._node.tick(self._at)
+            output.feed_to(self._monitor)
+            await in_thread(partial(self._write_logs, output), "demo")
 
-    def _write_logs(self, moment: Moment) -> None:
-        for name, text in moment.logs.items():
+    def _write_logs(self, output: NodeOutput) -> None:
+        for name, text in output.logs.items():
             _append(self._folder / name, text)
 
 

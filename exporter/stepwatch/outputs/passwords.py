@@ -15,11 +15,11 @@ class BusyError(Exception):
     """Too many passwords are waiting to be checked."""
 
 
-class Passwords:
+class PasswordChecker:
     def __init__(self) -> None:
         self._secret = os.urandom(32)  # so that memory holds nothing that is quick to guess from
         self._accepted: set[bytes] = set()
-        self._turn = asyncio.Lock()  # one check at a time: wrong passwords can take one core at most
+        self._lock = asyncio.Lock()  # one check at a time: wrong passwords can take one core at most
         self._waiting = 0
 
     async def accept(self, authorization: str, users: Mapping[str, str]) -> bool:
@@ -46,7 +46,7 @@ class Passwords:
             raise BusyError
         self._waiting += 1
         try:
-            async with self._turn:
+            async with self._lock:
                 return await asyncio.to_thread(bcrypt.checkpw, password, hashed)
         finally:
             self._waiting -= 1

@@ -9,30 +9,30 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from stepwatch.errors import UserError
-from stepwatch.outputs.gate import CurrentTls, Gate, is_loopback
+from stepwatch.outputs.access import AccessControl, ReloadingTlsContext, is_loopback
 from stepwatch.settings import Web, split_address
 
 log = logging.getLogger(__name__)
 # aiohttp would print a traceback for every client that does not speak HTTP, such as one that tries TLS.
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
-_GATE = web.AppKey("gate", Gate)
+_ACCESS = web.AppKey("access", AccessControl)
 
 
 def may_quote(request: web.Request) -> bool:
     """Whether the answer to this request may hold log lines."""
-    return request.app[_GATE].may_quote
+    return request.app[_ACCESS].may_quote
 
 
 async def listen(routes: list[web.AbstractRouteDef], settings: Callable[[], Web]) -> tuple[web.AppRunner, str]:
     """The running server and its URL."""
-    gate, tls = Gate(settings), None
-    if gate.policy.tls:
-        tls = CurrentTls(ssl.PROTOCOL_TLS_SERVER)
-        tls.gate = gate
-    application = web.Application(middlewares=[gate.guard])
-    application[_GATE] = gate
-    application.on_response_prepare.append(gate.add_headers)
+    access, tls = AccessControl(settings), None
+    if access.policy.tls:
+        tls = ReloadingTlsContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.access = access
+    application = web.Application(middlewares=[access.guard])
+    application[_ACCESS] = access
+    application.on_response_prepare.append(access.add_headers)
     application.add_routes(routes)
     runner = web.AppRunner(application, access_log=None, logger=log, shutdown_timeout=0.5)
     await runner.setup()
@@ -43,8 +43,8 @@ async def listen(routes: list[web.AbstractRouteDef], settings: Callable[[], Web]
     except (OSError, UnicodeError) as error:
         await runner.cleanup()
         raise UserError(f"cannot listen on {address}: {_reason(error)}") from None
-    gate.is_on_loopback = all(is_loopback(bound[0]) for bound in runner.addresses)
-    if not gate.is_on_loopback and gate.may_quote and not gate.policy.authenticates:
+    access.is_on_loopback = all(is_loopback(bound[0]) for bound in runner.addresses)
+    if not access.is_on_loopback and access.may_quote and not access.policy.authenticates:
         log.warning("whoever can reach %s can read quoted log lines; see web.config_file and web.quote_logs", address)
     shown = f"[{host}]" if ":" in host else host or "localhost"
     return runner, f"{'https' if tls else 'http'}://{shown}:{runner.addresses[0][1]}"

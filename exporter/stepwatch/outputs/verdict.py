@@ -30,7 +30,7 @@ def verdict(run: RunView) -> str:
     text = ("Healthy" if is_clean else "Recovered") + (" as far as the log goes" if run.state == "unknown" else "")
     if not (step := run.step_seconds):
         return f"{text}. The log shows no timing; `stepwatch serve` takes it from when the lines arrive."
-    text += f": a step takes {duration(step)}{_where_it_goes(run, step)}."
+    text += f": a step takes {duration(step)}{_step_breakdown(run, step)}."
     if run.is_wait_hidden:
         text += " The GPU stays busy during that wait, so a faster loader would gain little."
     if left := run.seconds_left:
@@ -49,7 +49,7 @@ def memory_gap(run: RunView) -> str | None:
     )
 
 
-def _where_it_goes(run: RunView, step: float) -> str:
+def _step_breakdown(run: RunView, step: float) -> str:
     if (wait := run.data_seconds) is not None:
         if wait < NO_WAIT * step:
             return ", with next to no wait for data"

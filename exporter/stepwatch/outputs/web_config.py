@@ -55,7 +55,7 @@ class TlsSection(Section):
     max_version: Literal["TLS12", "TLS13"] = "TLS13"
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _is_consistent(self) -> Self:
         if (self.client_auth_type != "NoClientCert") != bool(self.client_ca_file):
             raise ValueError("client_ca_file and `client_auth_type: RequireAndVerifyClientCert` go together")
         if self.client_allowed_sans is not None and not self.client_ca_file:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from stepwatch.outputs.notify.wording import defuse
+from stepwatch.outputs.notify.wording import escape_markup
 from support.logs import steps, traceback
 from support.receivers import Notifying
 
@@ -102,11 +102,11 @@ def test_alertmanagers_annotations_are_as_harmless(endpoint):
 
 @given(st.lists(st.sampled_from([*"*_~`<>[]()!&#;:|@/ a1é", "http://", "&lt;", "**", "__"])).map("".join))
 def test_a_markdown_parser_finds_nothing_but_text(text):
-    line = f"│ {defuse(text)}".strip()
+    line = f"│ {escape_markup(text)}".strip()
     (inline,) = MarkdownIt().enable("strikethrough").parseInline(line)
     assert [(token.type, token.content) for token in inline.children] == [("text", line)]
 
 
 def test_ordinary_names_and_advice_can_still_be_copied():
     text = "exp_7/lr-3e-4/train.log: set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True (rank 3) | 45%"
-    assert defuse(text) == text
+    assert escape_markup(text) == text

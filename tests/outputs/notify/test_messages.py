@@ -189,7 +189,7 @@ def test_a_mended_url_gets_the_backlog_and_an_added_one_does_not(messaging, endp
 
 
 def test_the_backlog_is_bounded_and_what_is_dropped_is_counted(messaging, endpoint, monkeypatch):
-    monkeypatch.setattr(outbox, "MAX_NEWS", 3)
+    monkeypatch.setattr(outbox, "MAX_NOTIFICATIONS", 3)
     endpoint.status = 503
     simulation = messaging()
     for number in range(5):

@@ -9,7 +9,7 @@ import webencodings
 
 from stepwatch.errors import UserError
 from stepwatch.outputs.notify.alertmanager import AlertmanagerRoute
-from stepwatch.outputs.notify.route import Route, Sender
+from stepwatch.outputs.notify.route import DaemonInfo, Route
 from stepwatch.settings import Settings, split_address
 from stepwatch.text.quoting import printable
 
@@ -36,11 +36,11 @@ def routes_of(settings: Settings) -> list[Route]:
     return routes
 
 
-def sender_of(settings: Settings, listening_at: str, is_simulated: bool = False) -> Sender:
+def daemon_info(settings: Settings, listening_at: str, is_simulated: bool = False) -> DaemonInfo:
     url = settings.web.external_url or listening_at
     if not settings.web.external_url and split_address(settings.web.listen_address)[0] in ("", "0.0.0.0", "::"):
         url = f"{url.partition('://')[0]}://{settings.host}:{url.rpartition(':')[2]}"
-    return Sender(url, settings.web.quote_logs != "never", is_simulated)
+    return DaemonInfo(url, settings.web.quote_logs != "never", is_simulated)
 
 
 def _read(path: Path) -> Iterator[tuple[str, str]]:

@@ -16,9 +16,9 @@ from stepwatch import __version__
 from stepwatch.findings.alerts import Alert
 from stepwatch.findings.kinds import KINDS
 from stepwatch.instant import Instant
-from stepwatch.outputs.notify.outbox import News
-from stepwatch.outputs.notify.route import Parcel, Route, Sender, Undelivered
-from stepwatch.outputs.notify.wording import clock_time, defuse, place
+from stepwatch.outputs.notify.outbox import Notification
+from stepwatch.outputs.notify.route import DaemonInfo, Route, SendCall, Undelivered
+from stepwatch.outputs.notify.wording import escape_markup, format_time, location
 from stepwatch.views import AlertsView
 
 PATH = "/api/v2/alerts"
@@ -42,19 +42,24 @@ class AlertmanagerRoute(Route):
         self._is_unanswered = False
         self._held: dict[Identity, float] = {}  # alerts that arrived late, and until when they are kept open
 
-    def concerns(self, news: list[News]) -> list[News]:
-        return [item for item in news if item.event != "finished"]
+    def select(self, notifications: list[Notification]) -> list[Notification]:
+        return [item for item in notifications if item.event != "finished"]
 
-    def is_due(self, news: list[News], alerts: AlertsView, now: Instant) -> bool:
-        if news or self._is_unanswered:
+    def is_due(self, notifications: list[Notification], alerts: AlertsView, now: Instant) -> bool:
+        if notifications or self._is_unanswered:
             return True
-        return now.monotonic - self._sent_at >= RESEND and bool(_current(alerts, now.wall))
+        return now.monotonic - self._sent_at >= RESEND and bool(_alerts_to_resend(alerts, now.wall))
 
-    def pack(self, news: list[News], alerts: AlertsView, sender: Sender, now: Instant) -> Parcel:
+    def prepare(
+        self, notifications: list[Notification], alerts: AlertsView, daemon: DaemonInfo, now: Instant
+    ) -> SendCall:
         # Alertmanager knows an alert by its labels, so of several episodes only the latest may be sent.
-        latest = {_identity(alert): alert for alert in [*(item.alert for item in news), *_current(alerts, now.wall)]}
+        latest = {
+            _identity(alert): alert
+            for alert in [*(item.alert for item in notifications), *_alerts_to_resend(alerts, now.wall)]
+        }
         self._held = {identity: until for identity, until in self._held.items() if until > now.monotonic}
-        for item in news:
+        for item in notifications:
             alert = latest[identity := _identity(item.alert)]
             if alert.is_withdrawn:
                 self._held.pop(identity, None)
@@ -62,18 +67,18 @@ class AlertmanagerRoute(Route):
                 self._held[identity] = now.monotonic + LATE_HOLD
         self._is_unanswered = True
         posted = [
-            _posted(alert, sender, now.wall, held_until=now.to_wall(self._held.get(identity)) or 0.0)
+            _alert_payload(alert, daemon, now.wall, held_until=now.to_wall(self._held.get(identity)) or 0.0)
             for identity, alert in latest.items()
         ]
         return partial(self._post_all, posted)
 
-    def note_delivery(self, news: list[News], now: Instant) -> None:
+    def note_delivery(self, notifications: list[Notification], now: Instant) -> None:
         self._sent_at, self._is_unanswered = now.monotonic, False
 
-    def test(self, site: str, sender: Sender, now: float) -> None:
+    def test(self, site: str, daemon: DaemonInfo, now: float) -> None:
         labels = {"alertname": "StepwatchNotifyTest", "severity": "warning", "site": site}
-        words = {"summary": "A test.", "description": "Sent by stepwatch notify-test. Nothing is wrong."}
-        self._post([_entry(labels, words, sender.link({}), now, now + LATE_HOLD)])
+        annotations = {"summary": "A test.", "description": "Sent by stepwatch notify-test. Nothing is wrong."}
+        self._post([_payload(labels, annotations, daemon.link({}), now, now + LATE_HOLD)])
 
     def _post_all(self, alerts: list[dict[str, Any]]) -> None:
         refusal = None
@@ -107,32 +112,40 @@ class AlertmanagerRoute(Route):
             raise Undelivered(f"HTTP {status} {responses.get(status, '')}".strip(), is_final=status in (400, 422))
 
 
-def _current(alerts: AlertsView, now: float) -> list[Alert]:
-    lately = [alert for alert in alerts.resolved if now < (alert.ends_at or 0) + RESEND_RESOLVED]
-    return [alert for alert in (*lately, *alerts.firing) if alert.notifies]
+def _alerts_to_resend(alerts: AlertsView, now: float) -> list[Alert]:
+    recent = [alert for alert in alerts.resolved if now < (alert.ends_at or 0) + RESEND_RESOLVED]
+    return [alert for alert in (*recent, *alerts.firing) if alert.notifies]
 
 
 def _identity(alert: Alert) -> Identity:
     return frozenset(alert.labels.items())
 
 
-def _posted(alert: Alert, sender: Sender, now: float, held_until: float) -> dict[str, Any]:
+def _alert_payload(alert: Alert, daemon: DaemonInfo, now: float, held_until: float) -> dict[str, Any]:
     # A failure's whole hold is given at once, since a sidecar will not be there to repeat it.
     ends_at = max(alert.ends_at or max(now + VALID_FOR, alert.holds_until or 0), held_until)
-    over = f"It ended at {clock_time(alert.ends_at)}." if alert.ends_at and not alert.holds_until else ""
-    sentences = ["Simulated." * sender.is_simulated, f"{place(alert.labels)}:", alert.summary, alert.advice, over]
+    over = f"It ended at {format_time(alert.ends_at)}." if alert.ends_at and not alert.holds_until else ""
+    sentences = ["Simulated." * daemon.is_simulated, f"{location(alert.labels)}:", alert.summary, alert.advice, over]
     annotations = {
         "summary": KINDS[alert.labels["kind"]].title + ".",
-        "description": defuse(" ".join(filter(None, sentences))),
-        "run_url": (link := sender.link(alert.labels)),
+        "description": escape_markup(" ".join(filter(None, sentences))),
+        "run_url": (link := daemon.link(alert.labels)),
         "runbook_url": f"docs/runbooks.md#{alert.name.lower()}",
     }
-    return _entry({"alertname": alert.name, **alert.labels}, annotations, link, alert.starts_at, ends_at)
+    return _payload({"alertname": alert.name, **alert.labels}, annotations, link, alert.starts_at, ends_at)
 
 
-def _entry(labels: Mapping[str, str], words: Mapping[str, str], link: str, start: float, end: float) -> dict[str, Any]:
+def _payload(
+    labels: Mapping[str, str], annotations: Mapping[str, str], link: str, start: float, end: float
+) -> dict[str, Any]:
     starts_at, ends_at = (datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds") for at in (start, end))
-    return {"labels": labels, "annotations": words, "startsAt": starts_at, "endsAt": ends_at, "generatorURL": link}
+    return {
+        "labels": labels,
+        "annotations": annotations,
+        "startsAt": starts_at,
+        "endsAt": ends_at,
+        "generatorURL": link,
+    }
 
 
 def _reason(error: Exception) -> str:

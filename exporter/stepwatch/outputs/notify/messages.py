@@ -11,13 +11,13 @@ import apprise
 
 from stepwatch.errors import UserError
 from stepwatch.instant import Instant
-from stepwatch.outputs.notify.outbox import News
-from stepwatch.outputs.notify.route import Parcel, Route, Sender, Undelivered
-from stepwatch.outputs.notify.wording import Message, compose, defuse, topic
+from stepwatch.outputs.notify.outbox import Notification
+from stepwatch.outputs.notify.route import DaemonInfo, Route, SendCall, Undelivered
+from stepwatch.outputs.notify.wording import Message, compose, escape_markup, topic
 from stepwatch.views import AlertsView
 
 FIRST_GAP, LONGEST_GAP = 10.0, 300.0  # seconds between two messages on one topic; it doubles with each
-MEMORY = 3600.0  # for how long a message counts towards that
+BACKOFF_WINDOW = 3600.0  # for how long a message counts towards that
 READ_TIMEOUT = 30.0  # with apprise's 4 s, a slow service would get the message again and again
 
 # Only these words are passed on, because what apprise logs may hold any part of a URL.
@@ -38,7 +38,7 @@ _REASONS = {
 _STATUS = re.compile(r"error=([1-5]\d\d)\b")
 
 
-class _Remarks(logging.Handler):
+class _LogCapture(logging.Handler):
     """Collects what apprise logs in this thread: it returns only true or false."""
 
     local = threading.local()
@@ -50,7 +50,7 @@ class _Remarks(logging.Handler):
 
 for _name in "apprise", "urllib3":
     logging.getLogger(_name).propagate = False
-logging.getLogger("apprise").addHandler(_Remarks())
+logging.getLogger("apprise").addHandler(_LogCapture())
 logging.getLogger("apprise").setLevel(logging.DEBUG)
 
 
@@ -64,7 +64,7 @@ class MessageRoute(Route):
         except Exception:  # some of its parsers raise, with the URL in the text
             service = None
         if service is None:
-            raise UserError(f"{origin}: {_fault_of(url)}; see https://appriseit.com/services/")
+            raise UserError(f"{origin}: {_explain_bad_url(url)}; see https://appriseit.com/services/")
         super().__init__(type(service).__name__.removeprefix("Notify").lower(), url)
         if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
             service.overflow_mode = apprise.OverflowMode.TRUNCATE  # a message that is too long is refused for ever
@@ -73,52 +73,58 @@ class MessageRoute(Route):
         self._service = service
         self._sent: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=8))
 
-    def concerns(self, news: list[News]) -> list[News]:
+    def select(self, notifications: list[Notification]) -> list[Notification]:
         """What began and was resolved before anyone was told is said once, or never if it was nothing."""
-        told: dict[object, News] = {}
-        for item in news:
+        episodes: dict[object, Notification] = {}
+        for item in notifications:
             episode = (item.alert.id or item.number, item.alert.starts_at)
-            if item.alert.is_withdrawn and episode in told:
-                del told[episode]
+            if item.alert.is_withdrawn and episode in episodes:
+                del episodes[episode]
             elif item.event != "lapsed" and not item.is_implied:
-                told[episode] = item
-        return list(told.values())
+                episodes[episode] = item
+        return list(episodes.values())
 
-    def is_due(self, news: list[News], alerts: AlertsView, now: Instant) -> bool:
-        return any(self._has_waited(name, now.monotonic) for name in set(map(topic, news)))
+    def is_due(self, notifications: list[Notification], alerts: AlertsView, now: Instant) -> bool:
+        return any(self._has_waited(name, now.monotonic) for name in set(map(topic, notifications)))
 
-    def pack(self, news: list[News], alerts: AlertsView, sender: Sender, now: Instant) -> Parcel:
+    def prepare(
+        self, notifications: list[Notification], alerts: AlertsView, daemon: DaemonInfo, now: Instant
+    ) -> SendCall:
         # Mail has no mentions and no markup, and people copy paths from it.
-        return partial(self._send, compose(news, sender, now.wall, str if self.kind == "email" else defuse))
+        return partial(
+            self._send, compose(notifications, daemon, now.wall, str if self.kind == "email" else escape_markup)
+        )
 
-    def note_delivery(self, news: list[News], now: Instant) -> None:
-        for name in set(map(topic, news)):
+    def note_delivery(self, notifications: list[Notification], now: Instant) -> None:
+        for name in set(map(topic, notifications)):
             self._sent[name].append(now.monotonic)
 
-    def test(self, site: str, sender: Sender, now: float) -> None:
-        self._send(Message("stepwatch test", f"Alerts from {defuse(site)} will arrive here. Nothing is wrong.", "info"))
+    def test(self, site: str, daemon: DaemonInfo, now: float) -> None:
+        self._send(
+            Message("stepwatch test", f"Alerts from {escape_markup(site)} will arrive here. Nothing is wrong.", "info")
+        )
 
     def _has_waited(self, name: str, now: float) -> bool:
-        lately = [at for at in self._sent[name] if now - at < MEMORY]
-        return not lately or now >= lately[-1] + min(FIRST_GAP * 2 ** (len(lately) - 1), LONGEST_GAP)
+        recent = [at for at in self._sent[name] if now - at < BACKOFF_WINDOW]
+        return not recent or now >= recent[-1] + min(FIRST_GAP * 2 ** (len(recent) - 1), LONGEST_GAP)
 
     def _send(self, message: Message) -> None:
-        remarks: list[str] = []
-        _Remarks.local.lines = remarks
+        log_lines: list[str] = []
+        _LogCapture.local.lines = log_lines
         # Not Apprise.notify, which sends from a pool of threads for which the interpreter waits at exit.
         if self._service.notify(body=message.body, title=message.title, notify_type=message.tone, body_format="text"):
             return
-        said = "\n".join(remarks)
-        if status := _STATUS.search(said):
+        logged = "\n".join(log_lines)
+        if status := _STATUS.search(logged):
             reason = f"HTTP {status[1]} {responses.get(int(status[1]), '')}".strip()
         else:
-            reason = next((reason for sign, reason in _REASONS.items() if sign in said), "the service refused it")
-        if any(line.startswith("Sent ") for line in remarks):
+            reason = next((reason for sign, reason in _REASONS.items() if sign in logged), "the service refused it")
+        if any(line.startswith("Sent ") for line in log_lines):
             raise Undelivered(f"only some recipients got it: {reason}", is_final=True)
         raise Undelivered(reason)
 
 
-def _fault_of(url: str) -> str:
+def _explain_bad_url(url: str) -> str:
     scheme, separator, _ = url.lower().partition("://")
     if not separator:
         return "expected a URL such as slack://… or mailto://…"

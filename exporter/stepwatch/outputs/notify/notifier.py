@@ -11,9 +11,9 @@ from stepwatch.instant import Instant
 from stepwatch.metric import Family
 from stepwatch.monitor import Monitor
 from stepwatch.outputs.notify import metrics
-from stepwatch.outputs.notify.addresses import sender_of
-from stepwatch.outputs.notify.outbox import News, Outbox
-from stepwatch.outputs.notify.route import Parcel, Route, Undelivered
+from stepwatch.outputs.notify.addresses import daemon_info
+from stepwatch.outputs.notify.outbox import Notification, Outbox
+from stepwatch.outputs.notify.route import Route, SendCall, Undelivered
 from stepwatch.service import Service
 from stepwatch.state import Store
 from stepwatch.threads import in_thread
@@ -28,7 +28,7 @@ LAST_PAUSES = (0.0, 0.5)  # before the attempts that are made at exit
 
 
 @dataclass(eq=False)
-class Courier:
+class RouteState:
     """A route, and how it is doing."""
 
     route: Route
@@ -39,7 +39,7 @@ class Courier:
     sent: int = 0
     failures: int = 0
 
-    def is_free(self, now: float) -> bool:
+    def may_attempt(self, now: float) -> bool:
         if self.attempt:
             return False
         if self.failing_since is None:
@@ -53,96 +53,101 @@ class Notifier(Service):
         self._monitor, self._store = monitor, store
         self.url = ""  # of this daemon, once it listens
         self._outbox = Outbox(monitor, store.get("outbox", {}))
-        self._couriers: dict[str, Courier] = {}
+        self._states: dict[str, RouteState] = {}
         self.set_routes(routes)
 
     def set_routes(self, routes: list[Route]) -> None:
-        couriers = {}
+        states = {}
         for route in routes:
-            courier = couriers[route.key] = self._couriers.get(route.key) or Courier(route)
-            courier.route.name = route.name
-        self._couriers = couriers
-        self._outbox.set_routes(couriers)
+            state = states[route.key] = self._states.get(route.key) or RouteState(route)
+            state.route.name = route.name
+        self._states = states
+        self._outbox.set_routes(states)
 
     def tick(self, now: Instant) -> None:
         """Call after each of the monitor's ticks."""
-        self._take_news(now)
-        for courier in self._couriers.values():
-            if courier.is_free(now.monotonic):
-                self._dispatch(courier, now)
+        self._update_outbox(now)
+        for state in self._states.values():
+            if state.may_attempt(now.monotonic):
+                self._dispatch(state, now)
 
     def metrics(self) -> Iterator[Family]:
-        couriers = [((courier.route.name,), courier) for courier in self._couriers.values()]
-        yield metrics.UP, [(name, courier.is_up) for name, courier in couriers]
-        yield metrics.PENDING, [(name, len(self._waiting(courier))) for name, courier in couriers]
-        yield metrics.SENT, [(name, courier.sent) for name, courier in couriers]
-        yield metrics.FAILURES, [(name, courier.failures) for name, courier in couriers]
+        states = [((state.route.name,), state) for state in self._states.values()]
+        yield metrics.UP, [(name, state.is_up) for name, state in states]
+        yield metrics.PENDING, [(name, len(self._waiting(state))) for name, state in states]
+        yield metrics.SENT, [(name, state.sent) for name, state in states]
+        yield metrics.FAILURES, [(name, state.failures) for name, state in states]
 
     async def close(self) -> None:
-        self._take_news(clock.now(), is_last=True)
-        if flushes := [asyncio.create_task(self._flush(courier)) for courier in self._couriers.values()]:
+        self._update_outbox(clock.now(), is_last=True)
+        if flushes := [asyncio.create_task(self._flush(state)) for state in self._states.values()]:
             await asyncio.wait(flushes, timeout=CLOSE_SECONDS)
-        for courier in self._couriers.values():
-            if waiting := self._waiting(courier):
-                log.warning("notifications kept for the next start: %d for %s", len(waiting), courier.route.name)
+        for state in self._states.values():
+            if waiting := self._waiting(state):
+                log.warning("notifications kept for the next start: %d for %s", len(waiting), state.route.name)
 
-    async def _flush(self, courier: Courier) -> None:
+    async def _flush(self, state: RouteState) -> None:
         """Nothing waits for its turn any longer."""
         for pause in LAST_PAUSES:
-            if courier.attempt:
-                await courier.attempt
-            if not self._waiting(courier):
+            if state.attempt:
+                await state.attempt
+            if not self._waiting(state):
                 return
             await asyncio.sleep(pause)
-            self._dispatch(courier, clock.now(), at_once=True)
-        if courier.attempt:
-            await courier.attempt
+            self._dispatch(state, clock.now(), at_once=True)
+        if state.attempt:
+            await state.attempt
 
-    def _take_news(self, now: Instant, is_last: bool = False) -> None:
-        if self._couriers:
+    def _update_outbox(self, now: Instant, is_last: bool = False) -> None:
+        if self._states:
             self._outbox.tick(now, is_last)
             self._save()
 
-    def _waiting(self, courier: Courier) -> list[News]:
-        return courier.route.concerns(self._outbox.pending(courier.route.key))
+    def _waiting(self, state: RouteState) -> list[Notification]:
+        return state.route.select(self._outbox.pending(state.route.key))
 
-    def _dispatch(self, courier: Courier, now: Instant, at_once: bool = False) -> None:
-        monitor, route = self._monitor, courier.route
+    def _dispatch(self, state: RouteState, now: Instant, at_once: bool = False) -> None:
+        monitor, route = self._monitor, state.route
         pending = self._outbox.pending(route.key)
-        news = route.concerns(pending)
+        notifications = route.select(pending)
         alerts = monitor.alerts(now)
-        if at_once or route.is_due(news, alerts, now):
-            sender = sender_of(monitor.settings, self.url, monitor.is_simulated)
-            parcel = route.pack(news, alerts, sender, now)
-            courier.tried_at = now.monotonic
-            courier.attempt = asyncio.create_task(self._deliver(courier, parcel, pending, news, now))
-        elif not news:
+        if at_once or route.is_due(notifications, alerts, now):
+            daemon = daemon_info(monitor.settings, self.url, monitor.is_simulated)
+            send_call = route.prepare(notifications, alerts, daemon, now)
+            state.tried_at = now.monotonic
+            state.attempt = asyncio.create_task(self._deliver(state, send_call, pending, notifications, now))
+        elif not notifications:
             self._outbox.acknowledge(route.key, pending)
 
     async def _deliver(
-        self, courier: Courier, parcel: Parcel, pending: list[News], news: list[News], packed_at: Instant
+        self,
+        state: RouteState,
+        send_call: SendCall,
+        pending: list[Notification],
+        notifications: list[Notification],
+        prepared_at: Instant,
     ) -> None:
-        route = courier.route
+        route = state.route
         # What is sent is stored first, so that a restart neither loses nor repeats it.
         await in_thread(partial(self._store.wait_until_saved, SAVE_SECONDS), "notify")
-        error = await send(parcel)
+        error = await send(send_call)
         if error:
-            courier.failures += 1
-            if courier.is_up:
+            state.failures += 1
+            if state.is_up:
                 outlook = "giving this one up" if error.is_final else "will keep trying"
                 log.warning("cannot notify by %s: %s; %s", route.name, error, outlook)
         else:
-            courier.sent += 1
-            if not courier.is_up:
+            state.sent += 1
+            if not state.is_up:
                 log.info("notifying by %s works again", route.name)
-        courier.attempt, courier.is_up = None, not error
+        state.attempt, state.is_up = None, not error
         if error and not error.is_final:
-            courier.failing_since = courier.failing_since or courier.tried_at
+            state.failing_since = state.failing_since or state.tried_at
             return
         if error:
             self._monitor.error_counters.drop("notifications", f"{route.name} refused a notification")
-        courier.failing_since = None
-        route.note_delivery(news, packed_at)
+        state.failing_since = None
+        route.note_delivery(notifications, prepared_at)
         self._outbox.acknowledge(route.key, pending)
         self._save()
 
@@ -151,9 +156,9 @@ class Notifier(Service):
             self._store.put(outbox=self._outbox.to_save())
 
 
-async def send(parcel: Parcel) -> Undelivered | None:
+async def send(send_call: SendCall) -> Undelivered | None:
     try:
-        await in_thread(parcel, "notify")
+        await in_thread(send_call, "notify")
     except Undelivered as error:
         return error
     except Exception as error:  # its text may hold the URL

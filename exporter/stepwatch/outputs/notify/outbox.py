@@ -11,9 +11,9 @@ from stepwatch.monitor import Monitor
 from stepwatch.outputs.verdict import verdict
 from stepwatch.views import AlertsView, RunView
 
-MAX_NEWS = 5000
+MAX_NOTIFICATIONS = 5000
 ROUNDING_SECONDS = 0.001  # by which one start time may differ from itself after steps of the wall clock
-NEXT_BAR = 600.0  # seconds in which a job that lives on after its last step may begin again
+NEXT_BAR_SECONDS = 600.0  # seconds in which a job that lives on after its last step may begin again
 REMEMBER_FINISHED = 86_400.0  # seconds, once the run is no longer kept
 
 # An alert that is `resolved` ended because things got better. One that `lapsed` ran out, or ended with its run.
@@ -21,7 +21,7 @@ Event = Literal["began", "resolved", "lapsed", "finished"]
 
 
 @dataclass(frozen=True)
-class News:
+class Notification:
     number: int
     event: Event
     alert: Alert  # for `finished`, just the run's labels and a summary
@@ -34,9 +34,11 @@ class Outbox:
 
     def __init__(self, monitor: Monitor, saved: dict[str, Any]) -> None:
         self._monitor = monitor
-        self._news = [News(**{**news, "alert": Alert.from_saved(news["alert"])}) for news in saved.get("news", [])]
+        self._journal = [
+            Notification(**{**item, "alert": Alert.from_saved(item["alert"])}) for item in saved.get("news", [])
+        ]
         self._next: int = saved.get("next", 0)
-        self._places: dict[str, int] = saved.get("places", {})
+        self._cursors: dict[str, int] = saved.get("places", {})
         self._open: dict[str, float] = saved.get("open", {})  # alerts that have begun, and when
         self._implied: dict[str, bool] = saved.get("implied", {})  # of those; true once the other has been published
         self._finished: dict[str, float] = saved.get("finished", {})  # runs, likewise
@@ -47,9 +49,9 @@ class Outbox:
     def to_save(self) -> dict[str, Any]:
         self.has_changed = False
         return {
-            "news": [asdict(news) for news in self._news],
+            "news": [asdict(item) for item in self._journal],
             "next": self._next,
-            "places": self._places,
+            "places": self._cursors,
             "open": self._open,
             "implied": self._implied,
             "finished": self._finished,
@@ -58,17 +60,17 @@ class Outbox:
 
     def set_routes(self, keys: Collection[str]) -> None:
         """A route that replaces another takes over its backlog, so that mending a wrong URL loses nothing."""
-        start = min((place for key, place in self._places.items() if key not in keys), default=self._next)
+        start = min((cursor for key, cursor in self._cursors.items() if key not in keys), default=self._next)
         if keys:
-            self._places = {key: self._places.get(key, start) for key in keys}
+            self._cursors = {key: self._cursors.get(key, start) for key in keys}
             self._trim()
 
-    def pending(self, key: str) -> list[News]:
-        return self._news[max(0, len(self._news) - (self._next - self._places.get(key, self._next))) :]
+    def pending(self, key: str) -> list[Notification]:
+        return self._journal[max(0, len(self._journal) - (self._next - self._cursors.get(key, self._next))) :]
 
-    def acknowledge(self, key: str, told: list[News]) -> None:
-        if told and key in self._places:
-            self._places[key] = told[-1].number + 1
+    def acknowledge(self, key: str, delivered: list[Notification]) -> None:
+        if delivered and key in self._cursors:
+            self._cursors[key] = delivered[-1].number + 1
             self._trim()
 
     def tick(self, now: Instant, is_last: bool = False) -> None:
@@ -80,18 +82,20 @@ class Outbox:
             *self._endings(alerts, now),
             *self._finishes(now, is_last),
         ]:
-            self._news.append(News(self._next, event, alert, now.wall, alert.id in self._implied))
+            self._journal.append(Notification(self._next, event, alert, now.wall, alert.id in self._implied))
             if alert.ends_at is not None:
                 self._implied.pop(alert.id, None)
             self._next += 1
             self.has_changed = True
-        for _ in self._news[:-MAX_NEWS]:
-            self._monitor.error_counters.drop("notifications", f"more than {MAX_NEWS:,} notifications are waiting")
-        del self._news[:-MAX_NEWS]
+        for _ in self._journal[:-MAX_NOTIFICATIONS]:
+            self._monitor.error_counters.drop(
+                "notifications", f"more than {MAX_NOTIFICATIONS:,} notifications are waiting"
+            )
+        del self._journal[:-MAX_NOTIFICATIONS]
 
     def _trim(self) -> None:
-        needed = min(self._places.values())
-        self._news = [news for news in self._news if news.number >= needed]
+        needed = min(self._cursors.values())
+        self._journal = [item for item in self._journal if item.number >= needed]
         self.has_changed = True
 
     def _follow_wall_clock(self, now: Instant) -> None:
@@ -99,7 +103,7 @@ class Outbox:
         if not (step := now.wall_offset - self._wall_offset):
             return
         self._wall_offset, self.has_changed = now.wall_offset, True
-        self._news = [replace(news, alert=news.alert.shifted(step), at=news.at + step) for news in self._news]
+        self._journal = [replace(item, alert=item.alert.shifted(step), at=item.at + step) for item in self._journal]
         self._open = {key: began + step for key, began in self._open.items()}
         self._finished = {name: at + step for name, at in self._finished.items()}
         self._finishes_since = self._finishes_since and self._finishes_since + step
@@ -136,9 +140,9 @@ class Outbox:
         self._open = {key: began for key, began in self._open.items() if key not in ended}
         self.has_changed = True
         for alert in {alert.id: alert for alert in alerts.resolved if alert.id in ended}.values():
-            yield "resolved" if self._is_better(alert, now) else "lapsed", alert
+            yield "resolved" if self._has_recovered(alert, now) else "lapsed", alert
 
-    def _is_better(self, alert: Alert, now: Instant) -> bool:
+    def _has_recovered(self, alert: Alert, now: Instant) -> bool:
         """A slowdown also ends when its run dies, and a silence when it turns out to be a hang."""
         labels = alert.labels
         # The machine's failure is withdrawn when it turns out to be a run's.
@@ -176,5 +180,5 @@ class Outbox:
         """Saving the last checkpoint may still fail, and a bar that is full may be only one epoch's."""
         settings = self._monitor.settings
         if not run.said_finished and run.has_processes and not (is_last and settings.workload):
-            return run.alive_at + NEXT_BAR
+            return run.alive_at + NEXT_BAR_SECONDS
         return 0.0 if is_last else run.alive_at + settings.alerts.failure_settle

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from stepwatch.instant import Instant
-from stepwatch.outputs.notify.outbox import News
+from stepwatch.outputs.notify.outbox import Notification
 from stepwatch.text.quoting import without_password
 from stepwatch.views import AlertsView
 
@@ -20,7 +20,7 @@ class Undelivered(Exception):
         self.is_final = is_final  # trying again would not help, or would tell someone twice
 
 
-class Sender(NamedTuple):
+class DaemonInfo(NamedTuple):
     """What a route needs to know of this daemon."""
 
     url: str
@@ -34,7 +34,7 @@ class Sender(NamedTuple):
 
 
 # Blocks, so it is called in a thread, and raises Undelivered.
-Parcel = Callable[[], None]
+SendCall = Callable[[], None]
 
 
 class Route(ABC):
@@ -43,20 +43,22 @@ class Route(ABC):
         self.key = hashlib.sha256(url.encode(errors="replace")).hexdigest()[:12]  # stands for the URL on disk
 
     @abstractmethod
-    def concerns(self, news: list[News]) -> list[News]:
+    def select(self, notifications: list[Notification]) -> list[Notification]:
         """The part of the news that this route passes on."""
 
     @abstractmethod
-    def is_due(self, news: list[News], alerts: AlertsView, now: Instant) -> bool:
+    def is_due(self, notifications: list[Notification], alerts: AlertsView, now: Instant) -> bool:
         """Whether something should be sent now."""
 
     @abstractmethod
-    def pack(self, news: list[News], alerts: AlertsView, sender: Sender, now: Instant) -> Parcel: ...
+    def prepare(
+        self, notifications: list[Notification], alerts: AlertsView, daemon: DaemonInfo, now: Instant
+    ) -> SendCall: ...
 
     @abstractmethod
-    def note_delivery(self, news: list[News], now: Instant) -> None:
+    def note_delivery(self, notifications: list[Notification], now: Instant) -> None:
         """The parcel that was packed at `now` needs no further attempt."""
 
     @abstractmethod
-    def test(self, site: str, sender: Sender, now: float) -> None:
+    def test(self, site: str, daemon: DaemonInfo, now: float) -> None:
         """Sends something harmless, like a parcel."""

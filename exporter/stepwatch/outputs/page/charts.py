@@ -5,12 +5,12 @@ from itertools import groupby, pairwise
 from math import ceil, isnan, nan
 from typing import NamedTuple
 
+from stepwatch.outputs.page.attention import MAX_ENDED
 from stepwatch.outputs.page.scales import LARGEST, Scale, Tick, fitted, from_zero, round_interval
-from stepwatch.outputs.page.triage import ENDED
 from stepwatch.units import duration, size
 from stepwatch.views import FindingView, RunView
 
-SKETCH_POINTS = 60
+SPARKLINE_POINTS = 60
 NUMBER_WIDTH = 6  # percent of a chart on a phone
 
 
@@ -80,7 +80,7 @@ class Charts:
         self._length = max(run.records - self._first, 1)
         self._places = [self._x(point.report) for point in self._points]
         self.counts = "step" if run.step is not None else "epoch"
-        in_full = findings[: sum(finding.active for finding in findings) + ENDED]
+        in_full = findings[: sum(finding.active for finding in findings) + MAX_ENDED]
         numbers = {finding: number for number, finding in enumerate(in_full, 1)}
         self._marks = [mark._replace(number=numbers.get(f)) for f in findings if (mark := self._mark(f))]
 
@@ -101,12 +101,12 @@ class Charts:
         scale = subject.scale(values)
         if subject.reference and (others := self._known(subject.reference[1])):
             scale = max(scale, subject.scale(others), key=lambda scale: scale.high)
-        pieces = self._pieces(subject.column, scale)
+        segments = self._segments(subject.column, scale)
         return Chart(
             subject,
-            line=_line(pieces),
-            reference=_line(self._pieces(subject.reference[1], scale)) if subject.reference else "",
-            end=pieces[-1][-1],
+            line=_svg_path(segments),
+            reference=_svg_path(self._segments(subject.reference[1], scale)) if subject.reference else "",
+            end=segments[-1][-1],
             x_ticks=self._x_ticks(),
             y_ticks=scale.labelled(lambda value: label(value) if value else "0"),
             marks=_stacked([mark for mark in self._marks if has_all_marks or _shows_on(subject, mark.finding)]),
@@ -124,16 +124,16 @@ class Charts:
     def _column(self, name: str) -> list[float]:
         return [self._capacity if name == "capacity" else getattr(point, name) for point in self._points]
 
-    def _pieces(self, column: str, scale: Scale) -> list[list[tuple[float, float]]]:
+    def _segments(self, column: str, scale: Scale) -> list[list[tuple[float, float]]]:
         """The line is broken where values are missing for long. A bar's frames lack some all the time."""
         values = list(zip(self._places, self._column(column), strict=True))
-        pieces: list[list[tuple[float, float]]] = [[]]
+        segments: list[list[tuple[float, float]]] = [[]]
         for is_known, group in groupby(values, key=lambda pair: _is_drawable(pair[1])):
             if is_known:
-                pieces[-1] += [(x, scale.at(value)) for x, value in group]
+                segments[-1] += [(x, scale.at(value)) for x, value in group]
             elif len(list(group)) > len(values) / 20:
-                pieces.append([])
-        return [piece for piece in pieces if piece]
+                segments.append([])
+        return [segment for segment in segments if segment]
 
     def _readings(self, subject: Subject) -> Iterator[tuple[float, str]]:
         for point in self._points:
@@ -175,13 +175,13 @@ class Charts:
         return Mark(finding, self._x(start), 0 if is_event else round(max(self._x(end) - self._x(start), 0), 1))
 
 
-def sketch(run: RunView) -> str:
+def sparkline(run: RunView) -> str:
     """The step time alone, small enough for a table."""
     times = run.history.column(STEP_TIME.column)
-    if len(times := [*filter(_is_drawable, times[:: ceil(len(times) / SKETCH_POINTS) or 1])]) < 2:
+    if len(times := [*filter(_is_drawable, times[:: ceil(len(times) / SPARKLINE_POINTS) or 1])]) < 2:
         return ""
     scale = _time_scale(times)
-    return _line([[(round(100 * index / (len(times) - 1), 1), scale.at(time)) for index, time in enumerate(times)]])
+    return _svg_path([[(round(100 * index / (len(times) - 1), 1), scale.at(time)) for index, time in enumerate(times)]])
 
 
 def _capacity(run: RunView, findings: Sequence[FindingView]) -> float:
@@ -211,9 +211,9 @@ def _count(value: float) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
-def _through(piece: list[tuple[float, float]]) -> str:
-    return " ".join(f"{x:g},{y:g}" for x, y in piece)
+def _coordinates(segment: list[tuple[float, float]]) -> str:
+    return " ".join(f"{x:g},{y:g}" for x, y in segment)
 
 
-def _line(pieces: list[list[tuple[float, float]]]) -> str:
-    return "".join(f"M{_through(piece)}h0" for piece in pieces)  # h0 makes a lone point a dot
+def _svg_path(segments: list[list[tuple[float, float]]]) -> str:
+    return "".join(f"M{_coordinates(segment)}h0" for segment in segments)  # h0 makes a lone point a dot

@@ -12,8 +12,8 @@ from urllib.parse import quote
 from stepwatch import __version__
 from stepwatch.findings.kinds import KINDS
 from stepwatch.gpus.problems import explain
-from stepwatch.outputs.page import triage
-from stepwatch.outputs.page.charts import Charts, number, sketch
+from stepwatch.outputs.page import attention
+from stepwatch.outputs.page.charts import Charts, number, sparkline
 from stepwatch.outputs.verdict import memory_gap, verdict
 from stepwatch.text.quoting import printable
 from stepwatch.units import duration, size
@@ -87,7 +87,7 @@ def _environment() -> "jinja2.Environment":
     environment.filters.update(
         absolute=os.path.abspath,
         count="{:,.0f}".format,
-        counted=triage.counted,
+        counted=attention.counted,
         date=_date,
         duration=duration,
         number=number,
@@ -105,8 +105,8 @@ def _environment() -> "jinja2.Environment":
         memory_gap=memory_gap,
         run_link=run_link,
         security_policy=security_policy,
-        sketch=sketch,
-        triage=triage,
+        sparkline=sparkline,
+        attention=attention,
         verdict=verdict,
         version=__version__,
     )

@@ -8,8 +8,8 @@ from aiohttp import web
 from stepwatch import clock
 from stepwatch.monitor import Monitor
 from stepwatch.outputs.metrics.own import Health
+from stepwatch.outputs.page.attention import by_urgency, entry_of, listing
 from stepwatch.outputs.page.render import render, security_policy
-from stepwatch.outputs.page.triage import case_of, listing, triage
 from stepwatch.outputs.server import may_quote
 from stepwatch.text.quoting import printable
 from stepwatch.views import Snapshot
@@ -32,10 +32,10 @@ def page_routes(monitor: Monitor, health: Callable[[], Health]) -> list[web.Abst
 
     async def overview(request: web.Request) -> web.Response:
         snapshot = monitor.snapshot(clock.now())
-        cases, query = triage(snapshot.runs), printable(request.query.get("q", "")[:MAX_QUERY]).strip()
+        entries, query = by_urgency(snapshot.runs), printable(request.query.get("q", "")[:MAX_QUERY]).strip()
         number = request.query.get("page", "")[:9]
-        shown = listing(cases, query, int(number) if number.isdecimal() else 1)
-        return page(request, snapshot, "overview.html", cases=cases, query=query, listing=shown)
+        shown = listing(entries, query, int(number) if number.isdecimal() else 1)
+        return page(request, snapshot, "overview.html", entries=entries, query=query, listing=shown)
 
     async def run(request: web.Request) -> web.Response:
         if not (name := request.query.get("name")):
@@ -43,7 +43,7 @@ def page_routes(monitor: Monitor, health: Callable[[], Health]) -> list[web.Abst
         snapshot = monitor.snapshot(clock.now())
         runs = {run.name: run for run in snapshot.runs}
         if name in runs:
-            return page(request, snapshot, "run.html", case=case_of(runs[name]))
+            return page(request, snapshot, "run.html", entry=entry_of(runs[name]))
         # A failure's alert outlives its run, and the link in it must still explain it.
         alerts = [*snapshot.alerts.firing, *snapshot.alerts.resolved]
         return page(

@@ -9,11 +9,11 @@ from stepwatch.findings.kinds import KINDS, SEVERITIES
 from stepwatch.outputs.verdict import worst
 from stepwatch.views import FindingView, GpuView, RunView
 
-CARDS = 8  # runs in trouble that are explained in full. Any more lead the table
-ROWS = 25  # of the table, on one page
-ENDED = 4  # findings that are over and still shown in full
-USERS = 3  # runs that are named on a GPU
-FILES = 16  # paths in a list
+MAX_CARDS = 8  # runs in trouble that are explained in full. Any more lead the table
+ROWS_PER_PAGE = 25  # of the table, on one page
+MAX_ENDED = 4  # findings that are over and still shown in full
+MAX_GPU_USERS = 3  # runs that are named on a GPU
+MAX_PATHS = 16  # paths in a list
 
 STATE_WORDS = {
     "running": "running",
@@ -25,7 +25,7 @@ STATE_WORDS = {
 }
 
 
-class Case(NamedTuple):
+class RunEntry(NamedTuple):
     run: RunView
     findings: list[FindingView]  # those that hold, gravest first; then the others, latest first
     trouble: FindingView | None
@@ -37,7 +37,7 @@ class Case(NamedTuple):
         return "good" if self.run.state in ("running", "finished") else "quiet"
 
     @property
-    def also(self) -> list[str]:
+    def other_trouble(self) -> list[str]:
         """Its other kinds of trouble."""
         others = [f for f in self.findings if f.active and f.severity != "info" and f is not self.trouble]
         titles = dict.fromkeys(KINDS[finding.kind].title for finding in others)
@@ -52,79 +52,79 @@ class Case(NamedTuple):
 class Listing(NamedTuple):
     """One page of the runs."""
 
-    cards: list[Case]
-    rows: list[Case]
+    cards: list[RunEntry]
+    rows: list[RunEntry]
     page: int
     pages: int
     first: int  # the place of the first row among all rows, from 1
     total: int
 
 
-def gravest_first(findings: Iterable[FindingView]) -> list[FindingView]:
+def most_severe_first(findings: Iterable[FindingView]) -> list[FindingView]:
     latest_first = reversed(list(findings))
     return sorted(latest_first, key=lambda finding: -SEVERITIES.index(finding.severity) if finding.active else 1)
 
 
-def case_of(run: RunView) -> Case:
-    return Case(run, gravest_first(run.findings), worst(run.findings))
+def entry_of(run: RunView) -> RunEntry:
+    return RunEntry(run, most_severe_first(run.findings), worst(run.findings))
 
 
-def triage(runs: Iterable[RunView]) -> list[Case]:
-    return sorted(map(case_of, runs), key=_urgency)
+def by_urgency(runs: Iterable[RunView]) -> list[RunEntry]:
+    return sorted(map(entry_of, runs), key=_urgency)
 
 
-def _urgency(case: Case) -> tuple[int, int, float, str]:
+def _urgency(entry: RunEntry) -> tuple[int, int, float, str]:
     """Nothing here changes from step to step, so rows keep their places while the page updates."""
-    run, trouble = case.run, case.trouble
+    run, trouble = entry.run, entry.trouble
     if trouble:
         return 0, -SEVERITIES.index(trouble.severity), -(trouble.started_at or 0), run.name
     return 1, list(STATE_WORDS).index(run.state), -run.written_at if run.is_over else 0, run.name
 
 
-def listing(cases: list[Case], query: str = "", page: int = 1, rows: int = ROWS) -> Listing:
+def listing(entries: list[RunEntry], query: str = "", page: int = 1, rows: int = ROWS_PER_PAGE) -> Listing:
     """Each word of the query must be in the run's name, its state or the kind of its trouble."""
     if words := query.lower().split():
-        cases = [case for case in cases if all(word in _searched(case) for word in words)]
-    cards = [case for case in cases[:CARDS] if case.trouble]
-    rest = cases[len(cards) :]
+        entries = [entry for entry in entries if all(word in _search_text(entry) for word in words)]
+    cards = [entry for entry in entries[:MAX_CARDS] if entry.trouble]
+    rest = entries[len(cards) :]
     pages = max(ceil(len(rest) / rows), 1)
     page = min(max(page, 1), pages)
     start = (page - 1) * rows
     return Listing(cards if page == 1 else [], rest[start : start + rows], page, pages, start + 1, len(rest))
 
 
-def _searched(case: Case) -> str:
-    return f"{case.run.name} {case.run.state} {case.trouble.kind if case.trouble else ''}".lower()
+def _search_text(entry: RunEntry) -> str:
+    return f"{entry.run.name} {entry.run.state} {entry.trouble.kind if entry.trouble else ''}".lower()
 
 
 def trouble_of(gpu: GpuView, machine: Sequence[FindingView]) -> FindingView | None:
     own = [finding for finding in machine if finding.active and finding.details.get("uuid") == gpu.uuid]
-    return next(iter(gravest_first(own)), None)
+    return next(iter(most_severe_first(own)), None)
 
 
-def users_of_gpus(cases: list[Case]) -> dict[str, list[RunView]]:
+def users_of_gpus(entries: list[RunEntry]) -> dict[str, list[RunView]]:
     """By UUID: the runs that are on it, and then those that failed on it."""
     users = defaultdict(list)
-    for case in sorted(cases, key=lambda case: case.run.is_over):
-        for gpu in case.run.gpus if case.trouble or not case.run.is_over else ():
-            users[gpu.uuid].append(case.run)
+    for entry in sorted(entries, key=lambda entry: entry.run.is_over):
+        for gpu in entry.run.gpus if entry.trouble or not entry.run.is_over else ():
+            users[gpu.uuid].append(entry.run)
     return users
 
 
-def headline(cases: list[Case], machine: Sequence[FindingView], without_runs: str = "No runs yet") -> str:
-    runs = sum(case.trouble is not None for case in cases)
+def headline(entries: list[RunEntry], machine: Sequence[FindingView], without_runs: str = "No runs yet") -> str:
+    runs = sum(entry.trouble is not None for entry in entries)
     blamed = {finding.details.get("uuid") for finding in machine if finding.active and finding.severity != "info"}
     gpus = len(blamed - {None})
     subjects = [counted(runs, "run")] * bool(runs)
     subjects += [counted(gpus, "GPU") if gpus else "this machine"] * bool(blamed)
     if not subjects:
-        return "Nothing needs attention" if cases else without_runs
+        return "Nothing needs attention" if entries else without_runs
     text = " and ".join(subjects) + (" need" if runs + max(gpus, bool(blamed)) > 1 else " needs") + " attention"
     return text[0].upper() + text[1:]
 
 
-def census(cases: list[Case]) -> str:
-    states: Counter[str] = Counter(case.run.state for case in cases)
+def count_by_state(entries: list[RunEntry]) -> str:
+    states: Counter[str] = Counter(entry.run.state for entry in entries)
     words = STATE_WORDS | {"unknown": "with no ending"}
     return ", ".join(f"{states[state]:,} {word}" for state, word in words.items() if states[state])
 

@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from stepwatch.errors import UserError
-from stepwatch.outputs.passwords import BusyError, Passwords
+from stepwatch.outputs.passwords import BusyError, PasswordChecker
 from stepwatch.outputs.web_config import Policy, load_policy
 from stepwatch.settings import Web, split_address
 
@@ -23,23 +23,23 @@ log = logging.getLogger(__name__)
 READ_SECONDS = 1.0  # after which the files count as hung, and the last sound configuration is used
 
 
-class Gate:
+class AccessControl:
     def __init__(self, settings: Callable[[], Web]) -> None:
-        self._settings, self._passwords = settings, Passwords()
+        self._settings, self._passwords = settings, PasswordChecker()
         path = settings().config_file
         self.policy = load_policy(path) if path else Policy()  # the last that was sound
         self.is_on_loopback = True
-        self._stamp: object = None
+        self._loaded_version: object = None
         self._reader: threading.Thread | None = None
-        self._complaint = ""
+        self._config_error = ""
         if path and not (self.policy.tls or self.policy.users):
             log.warning("%s turns on neither TLS nor passwords", path)
 
     @property
     def may_quote(self) -> bool:
         """For a request that has been let in."""
-        wish = self._settings().quote_logs
-        return wish == "always" or (wish == "authenticated" and self.policy.authenticates)
+        mode = self._settings().quote_logs
+        return mode == "always" or (mode == "authenticated" and self.policy.authenticates)
 
     def refresh(self) -> bool:
         """Whether the configuration is sound. It is read again if a file has changed: certificates get renewed."""
@@ -50,25 +50,25 @@ class Gate:
             self._reader = threading.Thread(target=self._read_if_changed, name="web configuration", daemon=True)
             self._reader.start()
             self._reader.join(READ_SECONDS)
-        return not self._complaint
+        return not self._config_error
 
     def _read_if_changed(self) -> None:
         path = self._settings().config_file
-        stamp = path, _stamps(self.policy.files if path else ())
-        if stamp == self._stamp and not self._complaint:
+        version = path, _file_versions(self.policy.files if path else ())
+        if version == self._loaded_version and not self._config_error:
             return
         try:
-            self.policy, self._stamp = self._successor(path), stamp
+            self.policy, self._loaded_version = self._load_next_policy(path), version
         except UserError as error:
-            if str(error) != self._complaint:
+            if str(error) != self._config_error:
                 log.error("refusing all requests: %s", error)
-            self._complaint = str(error)
+            self._config_error = str(error)
             return
-        if self._complaint:
+        if self._config_error:
             log.info("the web configuration is sound again")
-        self._complaint = ""
+        self._config_error = ""
 
-    def _successor(self, path: Path | None) -> Policy:
+    def _load_next_policy(self, path: Path | None) -> Policy:
         policy = load_policy(path) if path else Policy()
         if bool(policy.tls) != bool(self.policy.tls):
             raise UserError("turning TLS on or off takes a restart")
@@ -78,7 +78,7 @@ class Gate:
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if self.is_on_loopback and not self._is_ours(request.headers.get("Host", "localhost")):
+        if self.is_on_loopback and not self._is_own_host(request.headers.get("Host", "localhost")):
             return _refusal(403, "This Host is not served. Behind a proxy, set web.external_url.")
         if not self.refresh():
             return _refusal(500, "The web configuration is broken; the daemon's log says how.")
@@ -101,7 +101,7 @@ class Gate:
     async def add_headers(self, _: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(self.policy.headers)
 
-    def _is_ours(self, host: str) -> bool:
+    def _is_own_host(self, host: str) -> bool:
         """Any web site can point its own name at 127.0.0.1, and so read this daemon through a visitor's browser."""
         settings = self._settings()
         try:
@@ -116,15 +116,15 @@ class Gate:
         return is_loopback(name) or name in (known.lower() for known in own if known)
 
 
-class CurrentTls(ssl.SSLContext):
+class ReloadingTlsContext(ssl.SSLContext):
     """Hands each new connection to the context of the moment. An SNI callback could swap only the certificate."""
 
-    gate: Gate
+    access: AccessControl
 
     def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
-        self.gate.refresh()
-        assert self.gate.policy.tls
-        return self.gate.policy.tls.wrap_bio(*arguments, **options)
+        self.access.refresh()
+        assert self.access.policy.tls
+        return self.access.policy.tls.wrap_bio(*arguments, **options)
 
 
 def is_loopback(host: str) -> bool:
@@ -134,7 +134,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or host.endswith(".localhost")
 
 
-def _stamps(paths: Iterable[Path]) -> list[tuple[int, int, int]] | None:
+def _file_versions(paths: Iterable[Path]) -> list[tuple[int, int, int]] | None:
     try:
         return [(stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in map(Path.stat, paths)]
     except OSError:
