@@ -14,6 +14,10 @@ from stepwatch import __version__
 from stepwatch.errors import UserError
 from stepwatch.text.quoting import mask
 
+# Imports, a read and a scrape each allocate thousands of objects. At the default thresholds, those would often make
+# the garbage collector walk over all the others.
+GC_THRESHOLDS = 20_000, 1, 1
+
 COMMANDS = {
     "serve": "watch logs and GPUs, and serve metrics, findings and the status page",
     "check": "diagnose logs that are already written",
@@ -65,8 +69,7 @@ def _dispatch(words: list[str]) -> int:
         "command", choices=COMMANDS, metavar="COMMAND", help="one of those below; each has its own --help"
     )
     name = parser.parse_args(words[:1]).command
-    # Imports, a read and a scrape each make thousands of objects, and would set off walks over all the others.
-    gc.set_threshold(20_000, 1, 1)
+    gc.set_threshold(*GC_THRESHOLDS)
     command = importlib.import_module(f"stepwatch.commands.{name.replace('-', '_')}")
     gc.freeze()
     parser = Parser(prog=f"stepwatch {name}", description=command.__doc__, allow_abbrev=False)

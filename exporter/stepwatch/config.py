@@ -16,6 +16,7 @@ from stepwatch.settings import Pattern, RunRule, Section, Settings
 log = logging.getLogger(__name__)
 
 PREFIX = "STEPWATCH_"
+TYPO_SIMILARITY = 0.9  # difflib's ratio from which an unknown variable is taken for a misspelt setting
 _TABLES: dict[str, type[Section]] = {"runs": RunRule, "patterns": Pattern}
 
 
@@ -120,7 +121,11 @@ def _warn_of_misspelt_variables(environment: Mapping[str, str]) -> None:
     # Kubernetes sets STEPWATCH_PORT and the like for a Service of that name, so an unknown variable is no error.
     known = [PREFIX + "CONFIG", *(option.variable for option in options())]
     for name in environment:
-        if name.startswith(PREFIX) and name not in known and (near := difflib.get_close_matches(name, known, 1, 0.9)):
+        if (
+            name.startswith(PREFIX)
+            and name not in known
+            and (near := difflib.get_close_matches(name, known, 1, TYPO_SIMILARITY))
+        ):
             log.warning("%s is not a setting; did you mean %s?", name, near[0])
 
 

@@ -14,6 +14,7 @@ from stepwatch.findings.kinds import KINDS
 from stepwatch.formats.custom import CustomFormat
 from stepwatch.units import SECONDS
 
+MAX_PORT = 65535
 _DURATION_PART = rf"(\d+(?:\.\d+)?) ?({'|'.join(SECONDS)})(?![a-z])"
 
 
@@ -30,7 +31,7 @@ def _as_list(value: Any) -> Any:
 
 def split_address(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
-    if not (":" in address and port.isdecimal() and int(port) < 65536):
+    if not (":" in address and port.isdecimal() and int(port) <= MAX_PORT):
         raise ValueError("expected HOST:PORT or :PORT")
     return host.strip("[]"), int(port)
 

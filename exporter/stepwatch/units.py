@@ -16,17 +16,24 @@ BYTES = {
     **dict.fromkeys(("g", "gb", "gib"), 2.0**30),
 }
 
+# Durations are printed with three significant digits. Each limit is in seconds.
+ZERO_BELOW = 1e-4  # a shorter time is printed as 0 ms, which avoids long fractions and exponents
+SECONDS_FROM = 0.9995  # from here on, milliseconds would round to 1e+03
+MINUTES_FROM, HOURS_FROM = 99.5, 5970  # where the smaller unit reaches about 100
+DAYS_FROM = 172_800  # two days
+GIB_FROM = 10 * 2**30  # bytes; from here on, MiB would take five digits
+
 
 def duration(seconds: float) -> str:
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.3g} ms" if seconds >= 1e-4 else "0 ms"
-    for limit, unit, name in (99.5, 1, "s"), (5970, 60, "min"), (172_800, 3600, "h"):
+    if seconds < SECONDS_FROM:
+        return f"{seconds * 1000:.3g} ms" if seconds >= ZERO_BELOW else "0 ms"
+    for limit, unit, name in (MINUTES_FROM, 1, "s"), (HOURS_FROM, 60, "min"), (DAYS_FROM, 3600, "h"):
         if seconds < limit:
             return f"{seconds / unit:.3g} {name}"
     return f"{seconds / 86400:,.1f} days"
 
 
 def size(amount: float) -> str:
-    if amount >= 10 * 2**30:
+    if amount >= GIB_FROM:
         return f"{amount / 2**30:,.1f} GiB"
     return f"{amount / 2**20:,.0f} MiB" if amount >= 2**20 else f"{amount / 2**10:.3g} KiB"

@@ -19,7 +19,8 @@ from stepwatch.sources.scan_budget import UNPROVEN, ScanBudget
 from stepwatch.text.quoting import printable
 from stepwatch.views import Snapshot
 
-PROGRESS_BAR_BYTES = 20 * 2**20  # bytes from which a file gets a progress bar
+PROGRESS_BAR_BYTES = 20 * 2**20  # a smaller file is read too quickly to need a progress bar
+PIPED_WIDTH = 120  # columns of the report when there is no terminal to measure
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -113,4 +114,4 @@ def _write_report(snapshot: Snapshot, arguments: argparse.Namespace) -> None:
 
         from stepwatch.outputs.terminal import show
 
-        show(snapshot, Console(highlight=False, width=None if sys.stdout.isatty() else 120))
+        show(snapshot, Console(highlight=False, width=None if sys.stdout.isatty() else PIPED_WIDTH))

@@ -19,8 +19,9 @@ from stepwatch.sources.scan_budget import ScanBudget
 from stepwatch.text.quoting import printable
 
 HOST_PID_NAMESPACE = 0xEFFFFFFC  # its inode, which the kernel fixes
-MAX_FILES, MAX_LIVE = 5000, 10
-LIVE_SECONDS = 600.0  # seconds since a log was written
+MAX_FILES = 5000  # that are checked under one path, so that a huge folder does not take long
+MAX_LIVE = 10  # the latest logs whose writers are looked for; each adds a line to the report
+LIVE_SECONDS = 600.0  # a log that has been silent for longer is not expected to have a writer
 SAVED_READINGS = 10  # enough for the values that take two samples
 
 # What a card may lack, by the start of a reading's name.

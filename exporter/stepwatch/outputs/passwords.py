@@ -6,9 +6,9 @@ import hmac
 import os
 from collections.abc import Mapping
 
-MAX_WAITING = 16
-MAX_REMEMBERED = 256
-_BCRYPT_BYTES = 72  # it reads no more of a password, and newer versions refuse more
+MAX_WAITING = 16  # queued checks; more are refused, so that a flood of guesses cannot build a backlog
+MAX_REMEMBERED = 256  # accepted credentials in the cache, which is emptied when it is full
+_BCRYPT_BYTES = 72  # bcrypt ignores the rest of a password, and its newer versions refuse a longer one
 
 
 class BusyError(Exception):

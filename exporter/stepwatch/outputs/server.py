@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 # aiohttp would print a traceback for every client that does not speak HTTP, such as one that tries TLS.
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
+SHUTDOWN_SECONDS = 0.5  # for open requests at exit, so that a slow client cannot hold up the daemon
 _ACCESS = web.AppKey("access", AccessControl)
 
 
@@ -34,7 +35,7 @@ async def listen(routes: list[web.AbstractRouteDef], settings: Callable[[], Web]
     application[_ACCESS] = access
     application.on_response_prepare.append(access.add_headers)
     application.add_routes(routes)
-    runner = web.AppRunner(application, access_log=None, logger=log, shutdown_timeout=0.5)
+    runner = web.AppRunner(application, access_log=None, logger=log, shutdown_timeout=SHUTDOWN_SECONDS)
     await runner.setup()
     address = settings().listen_address
     host, port = split_address(address)

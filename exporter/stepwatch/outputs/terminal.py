@@ -10,7 +10,8 @@ from stepwatch.text.quoting import printable
 from stepwatch.units import duration, size
 from stepwatch.views import FindingView, RunView, Snapshot
 
-WIDTH = 48  # of a sparkline
+WIDTH = 48  # characters of a sparkline
+LEAST_SPAN = 0.25  # a sparkline spans at least this share of its lowest value, so that a steady run looks steady
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _COLOURS = {
     "info": "cyan",
@@ -25,9 +26,8 @@ _COLOURS = {
 def sparkline(values: list[float]) -> str:
     columns = min(len(values), WIDTH)
     levels = [middle(values[len(values) * i // columns : len(values) * (i + 1) // columns]) for i in range(columns)]
-    # The scale spans at least a quarter of the value, so that a steady run looks steady.
     low = min(levels)
-    span = max(max(levels) - low, 0.25 * low) or 1
+    span = max(max(levels) - low, LEAST_SPAN * low) or 1
     return "".join(_BLOCKS[round((level - low) / span * (len(_BLOCKS) - 1))] for level in levels)
 
 

@@ -14,7 +14,8 @@ from stepwatch.config_yaml import Loader
 from stepwatch.errors import UserError
 from stepwatch.settings import Section
 
-MAX_COST = 15  # about two seconds a check; more would hold up a shutdown
+MIN_COST = 4  # the lowest cost that bcrypt accepts
+MAX_COST = 15  # a check then takes about two seconds; a higher cost would hold up a shutdown
 _BCRYPT = re.compile(r"\$2[aby]\$(\d\d)\$[./A-Za-z0-9]{21}[.Oeu][./A-Za-z0-9]{31}")
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
 _SAN_KINDS = ("DNS", "email", "IP Address", "URI")
@@ -23,7 +24,7 @@ _SAN_KINDS = ("DNS", "email", "IP Address", "URI")
 def _hash(text: str) -> str:
     if not (match := _BCRYPT.fullmatch(text)):
         raise ValueError("expected a bcrypt hash, as from `htpasswd -nBC 10 USER`")
-    if not 4 <= int(match[1]) <= MAX_COST:
+    if not MIN_COST <= int(match[1]) <= MAX_COST:
         raise ValueError(f"the bcrypt cost must be from 4 to {MAX_COST}")
     return text
 

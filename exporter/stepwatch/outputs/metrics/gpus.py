@@ -8,7 +8,7 @@ from stepwatch.metric import Family, Metric, Series
 from stepwatch.views import GpuView, MachineView, Snapshot
 
 PREFIX = "stepwatch_gpu_"
-MAX_PROCESSES = 16  # series of one GPU
+MAX_PROCESSES = 16  # for each GPU; every pid is a new series, so only the largest processes are exported
 
 
 def _gpu(name: str, text: str, *labels: str) -> Metric:

@@ -13,8 +13,8 @@ from stepwatch.outputs.notify.route import DaemonInfo, Route
 from stepwatch.settings import Settings, split_address
 from stepwatch.text.quoting import printable
 
-MAX_FILE = 65_536  # bytes
-MAX_ROUTES = 100
+MAX_FILE = 65_536  # bytes; it guards against reading a large file that was named by mistake
+MAX_ROUTES = 100  # it bounds the threads and the metric series, of which each route has its own
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 

@@ -22,12 +22,15 @@ from stepwatch.outputs.notify.wording import escape_markup, format_time, locatio
 from stepwatch.views import AlertsView
 
 PATH = "/api/v2/alerts"
-RESEND = 60.0  # seconds
-VALID_FOR = 4 * RESEND
-RESEND_RESOLVED = 300.0  # for this long, in case Alertmanager restarts before it has told anyone
-LATE_HOLD = 360.0  # longer than the default group_interval, inside which a resolved alert may notify nobody
-BATCH = 64  # as Prometheus does; a proxy may refuse a larger body
-TIMEOUT = 10.0
+RESEND = 60.0  # seconds between two posts of the alerts that are firing
+VALID_FOR = 4 * RESEND  # seconds until a posted alert expires, so that it outlasts a few missed posts
+# Seconds for which a resolved alert is still posted, in case Alertmanager restarts before it has notified anyone.
+RESEND_RESOLVED = 300.0
+# Seconds for which an alert that is posted late is kept firing. This is longer than Alertmanager's default
+# group_interval, inside which an alert that is already resolved may notify nobody.
+LATE_HOLD = 360.0
+BATCH = 64  # alerts in one request, as Prometheus sends them; a proxy may refuse a larger body
+TIMEOUT = 10.0  # seconds
 
 Identity = frozenset[tuple[str, str]]
 

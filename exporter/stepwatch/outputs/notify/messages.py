@@ -16,9 +16,12 @@ from stepwatch.outputs.notify.route import DaemonInfo, Route, SendCall, Undelive
 from stepwatch.outputs.notify.wording import Message, compose, escape_markup, topic
 from stepwatch.views import AlertsView
 
-FIRST_GAP, LONGEST_GAP = 10.0, 300.0  # seconds between two messages on one topic; it doubles with each
-BACKOFF_WINDOW = 3600.0  # for how long a message counts towards that
-READ_TIMEOUT = 30.0  # with apprise's 4 s, a slow service would get the message again and again
+# Seconds between two messages on one topic. The gap doubles with each message, so that a burst cannot flood a chat.
+FIRST_GAP, LONGEST_GAP = 10.0, 300.0
+BACKOFF_WINDOW = 3600.0  # seconds for which a sent message counts towards the gap
+MAX_SEND_TIMES = 8  # kept for each topic, which is enough for the gap to reach LONGEST_GAP
+EXCEPTION_PREFIX = 40  # characters; a debug line of apprise is kept only if it names an exception this early
+READ_TIMEOUT = 30.0  # seconds; with apprise's default of 4, a slow service would get the message again and again
 
 # Only these words are passed on, because what apprise logs may hold any part of a URL.
 _REASONS = {
@@ -44,7 +47,9 @@ class _LogCapture(logging.Handler):
     local = threading.local()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if hasattr(self.local, "lines") and (record.levelno >= logging.INFO or "Exception" in str(record.msg)[:40]):
+        if hasattr(self.local, "lines") and (
+            record.levelno >= logging.INFO or "Exception" in str(record.msg)[:EXCEPTION_PREFIX]
+        ):
             self.local.lines.append(record.getMessage())
 
 
@@ -71,7 +76,7 @@ class MessageRoute(Route):
         if "rto=" not in url:
             service.socket_read_timeout = READ_TIMEOUT
         self._service = service
-        self._sent: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=8))
+        self._sent: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=MAX_SEND_TIMES))
 
     def select(self, notifications: list[Notification]) -> list[Notification]:
         """What began and was resolved before anyone was told is said once, or never if it was nothing."""

@@ -20,11 +20,12 @@ from stepwatch.threads import in_thread
 
 log = logging.getLogger(__name__)
 
-# A failed route is tried again after a fifth of the time for which it has been failing, within these bounds.
-SHORTEST_PAUSE, LONGEST_PAUSE = 2.0, 120.0
+# A failed route is retried after the time for which it has been failing, divided by this, so that retries thin out.
+BACKOFF_DIVISOR = 5
+SHORTEST_PAUSE, LONGEST_PAUSE = 2.0, 120.0  # seconds; the bounds of that pause
 SAVE_SECONDS = 1.0  # the longest that a slow disk may hold up a notification
-CLOSE_SECONDS = 2.7
-LAST_PAUSES = (0.0, 0.5)  # before the attempts that are made at exit
+CLOSE_SECONDS = 2.7  # for deliveries at exit; it is just under the time that the daemon gives its services to close
+LAST_PAUSES = (0.0, 0.5)  # seconds before each of the attempts that are made at exit
 
 
 @dataclass(eq=False)
@@ -44,7 +45,7 @@ class RouteState:
             return False
         if self.failing_since is None:
             return True
-        pause = min(max((self.tried_at - self.failing_since) / 5, SHORTEST_PAUSE), LONGEST_PAUSE)
+        pause = min(max((self.tried_at - self.failing_since) / BACKOFF_DIVISOR, SHORTEST_PAUSE), LONGEST_PAUSE)
         return now - self.tried_at >= pause
 
 

@@ -11,10 +11,10 @@ from stepwatch.monitor import Monitor
 from stepwatch.outputs.verdict import verdict
 from stepwatch.views import AlertsView, RunView
 
-MAX_NOTIFICATIONS = 5000
-ROUNDING_SECONDS = 0.001  # by which one start time may differ from itself after steps of the wall clock
-NEXT_BAR_SECONDS = 600.0  # seconds in which a job that lives on after its last step may begin again
-REMEMBER_FINISHED = 86_400.0  # seconds, once the run is no longer kept
+MAX_NOTIFICATIONS = 5000  # it bounds memory and the state file while a route is down; the oldest are dropped
+ROUNDING_SECONDS = 0.001  # an alert's start time may drift by this much when the wall clock is stepped
+NEXT_BAR_SECONDS = 600.0  # a job that is still alive after its last step may start another progress bar within this
+REMEMBER_FINISHED = 86_400.0  # seconds for which a finish is remembered, even if its run is no longer kept
 
 # An alert that is `resolved` ended because things got better. One that `lapsed` ran out, or ended with its run.
 Event = Literal["began", "resolved", "lapsed", "finished"]

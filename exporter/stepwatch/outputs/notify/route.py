@@ -11,6 +11,8 @@ from stepwatch.outputs.notify.outbox import Notification
 from stepwatch.text.quoting import without_password
 from stepwatch.views import AlertsView
 
+KEY_LENGTH = 12  # hex digits of a URL's hash. Keys are stored, so a change would orphan each route's cursor
+
 
 class Undelivered(Exception):
     """The message gives the reason, and never any part of the URL."""
@@ -39,8 +41,9 @@ SendCall = Callable[[], None]
 
 class Route(ABC):
     def __init__(self, kind: str, url: str) -> None:
-        self.kind = self.name = kind  # the name gains a number where several are of one kind
-        self.key = hashlib.sha256(url.encode(errors="replace")).hexdigest()[:12]  # stands for the URL on disk
+        self.kind = self.name = kind  # `routes_of` numbers the names where several routes are of one kind
+        # The state file holds this hash, since the URL may contain a secret.
+        self.key = hashlib.sha256(url.encode(errors="replace")).hexdigest()[:KEY_LENGTH]
 
     @abstractmethod
     def select(self, notifications: list[Notification]) -> list[Notification]:

@@ -11,9 +11,9 @@ from stepwatch.outputs.notify.route import DaemonInfo
 from stepwatch.text.quoting import printable
 
 MAX_TITLE, MAX_BODY = 150, 1800  # Discord takes 2,000 characters for both together
-MAX_NAME, MAX_NAMES = 100, 600
-MAX_LISTED = 5  # events told in full
-LATE_SECONDS = 120.0  # seconds after which a message says when it happened
+MAX_NAME, MAX_NAMES = 100, 600  # characters for one name and for all lists of names, so that the rest still fits
+MAX_LISTED = 5  # notifications that one message describes in full; the rest are only named
+LATE_SECONDS = 120.0  # a message that is delayed by more than this says when the event happened
 
 Tone = Literal["failure", "warning", "success", "info"]
 TONES: tuple[Tone, ...] = get_args(Tone)  # the most urgent first

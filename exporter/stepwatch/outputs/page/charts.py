@@ -10,8 +10,12 @@ from stepwatch.outputs.page.scales import LARGEST, Scale, Tick, fitted, from_zer
 from stepwatch.units import duration, size
 from stepwatch.views import FindingView, RunView
 
-SPARKLINE_POINTS = 60
-NUMBER_WIDTH = 6  # percent of a chart on a phone
+SPARKLINE_POINTS = 60  # at most, which keeps a table of many runs small
+NUMBER_WIDTH = 6  # percent of a chart's width that a mark's number covers on a phone
+MINUTES_FROM = 200  # seconds; longer times get their ticks at round minutes
+BREAK_DIVISOR = 20  # a line is broken where more than 1/20 of the points are missing in a row
+X_INTERVALS = 5  # between the ticks of the step axis, at most
+LEAST_TICK_DISTANCE = 12  # percent of a chart's width; closer labels would overlap
 
 
 def number(value: float) -> str:
@@ -19,7 +23,7 @@ def number(value: float) -> str:
 
 
 def _time_scale(values: Sequence[float]) -> Scale:
-    return from_zero(values, unit=60 if max(values) > 200 else 1)
+    return from_zero(values, unit=60 if max(values) > MINUTES_FROM else 1)
 
 
 def _size_scale(values: Sequence[float]) -> Scale:
@@ -131,7 +135,7 @@ class Charts:
         for is_known, group in groupby(values, key=lambda pair: _is_drawable(pair[1])):
             if is_known:
                 segments[-1] += [(x, scale.at(value)) for x, value in group]
-            elif len(list(group)) > len(values) / 20:
+            elif len(list(group)) > len(values) / BREAK_DIVISOR:
                 segments.append([])
         return [segment for segment in segments if segment]
 
@@ -148,14 +152,14 @@ class Charts:
         if any(after.step < before.step for before, after in pairwise(points)):
             spread = dict.fromkeys(points[len(points) * eighth // 8] for eighth in (1, 3, 5, 7))
             return [Tick(self._x(point.report), _count(point.step)) for point in spread]
-        interval = max(round_interval((points[-1].step - points[0].step) / 5), 1)
+        interval = max(round_interval((points[-1].step - points[0].step) / X_INTERVALS), 1)
         ticks: list[Tick] = []
         for before, after in pairwise(points):
             for index in range(int(before.step // interval) + 1, int(after.step // interval) + 1):
                 share = (index * interval - before.step) / (after.step - before.step)
                 at = self._x(before.report + share * (after.report - before.report))
                 # A resumed run may leap over several ticks, which would be printed over each other.
-                if not ticks or at - ticks[-1].at > 12:
+                if not ticks or at - ticks[-1].at > LEAST_TICK_DISTANCE:
                     ticks.append(Tick(at, _count(index * interval)))
         return ticks
 

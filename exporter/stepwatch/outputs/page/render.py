@@ -22,6 +22,8 @@ from stepwatch.views import Snapshot
 if TYPE_CHECKING:
     import jinja2
 
+DAYS_FROM = 48 * 3600  # seconds; a shorter age is given in hours, since "1 day" would be too coarse
+
 
 def render(template: str, snapshot: Snapshot, *, is_live: bool, quotes: bool, **values: Any) -> str:
     """`is_live`: served, and not written to a file. `quotes`: it may show log lines."""
@@ -47,7 +49,7 @@ def run_link(name: str) -> str:
 
 
 def roughly(seconds: float) -> str:
-    for limit, unit, name in (60, 1, "s"), (3600, 60, "min"), (48 * 3600, 3600, "h"):
+    for limit, unit, name in (60, 1, "s"), (3600, 60, "min"), (DAYS_FROM, 3600, "h"):
         if seconds < limit:
             return f"{max(seconds, 0) // unit:.0f} {name}"
     return f"{seconds / 86400:,.0f} days"

@@ -14,8 +14,9 @@ from stepwatch.outputs.server import may_quote
 from stepwatch.text.quoting import printable
 from stepwatch.views import Snapshot
 
-MAX_QUERY = 200  # characters
-SUGGESTIONS = 5
+MAX_QUERY = 200  # characters; it bounds the work of filtering
+MAX_PAGE_DIGITS = 9  # int() is slow on a very long number, or refuses it
+SUGGESTIONS = 5  # similar names that are offered when a run is not found
 
 
 def page_routes(monitor: Monitor, health: Callable[[], Health]) -> list[web.AbstractRouteDef]:
@@ -33,7 +34,7 @@ def page_routes(monitor: Monitor, health: Callable[[], Health]) -> list[web.Abst
     async def overview(request: web.Request) -> web.Response:
         snapshot = monitor.snapshot(clock.now())
         entries, query = by_urgency(snapshot.runs), printable(request.query.get("q", "")[:MAX_QUERY]).strip()
-        number = request.query.get("page", "")[:9]
+        number = request.query.get("page", "")[:MAX_PAGE_DIGITS]
         shown = listing(entries, query, int(number) if number.isdecimal() else 1)
         return page(request, snapshot, "overview.html", entries=entries, query=query, listing=shown)
 

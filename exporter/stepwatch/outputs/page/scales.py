@@ -5,9 +5,15 @@ from math import ceil, floor, log10
 from typing import NamedTuple
 
 OUTLIERS = 0.02  # the share of the values that may run off the top, as warm-up steps and evaluations do
+OUTLIER_RATIO = 1.5  # times the usual top; a value below this still fits without flattening the rest
 INTERVALS = 5  # between ticks, at most
-LOGARITHMIC_FROM = 50  # times between the least and the greatest value
-LARGEST = 1e30  # beyond which a value is drawn as unknown, so that no sum overflows
+LOGARITHMIC_FROM = 50  # the ratio of the greatest value to the least, above which a linear scale hides the small ones
+LOGARITHMIC_INTERVALS = 4  # between the ticks of a logarithmic scale, at most
+HEADROOM = 1.15  # times the top value, so that the line does not touch the top edge
+# A fitted scale's margin is this share of the range, or this share of the top value if the line is almost flat.
+RANGE_MARGIN, FLAT_MARGIN = 0.08, 0.01
+OVERSHOOT = 5  # percent of a chart's height by which a value that does not fit is drawn past the edge
+LARGEST = 1e30  # a larger value is drawn as unknown, so that no sum overflows
 
 
 class Tick(NamedTuple):
@@ -27,7 +33,7 @@ class Scale(NamedTuple):
             share = (log10(value) - log10(self.low)) / (log10(self.high) - log10(self.low))
         else:
             share = (value - self.low) / (self.high - self.low)
-        return round(min(max(100 - 100 * share, -5), 105), 1)
+        return round(min(max(100 - 100 * share, -OVERSHOOT), 100 + OVERSHOOT), 1)
 
     def labelled(self, label: Callable[[float], str]) -> list[Tick]:
         return [Tick(self.at(value), label(value)) for value in self.ticks]
@@ -41,7 +47,7 @@ def round_interval(least: float) -> float:
 
 def from_zero(values: Sequence[float], unit: float = 1.0, including: float = 0.0) -> Scale:
     """For times and sizes, so that a steady run looks steady. Ticks are round numbers of `unit`."""
-    return _linear(0.0, 1.15 * max(_usual_top(values), including) or unit, unit)
+    return _linear(0.0, HEADROOM * max(_usual_top(values), including) or unit, unit)
 
 
 def fitted(values: Sequence[float]) -> Scale:
@@ -49,16 +55,16 @@ def fitted(values: Sequence[float]) -> Scale:
     low, high = min(values), max(values)
     if low > 1 / LARGEST and high > LOGARITHMIC_FROM * low:
         first, last = floor(log10(low)), ceil(log10(high))
-        powers = [10.0**power for power in range(first, last + 1, ceil((last - first) / 4))]
+        powers = [10.0**power for power in range(first, last + 1, ceil((last - first) / LOGARITHMIC_INTERVALS))]
         return Scale(10.0**first, 10.0**last, powers, is_logarithmic=True)
-    margin = max(0.08 * (high - low), 0.01 * abs(high)) or 1.0
+    margin = max(RANGE_MARGIN * (high - low), FLAT_MARGIN * abs(high)) or 1.0
     return _linear(max(low - margin, min(low, 0)) if low >= 0 else low - margin, high + margin, 1.0)
 
 
 def _usual_top(values: Sequence[float]) -> float:
     """The greatest value, unless a few stand far above the rest. The latest always counts."""
     usual = max(sorted(values)[-1 - min(ceil(OUTLIERS * len(values)), len(values) // 4)], values[-1], 0)
-    return max(values) if usual <= max(values) < 1.5 * usual else usual
+    return max(values) if usual <= max(values) < OUTLIER_RATIO * usual else usual
 
 
 def _linear(low: float, high: float, unit: float) -> Scale:
