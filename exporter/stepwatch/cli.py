@@ -30,6 +30,8 @@ COMMANDS = {
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that raises UserError, with secrets masked, instead of exiting."""
+
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{mask(message)}; see `{self.prog} --help`")
 
@@ -57,6 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
+    """Imports the command that the first word names, and runs it with the other words."""
     parser = Parser(
         prog="stepwatch",
         description="Why did my training job get slow or die: my code, my data or the machine?",

@@ -1,4 +1,4 @@
-"""Fills the settings from flags, which beat the environment, which beats the file."""
+"""Loads the settings. Flags override the environment, which overrides the file."""
 
 import argparse
 import difflib
@@ -21,6 +21,8 @@ _TABLES: dict[str, type[Section]] = {"runs": RunRule, "patterns": Pattern}
 
 
 class Option(NamedTuple):
+    """One setting, with the names of its flag and its environment variable."""
+
     keys: tuple[str, ...]
     field: FieldInfo
 
@@ -30,7 +32,7 @@ class Option(NamedTuple):
 
     @property
     def flag(self) -> str:
-        # The exporter toolkit's spelling, which operators know.
+        # --web.config.file is the exporter toolkit's spelling, which operators know.
         return "--web.config.file" if self.name == "web.config_file" else "--" + self.name.replace("_", "-")
 
     @property
@@ -43,10 +45,12 @@ class Option(NamedTuple):
 
     @property
     def is_table(self) -> bool:
+        """Whether it is a list of sections, which has no flag and is given as YAML."""
         return self.name in _TABLES
 
 
 def options(section: type[Section] = Settings, keys: tuple[str, ...] = ()) -> Iterator[Option]:
+    """Yields every setting in the section and its subsections."""
     for key, field in section.model_fields.items():
         if isinstance(field.default, Section):
             yield from options(type(field.default), (*keys, key))
@@ -55,7 +59,7 @@ def options(section: type[Section] = Settings, keys: tuple[str, ...] = ()) -> It
 
 
 def add_flags(parser: argparse.ArgumentParser, *names: str) -> None:
-    """`--config`, and a flag for each setting or section named; for all of them if none is."""
+    """Adds `--config`, and a flag for each setting or section in `names`, or for every setting if that is empty."""
     parser.add_argument("--config", metavar="FILE", help="Settings in YAML.")
     for option in options():
         if option.is_table or option.name == "paths" or (names and not {option.name, option.keys[0]} & set(names)):
@@ -113,7 +117,7 @@ def _parse(text: str | bytes, origin: str) -> Any:
 
 
 def _split(text: str) -> Any:
-    """Words, or a JSON list for values that hold spaces."""
+    """Parses a list in an environment variable: words, or a JSON list for values that hold spaces."""
     return _parse(text, "a list in the environment") if text.lstrip().startswith('["') else text.split()
 
 
@@ -130,11 +134,12 @@ def _warn_of_misspelt_variables(environment: Mapping[str, str]) -> None:
 
 
 def reason_of(error: Mapping[str, Any]) -> str:
-    """What pydantic says, in our voice."""
+    """The message of a pydantic error, reworded to match stepwatch's own."""
     return str(error["msg"]).removeprefix("Value error, ").replace("Input should be", "expected")
 
 
 def _explain(error: Mapping[str, Any], origins: dict[tuple[str, ...], str], file: str | None) -> str:
+    """One line that says which flag, variable or key is wrong, and why."""
     keys = error["loc"]
     name = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
     where = origins.get(keys[:2]) or origins.get(keys[:1]) or f"{file}: {name}"

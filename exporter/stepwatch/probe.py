@@ -1,7 +1,7 @@
 """`python -m stepwatch.probe`: exits 0 if the daemon at STEPWATCH_WEB_LISTEN_ADDRESS answers.
 
-For container health checks, which have no password or client certificate. Being turned away counts as an answer,
-since it comes from the loop that does the work. It runs often, so it imports only the standard library.
+It is meant for container health checks, which have no password or client certificate. A refusal counts as an answer,
+since it comes from the event loop that does the work. The probe runs often, so it imports only the standard library.
 """
 
 import http.client
@@ -13,6 +13,7 @@ TIMEOUT = 4  # seconds
 
 
 def health_error(address: str) -> str | None:
+    """Why the daemon at this address is not healthy, or None if it is."""
     host, _, port = address.rpartition(":")
     host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "::1"}.get(host, host.strip("[]"))
     try:

@@ -19,7 +19,7 @@ _DURATION_PART = rf"(\d+(?:\.\d+)?) ?({'|'.join(SECONDS)})(?![a-z])"
 
 
 def _seconds(value: Any) -> Any:
-    """`90`, `5m` and `1h30m` alike."""
+    """Converts a duration such as `5m` or `1h30m` to seconds. Any other value, such as `90`, is left to pydantic."""
     if isinstance(value, str) and re.fullmatch(f"(?:{_DURATION_PART} *)+", value.strip()):
         return sum(float(amount) * SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, value))
     return value
@@ -74,7 +74,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _may_be_empty(cls, value: Any) -> Any:
-        """A key with no value, as when all below it is commented out, has its default."""
+        """Gives a key with no value its default, as when everything below the key is commented out."""
         if not isinstance(value, dict):
             return value
         return {key: item for key, item in value.items() if item is not None or key not in cls.model_fields}
@@ -183,7 +183,7 @@ class Settings(Section):
     patterns: Annotated[list[Pattern], BeforeValidator(_as_list)] = setting([], "Your own log formats.")
 
     def rule_for(self, name: str) -> RunRule:
-        """All the rules that match, as one. Where they disagree the later wins."""
+        """Merges all the rules that match a run's name. Where they disagree, the later one wins."""
         rules = [rule for rule in self.runs if fnmatchcase(name, rule.match) or fnmatchcase(name, f"*/{rule.match}")]
         merged = {key: getattr(rule, key) for rule in rules for key in rule.model_fields_set}
         return RunRule(**{**merged, "match": name, "disable": [kind for rule in rules for kind in rule.disable]})

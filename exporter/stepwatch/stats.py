@@ -1,4 +1,4 @@
-"""Averages that a few wild values cannot move."""
+"""Averages that are robust against outliers."""
 
 from collections.abc import Iterable
 

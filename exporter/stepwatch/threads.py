@@ -1,4 +1,4 @@
-"""For calls that may never return."""
+"""Runs blocking calls that may never return, without blocking the event loop or the exit."""
 
 import asyncio
 import threading
@@ -10,7 +10,8 @@ T = TypeVar("T")
 
 
 async def in_thread(call: Callable[[], T], name: str) -> T:
-    """On a daemon thread, since an executor's would hold up the exit on a dead mount."""
+    """Runs the call on a new daemon thread, and returns its result."""
+    # An executor is not used, since its threads would hold up the exit on a dead mount.
     future: Future[T] = Future()
 
     def work() -> None:

@@ -1,4 +1,4 @@
-"""Quantities as logs print them, and as people read them."""
+"""The units that logs print, and the formatting of durations and sizes for people."""
 
 SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),

@@ -11,7 +11,7 @@ from stepwatch.text.quoting import printable
 
 RUNBOOKS = "docs/runbooks.md"
 ASSETS = ("rules/**/*.yml", "grafana/**/*.json", "grafana/**/*.yml", RUNBOOKS)
-# Nothing that would end a YAML scalar, open a Go template or come before the alert's own anchor.
+# This allows no character that would end a YAML scalar, open a Go template or come before the alert's own anchor.
 PLAIN_URL = re.compile(r"https?://[\w.~:/?@!$&()*+,;=%\[\]-]+")
 
 
@@ -43,7 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _assets(runbook_url: str) -> Iterator[tuple[Path, str]]:
-    """A wheel has them inside the package, and a checkout at its top."""
+    """Yields each asset's relative path and its text, with the runbook URL filled in."""
+    # A wheel has the assets inside the package, and a checkout has them at its top.
     package = Path(stepwatch.__file__).parent
     root = package / "assets" if (package / "assets").is_dir() else package.parents[1]
     for path in sorted(path for pattern in ASSETS for path in root.glob(pattern)):
@@ -52,5 +53,5 @@ def _assets(runbook_url: str) -> Iterator[tuple[Path, str]]:
 
 
 def _differs(path: Path, text: str) -> bool:
-    """An editor's line endings and byte order mark are no edit."""
+    """Whether the file differs from the text, ignoring the line endings and byte order mark that editors change."""
     return path.read_text(encoding="utf-8-sig", errors="replace") != text

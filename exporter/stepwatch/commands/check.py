@@ -70,6 +70,7 @@ def _read_logs(paths: list[str], monitor: Monitor) -> None:
 
 
 def _read_log(log: Log, monitor: Monitor) -> None:
+    """Feeds a log and its rotated files to the monitor. Gives up early on a doubtful file that shows no run."""
     length = 0
     for path in log.paths:
         with _progress(path) as advance:
@@ -85,6 +86,7 @@ def _read_log(log: Log, monitor: Monitor) -> None:
 
 @contextmanager
 def _progress(path: str) -> Iterator[Callable[[int], object]]:
+    """Yields a function that advances a progress bar by a number of bytes, or does nothing if no bar is shown."""
     length = os.path.getsize(path) if os.path.isfile(path) else 0
     if length < PROGRESS_BAR_BYTES or not sys.stderr.isatty():
         yield lambda _: None
@@ -99,7 +101,7 @@ def _progress(path: str) -> Iterator[Callable[[int], object]]:
 
 
 def _write_report(snapshot: Snapshot, arguments: argparse.Namespace) -> None:
-    # Imported here, so that `--json` in a script does not pay for the terminal's and the page's libraries.
+    # The imports are local, so that `--json` in a script does not pay for the terminal's and the page's libraries.
     if arguments.html:
         from stepwatch.outputs.page.standalone import standalone_page
 

@@ -39,7 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def demo_settings(flags: Mapping[str, Any], environment: Mapping[str, str], folder: Path) -> Settings:
-    """A real daemon's configuration may be at hand. Only how it listens and logs is taken from that."""
+    """The settings of the demo's daemon."""
+    # The file and the environment may be a real daemon's, so only `web` and `log` are taken from them. Where alerts go
+    # is taken from the flags alone.
     given, typed = load_settings(flags, environment), load_settings({**flags, "config": None}, {})
     return Settings.model_validate(
         {

@@ -18,13 +18,13 @@ from stepwatch.sources.files import find_logs
 from stepwatch.sources.scan_budget import ScanBudget
 from stepwatch.text.quoting import printable
 
-HOST_PID_NAMESPACE = 0xEFFFFFFC  # its inode, which the kernel fixes
+HOST_PID_NAMESPACE = 0xEFFFFFFC  # the inode number that the kernel always gives that namespace
 MAX_FILES = 5000  # that are checked under one path, so that a huge folder does not take long
 MAX_LIVE = 10  # the latest logs whose writers are looked for; each adds a line to the report
 LIVE_SECONDS = 600.0  # a log that has been silent for longer is not expected to have a writer
 SAVED_READINGS = 10  # enough for the values that take two samples
 
-# What a card may lack, by the start of a reading's name.
+# The readings that a card may lack: the prefix of their keys, and what the report calls them.
 READINGS = {
     "utilization_ratio": "utilisation",
     "memory_used": "memory",
@@ -39,6 +39,8 @@ READINGS = {
 
 
 class CheckResult(NamedTuple):
+    """One line of the report, and what to do about it."""
+
     status: Literal["ok", "note", "FAIL"]
     text: str
     remedy: str = ""
@@ -85,6 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 async def _ask_nvml(settings: Settings) -> NvmlReading | str:
+    """One reading from an NVML child process, or the name of the error."""
     from stepwatch.sources.nvml.link import Child
 
     child = await Child.start(1)
@@ -187,12 +190,13 @@ def _check_logs(settings: Settings, gpus: list[GpuReading]) -> Iterator[CheckRes
 
 
 def _check_joins(paths: list[str], gpus: list[GpuReading]) -> Iterator[CheckResult]:
-    """Twice over, as the daemon does, since a job is what has been seen twice."""
+    """Checks whether each log can be joined to the processes that write it, and those to GPUs."""
     from stepwatch.sources.proc import Proc
     from stepwatch.sources.processes import ProcessReader
     from stepwatch.sources.writers import Wanted
 
     reader, runs = ProcessReader(Proc()), {path: (Wanted((path,)), 0.0) for path in paths}
+    # A job counts only once it has been seen twice, so this reads twice, as the daemon does.
     reader.read(runs, 0)
     for path, processes in reader.read(runs, 1).items():
         if not processes:

@@ -66,6 +66,7 @@ def _print(path: str, records: list[Record]) -> None:
 
 
 def _explain(path: str, lines: int, settings: Settings, is_brief: bool) -> None:
+    """Says that a file has no progress reports and, unless `is_brief`, what was tried and how to add a pattern."""
     own = [f"your pattern {pattern.name!r}" for pattern in settings.patterns]
     families = len({family.name for family in FAMILIES})
     tried = ", ".join(

@@ -42,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def serve(monitor: Monitor, reload: Callable[[], Settings], extra: Sequence[Service] = ()) -> None:
+    """Runs the daemon until it is stopped. `reload` gives fresh settings, and `extra` are further services."""
     if sys.platform != "linux":
         raise UserError("the daemon needs Linux; `stepwatch check` works anywhere")
     from stepwatch.daemon import Daemon

@@ -1,4 +1,4 @@
-"""What NVML and the kernel would say of the cards under the simulated jobs."""
+"""Simulates the NVML readings and kernel messages of the cards that run the simulated jobs."""
 
 import random
 from collections import Counter
@@ -21,6 +21,7 @@ _XIDS = {
 
 
 def kernel_line(second: int) -> str | None:
+    """The kernel's message in this second of the round, if there is one."""
     return f"NVRM: Xid (PCI:{_bus(FAULTY)}): {_XIDS[second]}" if second in _XIDS else None
 
 
@@ -32,7 +33,7 @@ class Card:
         self._totals: Counter[str] = Counter()
 
     def read(self) -> GpuReading:
-        """Call once a second."""
+        """Advances the card by one second, and returns its reading."""
         job, index = self._job, self._index
         busy = job.is_running * (1 - job.wait / job.seconds) * self._random.uniform(0.96, 1)
         is_hot = job.is_running and job.speed < 1

@@ -1,4 +1,4 @@
-"""The simulated jobs, and what befalls them in each round. Times are seconds into the round."""
+"""The simulated jobs, and the faults that hit them in each round. Times are seconds into the round."""
 
 import random
 from collections.abc import Callable
@@ -13,16 +13,18 @@ ROUND = 1800
 START_SECOND = 600  # the demo joins the first round here, with what came before already in the logs
 SLOW_STORAGE = range(350, 1320)
 POOR_COOLING = range(420, 1380)
-LEAK = range(270, START_SECOND + 5)  # and at its end memory runs out
-DRIVER_FAULT = range(START_SECOND + 10, 1560)  # and at its end the GPU is reset
-RESUBMITTED = 1620  # by now the alerts of the failures have resolved
+LEAK = range(270, START_SECOND + 5)  # at its end, memory runs out
+DRIVER_FAULT = range(START_SECOND + 10, 1560)  # at its end, the GPU is reset
+RESUBMITTED = 1620  # failed jobs start again here, when the alerts of the failures have resolved
 
-CHECKPOINT = 100  # steps
-FULL = 77.4  # GiB
+CHECKPOINT = 100  # steps between checkpoints
+FULL = 77.4  # GiB in use when the leaking job runs out of memory
 THROTTLED = 0.68  # of the usual clock
 
 
 class Plan(NamedTuple):
+    """The fixed description of one simulated job."""
+
     name: str
     gpus: tuple[int, ...]
     format_report: Callable[[Report], str]
@@ -30,7 +32,7 @@ class Plan(NamedTuple):
     seconds: float  # for a step
     gibibytes: float
     losses: tuple[float, float]  # at first, and in the end
-    rate: float  # of learning
+    rate: float  # the learning rate
     total: int  # steps
     fault: Literal["", "data", "heat", "leak", "driver"] = ""
     banner: str = ""
@@ -53,6 +55,7 @@ PLANS = (
     Plan("llama-pretrain", (4, 5, 6), trainers.torchtitan, 2, 1.38, 52, (11.2, 2.9), 3e-4, 50_000, "leak", TORCHTITAN),
     Plan("gpt2-medium", (7,), trainers.nanogpt, 10, 0.44, 31, (10.9, 3.0), 6e-4, 600_000, "driver"),
 )
+# For each fatal fault: the second of the crash, and what the job prints in each second from then on.
 CRASHES = {"leak": (LEAK.stop, trainers.OUT_OF_MEMORY), "driver": (DRIVER_FAULT.start + 1, trainers.LAUNCH_FAILURE)}
 
 
@@ -66,7 +69,7 @@ class Job:
         self._plan_next_steps(second=0)
 
     def tick(self, second: int, now: float) -> str:
-        """What it prints in the second that ends now."""
+        """Advances the job by one second, and returns what it printed in that second."""
         plan = self.plan
         crashes_at, log_tail = CRASHES.get(plan.fault, (0, ()))
         if 0 <= second - crashes_at < len(log_tail) and self._step < plan.total:
@@ -86,12 +89,13 @@ class Job:
         return text
 
     def _resubmit(self, second: int) -> None:
+        """Starts a new attempt from an earlier checkpoint, or from step 0 if the job had finished."""
         self._step = 0 if self._step >= self.plan.total else max(self._step // CHECKPOINT - 1, 0) * CHECKPOINT
         self.is_running, self._elapsed, self._due = True, 0.0, 0.0
         self._plan_next_steps(second)
 
     def _plan_next_steps(self, second: int) -> None:
-        """Decide how the steps until the next report go."""
+        """Sets the speed, data wait, step time and memory of the steps until the next report."""
         plan, noise = self.plan, self._random.lognormvariate
         self.speed = THROTTLED if plan.fault == "heat" and second in POOR_COOLING else 1.0
         self.wait = plan.seconds * (1.2 if plan.fault == "data" and second in SLOW_STORAGE else 0.02) * noise(0, 0.09)

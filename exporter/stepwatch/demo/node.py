@@ -1,4 +1,4 @@
-"""The simulated machine, a second at a time. It does no I/O and reads no clock."""
+"""Simulates the machine, one second at a time. It does no I/O and reads no clock."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -12,18 +12,20 @@ from stepwatch.instant import Instant
 from stepwatch.monitor import Monitor
 
 HOST = "simulated-node"
-# Its processes cannot be seen, so each run is told its GPUs, as one in another container would be.
+# The simulated jobs have no processes, so a rule names each run's GPUs, as for a job in another container.
 RUN_RULES = [{"match": plan.log, "gpus": [str(index) for index in plan.gpus]} for plan in PLANS]
 
 
 class NodeOutput(NamedTuple):
+    """What the machine produced in one second."""
+
     at: float
     logs: dict[str, str]  # what was printed, by the log's name
     kernel: str | None
     reading: NvmlReading
 
     def feed_to(self, monitor: Monitor) -> None:
-        """Feeds what the machine shows. The logs reach the monitor as files."""
+        """Feeds the GPU reading and the kernel line to the monitor. The logs reach it as files instead."""
         now = Instant(self.at)
         monitor.feed(self.reading, now)
         if self.kernel:
@@ -37,7 +39,7 @@ class Node:
         self._seconds = count()
 
     def history(self, now: float) -> Iterator[NodeOutput]:
-        """What happened before the demo began, so that there are baselines and charts from the start."""
+        """Simulates the time before the demo began, so that there are baselines and charts from the start."""
         return (self.tick(now - ago) for ago in reversed(range(START_SECOND)))
 
     def tick(self, now: float) -> NodeOutput:

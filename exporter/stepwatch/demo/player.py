@@ -30,6 +30,7 @@ class Player(Service):
             await self.advance(clock.now().monotonic)
 
     async def advance(self, now: float) -> None:
+        """Simulates each whole second up to `now`."""
         if now - self._at >= CATCH_UP:
             self._at = now - 1
         while self._at + 1 <= now:

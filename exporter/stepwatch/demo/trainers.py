@@ -1,4 +1,4 @@
-"""What six trainers print while they work, and what two of them print when they die."""
+"""The log lines of six trainers, and the tracebacks that two of them print when they crash."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -8,6 +8,8 @@ EPOCH = 1251  # steps, for the trainers that count epochs
 
 
 class Report(NamedTuple):
+    """The figures that a trainer prints in one progress line."""
+
     at: datetime
     step: int  # from 1
     total: int
@@ -85,7 +87,7 @@ def _traceback(prefix: str, library: str, source: str, error: str) -> str:
     return "".join(f"{prefix}{line}\n" for line in lines)
 
 
-# Each is written a second after the one before it. The last thing that such a job says is never the cause.
+# Each part is written a second after the one before it. As in a real job of several ranks, the last is not the cause.
 OUT_OF_MEMORY = (
     _traceback(
         "[rank1]: ",

@@ -1,1 +1,1 @@
-"""Everything that tells: metrics, pages, reports and notifications."""
+"""The outputs: metrics, pages, reports and notifications."""

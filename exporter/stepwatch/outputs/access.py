@@ -1,4 +1,4 @@
-"""Decides who may ask, by the web configuration as it is now. In doubt, nobody."""
+"""Applies the current web configuration to each request. While it is broken, every request is refused."""
 
 import ipaddress
 import logging
@@ -20,14 +20,16 @@ from stepwatch.settings import Web, split_address
 
 log = logging.getLogger(__name__)
 
-READ_SECONDS = 1.0  # after which the files count as hung, and the last sound configuration is used
+READ_SECONDS = 1.0  # a longer read of the files counts as hung, and the last valid configuration is used
 
 
 class AccessControl:
+    """Checks each request's Host header, client certificate and password, and reloads the policy for them."""
+
     def __init__(self, settings: Callable[[], Web]) -> None:
         self._settings, self._passwords = settings, PasswordChecker()
         path = settings().config_file
-        self.policy = load_policy(path) if path else Policy()  # the last that was sound
+        self.policy = load_policy(path) if path else Policy()  # the last valid one
         self.is_on_loopback = True
         self._loaded_version: object = None
         self._reader: threading.Thread | None = None
@@ -37,12 +39,12 @@ class AccessControl:
 
     @property
     def may_quote(self) -> bool:
-        """For a request that has been let in."""
+        """Whether the response to a request that has been admitted may hold log lines."""
         mode = self._settings().quote_logs
         return mode == "always" or (mode == "authenticated" and self.policy.authenticates)
 
     def refresh(self) -> bool:
-        """Whether the configuration is sound. It is read again if a file has changed: certificates get renewed."""
+        """Reloads the configuration if a file has changed, as on a certificate's renewal. True if it is valid."""
         if not self._settings().config_file:
             self._read_if_changed()  # there is no file to wait for
         elif not (self._reader and self._reader.is_alive()):
@@ -69,15 +71,17 @@ class AccessControl:
         self._config_error = ""
 
     def _load_next_policy(self, path: Path | None) -> Policy:
+        """Loads the policy, and refuses the changes that need a restart."""
         policy = load_policy(path) if path else Policy()
         if bool(policy.tls) != bool(self.policy.tls):
             raise UserError("turning TLS on or off takes a restart")
-        if self.policy.authenticates and not policy.authenticates:  # as a half-written file would
+        if self.policy.authenticates and not policy.authenticates:  # a half-written file would look like this
             raise UserError("turning authentication off takes a restart")
         return policy
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Refuses the request, or passes it on to its handler."""
         if self.is_on_loopback and not self._is_own_host(request.headers.get("Host", "localhost")):
             return _refusal(403, "This Host is not served. Behind a proxy, set web.external_url.")
         if not self.refresh():
@@ -102,7 +106,9 @@ class AccessControl:
         response.headers.update(self.policy.headers)
 
     def _is_own_host(self, host: str) -> bool:
-        """Any web site can point its own name at 127.0.0.1, and so read this daemon through a visitor's browser."""
+        """Whether a Host header names this daemon."""
+        # This guards against DNS rebinding: any web site can point its own name at 127.0.0.1, and so read this daemon
+        # through a visitor's browser.
         settings = self._settings()
         try:
             name = (urlsplit(f"//{host}").hostname or "").removesuffix(".")
@@ -117,7 +123,10 @@ class AccessControl:
 
 
 class ReloadingTlsContext(ssl.SSLContext):
-    """Hands each new connection to the context of the moment. An SNI callback could swap only the certificate."""
+    """Hands each new connection to the current policy's TLS context.
+
+    An SNI callback would not do, since it can swap only the certificate.
+    """
 
     access: AccessControl
 
@@ -135,6 +144,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _file_versions(paths: Iterable[Path]) -> list[tuple[int, int, int]] | None:
+    """Each file's inode, size and change time, or None if one of the files cannot be examined."""
     try:
         return [(stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in map(Path.stat, paths)]
     except OSError:

@@ -17,13 +17,16 @@ class BusyError(Exception):
 
 class PasswordChecker:
     def __init__(self) -> None:
-        self._secret = os.urandom(32)  # so that memory holds nothing that is quick to guess from
+        self._secret = os.urandom(32)  # keys the cache's digests, so that memory holds no plain hash to guess from
         self._accepted: set[bytes] = set()
         self._lock = asyncio.Lock()  # one check at a time: wrong passwords can take one core at most
         self._waiting = 0
 
     async def accept(self, authorization: str, users: Mapping[str, str]) -> bool:
-        """A password that was right before does not queue, so guessing cannot keep Prometheus out."""
+        """Whether an Authorization header holds the password of one of the users. Raises BusyError.
+
+        A password that was accepted before skips the queue, so that guessing cannot keep Prometheus out.
+        """
         if not (credentials := _credentials(authorization)):
             return False
         user, password = credentials
@@ -53,6 +56,7 @@ class PasswordChecker:
 
 
 def _credentials(authorization: str) -> tuple[str, bytes] | None:
+    """The user and password in a Basic Authorization header, or None if it is not one."""
     scheme, _, encoded = authorization.partition(" ")
     try:
         user, colon, password = base64.b64decode(encoded.strip(), validate=True).partition(b":")

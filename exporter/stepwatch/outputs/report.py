@@ -13,7 +13,7 @@ _FIGURES = "loss learning_rate gradient_norm memory_bytes samples_per_second tok
 
 
 def report(snapshot: Snapshot, quotes: bool = True) -> dict[str, Any]:
-    """`quotes`: it may hold log lines."""
+    """The runs and the machine's findings. `quotes` says whether the report may hold log lines."""
     return {
         "runs": [_run_report(run, quotes) for run in snapshot.runs],
         "findings": [_finding_report(finding, quotes) for finding in snapshot.machine.findings],
@@ -65,7 +65,7 @@ def _finding_report(finding: FindingView, quotes: bool) -> dict[str, Any]:
 
 
 def _without_unknown(value: Any) -> Any:
-    """Also turns NaN and the infinities into strings, since JSON has no such numbers."""
+    """Drops the keys whose value is None, and turns NaN and the infinities, which JSON lacks, into strings."""
     if isinstance(value, dict):
         return {key: _without_unknown(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):

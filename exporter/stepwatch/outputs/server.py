@@ -1,4 +1,4 @@
-"""Listens, behind the gate that decides who may ask."""
+"""Starts the HTTP server, with access control in front of every route."""
 
 import logging
 import os
@@ -26,7 +26,7 @@ def may_quote(request: web.Request) -> bool:
 
 
 async def listen(routes: list[web.AbstractRouteDef], settings: Callable[[], Web]) -> tuple[web.AppRunner, str]:
-    """The running server and its URL."""
+    """Starts serving the routes, and returns the running server and its URL."""
     access, tls = AccessControl(settings), None
     if access.policy.tls:
         tls = ReloadingTlsContext(ssl.PROTOCOL_TLS_SERVER)

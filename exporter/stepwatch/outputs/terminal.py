@@ -1,4 +1,7 @@
-"""What `check` shows people. Only Text objects are printed, so nothing from a log is taken for markup."""
+"""Prints the report of `check` for people.
+
+Only Text objects are printed, so that nothing from a log is taken for markup.
+"""
 
 from rich.console import Console
 from rich.text import Text
@@ -24,6 +27,7 @@ _COLOURS = {
 
 
 def sparkline(values: list[float]) -> str:
+    """Draws the values as one line of block characters."""
     columns = min(len(values), WIDTH)
     levels = [middle(values[len(values) * i // columns : len(values) * (i + 1) // columns]) for i in range(columns)]
     low = min(levels)

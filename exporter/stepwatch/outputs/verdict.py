@@ -20,6 +20,7 @@ def worst(findings: Sequence[FindingView]) -> FindingView | None:
 
 
 def verdict(run: RunView) -> str:
+    """The summary of the run's worst finding or, if it has none, how the run ended or how it is doing."""
     if finding := worst(run.findings):
         return finding.summary
     if not run.has_stepped:
@@ -50,6 +51,7 @@ def memory_gap(run: RunView) -> str | None:
 
 
 def _step_breakdown(run: RunView, step: float) -> str:
+    """A clause that says how the step's time is spent, or "" if the log does not show it."""
     if (wait := run.data_seconds) is not None:
         if wait < NO_WAIT * step:
             return ", with next to no wait for data"

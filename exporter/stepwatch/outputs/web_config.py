@@ -1,4 +1,4 @@
-"""The Prometheus exporter toolkit's web configuration file. A key that is not implemented is refused."""
+"""Reads the Prometheus exporter toolkit's web configuration file. A key that is not implemented is refused."""
 
 import re
 import ssl
@@ -78,26 +78,30 @@ class WebFile(Section):
 
 
 class ServerContext(ssl.SSLContext):
-    """Remembers whom it trusts, since a connection can outlive the configuration that let it in."""
+    """A TLS context that keeps its trusted client authorities.
+
+    A connection can outlive the configuration that admitted it, so each request compares them with the current ones.
+    """
 
     client_authorities = b""
 
 
 @dataclass(frozen=True)
 class Policy:
-    """What a file asks for, ready to apply. The default is plain HTTP for everybody."""
+    """A loaded web configuration, ready to apply. The default is plain HTTP for everybody."""
 
     tls: ServerContext | None = None
     allowed_sans: list[str] | None = None
     users: dict[str, str] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
-    files: tuple[Path, ...] = ()  # that it was made from
+    files: tuple[Path, ...] = ()  # those that it was loaded from, which are watched for changes
 
     @property
     def authenticates(self) -> bool:
         return bool(self.users or (self.tls and self.tls.client_authorities))
 
     def allows(self, certificate: dict[str, Any]) -> bool:
+        """Whether a client certificate has one of the allowed subject alternative names, if any are required."""
         names = {name for kind, name in certificate.get("subjectAltName", ()) if kind in _SAN_KINDS}
         return self.allowed_sans is None or not names.isdisjoint(self.allowed_sans)
 
@@ -119,7 +123,8 @@ def _read(path: Path) -> bytes:
 
 
 def _parse(path: Path) -> WebFile:
-    """No message repeats a value: it may be a password that was put where its hash belongs."""
+    """Reads and validates the file."""
+    # No error message repeats a value, since it may be a password that was put where its hash belongs.
     try:
         return WebFile.model_validate(yaml.load(_read(path), Loader))
     except ValidationError as error:

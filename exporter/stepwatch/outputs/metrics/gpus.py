@@ -26,7 +26,7 @@ MIG_TOTAL = _gpu("mig_memory_total_bytes", "Memory of a MIG GPU instance.", "gpu
 XIDS = _gpu("xid_errors_total", "Driver faults seen live, through NVML or the kernel log, each counted once.", "xid")
 LAST_XID = _gpu("last_xid_timestamp_seconds", "When this Xid last happened.", "xid")
 
-# Exported as NVML gave them: the keys of a reading's `values`.
+# These are exported as NVML gave them. Each name is a key of a reading's `values`, where label values follow a colon.
 READINGS = (
     _gpu("memory_used_bytes", "Memory in use, a framework's cache included."),
     _gpu("memory_total_bytes", "Memory on the card."),

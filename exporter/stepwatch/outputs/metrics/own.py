@@ -1,4 +1,4 @@
-"""The metrics of the daemon itself: whether it can see, and what it has had to drop."""
+"""The metrics of the daemon itself: whether it can read its inputs, and what it has had to drop."""
 
 import platform
 from collections import Counter
@@ -60,13 +60,13 @@ METRICS = (
 
 @dataclass
 class Health:
-    """What the sources say of themselves."""
+    """The state of the daemon's own parts: log reading, saving the state, and reloading the settings."""
 
     is_ready: bool = True
     files: int = 0
     bytes_read: int = 0
     polled_at: float | None = None
-    unreadable: dict[str, str] = field(default_factory=dict)  # a path, and the reason
+    unreadable: dict[str, str] = field(default_factory=dict)  # the reason, by path
     has_events: bool = True
     is_saving: bool = True
     has_reloaded: bool = True

@@ -1,4 +1,4 @@
-"""Puts the metrics page together. One part that fails leaves the others whole."""
+"""Puts the metrics page together. If one part raises, the others are still served."""
 
 from collections.abc import Iterable
 

@@ -14,7 +14,7 @@ def _per_run(name: str, help: str, *labels: str) -> Metric:
     return Metric(f"stepwatch_run_{name}", help, ("run", *labels))
 
 
-# Each with the field of a RunView that holds its value.
+# Maps each metric to the field of a RunView that holds its value.
 GAUGES = {
     _per_run("step", "The current step, over the whole run where epoch and epoch length allow."): "step",
     _per_run("planned_steps", "The number of steps that the run is to take."): "planned_steps",
@@ -56,7 +56,7 @@ FINDING = Metric(
     ("kind", "severity", "cause", "run", "site", "host", "uuid", *WORKLOAD),
 )
 FINDINGS = Metric("stepwatch_findings_total", "Findings published since the daemon started.", ("kind",), "counter")
-DETAILS = {  # and the key in a finding's details
+DETAILS = {  # maps each metric to the key in a finding's details that holds its value
     Metric("stepwatch_finding_rank", "The rank that failed first, or that straggles.", ("run", "kind")): "rank",
     Metric("stepwatch_finding_requested_bytes", "The allocation that failed.", ("run", "kind")): "requested_bytes",
 }
@@ -90,7 +90,7 @@ def _info_labels(run: RunView) -> tuple[str, ...]:
 
 
 def _of_findings(snapshot: Snapshot) -> Iterator[Family]:
-    # Gathered in dictionaries, since a series that came twice would spoil the scrape. The latest episode wins.
+    # The series are gathered in dictionaries, since a duplicate would spoil the scrape. The latest episode wins.
     findings = [(run.name, finding) for run in snapshot.runs for finding in run.findings]
     full_at = {
         (run, finding.details["cause"]): snapshot.at + finding.details["seconds_until_full"]

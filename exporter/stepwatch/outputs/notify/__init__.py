@@ -1,1 +1,1 @@
-"""Alerts to Alertmanager, and messages to chat and mail, without Prometheus."""
+"""Sends alerts to Alertmanager, and messages to chat and mail, without the need for Prometheus."""

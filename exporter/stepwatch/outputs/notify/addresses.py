@@ -1,4 +1,7 @@
-"""From the settings to routes. A URL holds a secret, so an error says where it stands and never what it is."""
+"""Builds the notification routes from the settings.
+
+A URL may hold a secret, so an error says where the URL was given and never repeats it.
+"""
 
 import re
 from collections import Counter
@@ -20,6 +23,7 @@ _COMMENT = re.compile(r"(?:^|\s)#.*")
 
 
 def routes_of(settings: Settings) -> list[Route]:
+    """One route for each distinct URL. The second route of a kind is named `slack#2`, and so on."""
     routes: list[Route] = [AlertmanagerRoute(url.strip()) for url in dict.fromkeys(settings.alertmanager.url)]
     origins = {url.strip(): f"notify URL {number}" for number, url in enumerate(settings.notify, 1)}
     origins.update(_read(settings.notify_file) if settings.notify_file else ())
@@ -37,6 +41,7 @@ def routes_of(settings: Settings) -> list[Route]:
 
 
 def daemon_info(settings: Settings, listening_at: str, is_simulated: bool = False) -> DaemonInfo:
+    """Describes this daemon to the routes. In its URL, the host's name replaces a wildcard address."""
     url = settings.web.external_url or listening_at
     if not settings.web.external_url and split_address(settings.web.listen_address)[0] in ("", "0.0.0.0", "::"):
         url = f"{url.partition('://')[0]}://{settings.host}:{url.rpartition(':')[2]}"
@@ -44,7 +49,7 @@ def daemon_info(settings: Settings, listening_at: str, is_simulated: bool = Fals
 
 
 def _read(path: Path) -> Iterator[tuple[str, str]]:
-    """Each URL, and where it stands."""
+    """Reads a notify file, and returns each URL with its file name and line number."""
     name = printable(str(path))
     try:
         with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Posts alerts as Prometheus would: again every minute, with an end that lapses if this daemon dies."""
+"""Posts alerts to Alertmanager as Prometheus would: every minute, with an end time that passes if this daemon dies."""
 
 import json
 import socket
@@ -36,7 +36,7 @@ Identity = frozenset[tuple[str, str]]
 
 
 class AlertmanagerRoute(Route):
-    """One replica."""
+    """The route to one replica of Alertmanager."""
 
     def __init__(self, url: str) -> None:
         super().__init__("alertmanager", url)
@@ -84,6 +84,7 @@ class AlertmanagerRoute(Route):
         self._post([_payload(labels, annotations, daemon.link({}), now, now + LATE_HOLD)])
 
     def _post_all(self, alerts: list[dict[str, Any]]) -> None:
+        """Posts the alerts in batches. A batch that is refused as invalid does not stop the later ones."""
         refusal = None
         for start in range(0, len(alerts) or 1, BATCH):
             try:
@@ -96,7 +97,7 @@ class AlertmanagerRoute(Route):
             raise refusal
 
     def _post(self, alerts: list[dict[str, Any]]) -> None:
-        # Not aiohttp, whose name look-ups would keep the daemon from exiting while DNS hangs.
+        # aiohttp is not used, since its name look-ups would keep the daemon from exiting while DNS hangs.
         url, is_tls = self._url, self._url.scheme == "https"
         headers = {"Content-Type": "application/json", "User-Agent": f"stepwatch/{__version__}"}
         if url.username is not None:
@@ -111,11 +112,12 @@ class AlertmanagerRoute(Route):
         except (OSError, HTTPException, ValueError) as error:
             raise Undelivered(_reason(error)) from None
         if not 200 <= status < 300:
-            # Invalid alerts stay invalid. Whatever else it was may be mended, and the alerts wait for that.
+            # Invalid alerts stay invalid. Any other error may get fixed, so the alerts are kept for a retry.
             raise Undelivered(f"HTTP {status} {responses.get(status, '')}".strip(), is_final=status in (400, 422))
 
 
 def _alerts_to_resend(alerts: AlertsView, now: float) -> list[Alert]:
+    """The notifying alerts that are firing or were resolved recently."""
     recent = [alert for alert in alerts.resolved if now < (alert.ends_at or 0) + RESEND_RESOLVED]
     return [alert for alert in (*recent, *alerts.firing) if alert.notifies]
 
@@ -125,6 +127,7 @@ def _identity(alert: Alert) -> Identity:
 
 
 def _alert_payload(alert: Alert, daemon: DaemonInfo, now: float, held_until: float) -> dict[str, Any]:
+    """The alert in the form of Alertmanager's API. It does not end before `held_until`."""
     # A failure's whole hold is given at once, since a sidecar will not be there to repeat it.
     ends_at = max(alert.ends_at or max(now + VALID_FOR, alert.holds_until or 0), held_until)
     over = f"It ended at {format_time(alert.ends_at)}." if alert.ends_at and not alert.holds_until else ""
@@ -152,7 +155,7 @@ def _payload(
 
 
 def _reason(error: Exception) -> str:
-    """An exception's own text may hold the URL."""
+    """Why a post failed. The exception's own text is not used, since it may hold the URL."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return "its certificate is not trusted"
     if isinstance(error, ssl.SSLError):

@@ -42,7 +42,7 @@ _STATUS = re.compile(r"error=([1-5]\d\d)\b")
 
 
 class _LogCapture(logging.Handler):
-    """Collects what apprise logs in this thread: it returns only true or false."""
+    """Collects what apprise logs in this thread. That is the only account of a failure, as apprise returns a bool."""
 
     local = threading.local()
 
@@ -60,6 +60,8 @@ logging.getLogger("apprise").setLevel(logging.DEBUG)
 
 
 class MessageRoute(Route):
+    """The route to one chat, mail or other service that apprise supports."""
+
     def __init__(self, url: str, origin: str) -> None:
         """`origin` says where the URL was given."""
         asset = apprise.AppriseAsset(app_id="stepwatch", app_desc="stepwatch")
@@ -79,7 +81,10 @@ class MessageRoute(Route):
         self._sent: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=MAX_SEND_TIMES))
 
     def select(self, notifications: list[Notification]) -> list[Notification]:
-        """What began and was resolved before anyone was told is said once, or never if it was nothing."""
+        """Keeps only the latest notification of each episode, and none of one that was withdrawn before it was sent.
+
+        Lapsed and implied alerts are left out.
+        """
         episodes: dict[object, Notification] = {}
         for item in notifications:
             episode = (item.alert.id or item.number, item.alert.starts_at)
@@ -110,13 +115,14 @@ class MessageRoute(Route):
         )
 
     def _has_waited(self, name: str, now: float) -> bool:
+        """Whether the gap since the last message on the topic `name` has passed."""
         recent = [at for at in self._sent[name] if now - at < BACKOFF_WINDOW]
         return not recent or now >= recent[-1] + min(FIRST_GAP * 2 ** (len(recent) - 1), LONGEST_GAP)
 
     def _send(self, message: Message) -> None:
         log_lines: list[str] = []
         _LogCapture.local.lines = log_lines
-        # Not Apprise.notify, which sends from a pool of threads for which the interpreter waits at exit.
+        # Apprise.notify is not used, since it sends from a pool of threads for which the interpreter waits at exit.
         if self._service.notify(body=message.body, title=message.title, notify_type=message.tone, body_format="text"):
             return
         logged = "\n".join(log_lines)
@@ -130,6 +136,7 @@ class MessageRoute(Route):
 
 
 def _explain_bad_url(url: str) -> str:
+    """Why apprise refused a URL, without repeating any secret part of it."""
     scheme, separator, _ = url.lower().partition("://")
     if not separator:
         return "expected a URL such as slack://… or mailto://…"

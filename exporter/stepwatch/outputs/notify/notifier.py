@@ -30,7 +30,7 @@ LAST_PAUSES = (0.0, 0.5)  # seconds before each of the attempts that are made at
 
 @dataclass(eq=False)
 class RouteState:
-    """A route, and how it is doing."""
+    """A route, with its delivery in progress and its record of successes and failures."""
 
     route: Route
     attempt: asyncio.Task[None] | None = None
@@ -41,6 +41,7 @@ class RouteState:
     failures: int = 0
 
     def may_attempt(self, now: float) -> bool:
+        """Whether no delivery is in progress, and the pause after a failure is over."""
         if self.attempt:
             return False
         if self.failing_since is None:
@@ -50,6 +51,8 @@ class RouteState:
 
 
 class Notifier(Service):
+    """Moves notifications from the outbox to the routes, and retries the deliveries that fail."""
+
     def __init__(self, monitor: Monitor, store: Store, routes: list[Route]) -> None:
         self._monitor, self._store = monitor, store
         self.url = ""  # of this daemon, once it listens
@@ -58,6 +61,7 @@ class Notifier(Service):
         self.set_routes(routes)
 
     def set_routes(self, routes: list[Route]) -> None:
+        """Replaces the routes. One whose URL is unchanged keeps its state."""
         states = {}
         for route in routes:
             state = states[route.key] = self._states.get(route.key) or RouteState(route)
@@ -66,7 +70,7 @@ class Notifier(Service):
         self._outbox.set_routes(states)
 
     def tick(self, now: Instant) -> None:
-        """Call after each of the monitor's ticks."""
+        """Collects new notifications and starts the deliveries that are due. Call it after each monitor tick."""
         self._update_outbox(now)
         for state in self._states.values():
             if state.may_attempt(now.monotonic):
@@ -88,7 +92,7 @@ class Notifier(Service):
                 log.warning("notifications kept for the next start: %d for %s", len(waiting), state.route.name)
 
     async def _flush(self, state: RouteState) -> None:
-        """Nothing waits for its turn any longer."""
+        """Makes the last attempts at exit, ignoring the route's rate limit and its pause after a failure."""
         for pause in LAST_PAUSES:
             if state.attempt:
                 await state.attempt
@@ -108,6 +112,7 @@ class Notifier(Service):
         return state.route.select(self._outbox.pending(state.route.key))
 
     def _dispatch(self, state: RouteState, now: Instant, at_once: bool = False) -> None:
+        """Starts a delivery if one is due. If the route wants none of what is pending, acknowledges that instead."""
         monitor, route = self._monitor, state.route
         pending = self._outbox.pending(route.key)
         notifications = route.select(pending)
@@ -128,6 +133,7 @@ class Notifier(Service):
         notifications: list[Notification],
         prepared_at: Instant,
     ) -> None:
+        """Makes one attempt, and acknowledges `pending` unless the attempt is to be repeated."""
         route = state.route
         # What is sent is stored first, so that a restart neither loses nor repeats it.
         await in_thread(partial(self._store.wait_until_saved, SAVE_SECONDS), "notify")
@@ -158,6 +164,7 @@ class Notifier(Service):
 
 
 async def send(send_call: SendCall) -> Undelivered | None:
+    """Runs the call in a thread, and returns its error, or None if it succeeded."""
     try:
         await in_thread(send_call, "notify")
     except Undelivered as error:

@@ -1,4 +1,7 @@
-"""What each route has yet to be told. No I/O and no clock: the notifier stores it and says what time it is."""
+"""Keeps the notifications that each route has yet to deliver.
+
+It does no I/O and reads no clock: the notifier stores it and passes in the time.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace
@@ -22,15 +25,17 @@ Event = Literal["began", "resolved", "lapsed", "finished"]
 
 @dataclass(frozen=True)
 class Notification:
+    """One entry of the journal: an alert began or ended, or a run finished. Its field names are stored."""
+
     number: int
     event: Event
     alert: Alert  # for `finished`, just the run's labels and a summary
     at: float
-    is_implied: bool = False  # by another alert of the run, so that people need not hear of it
+    is_implied: bool = False  # another alert of the run explains this one, so no message is sent for it
 
 
 class Outbox:
-    """One journal, and each route's place in it."""
+    """One journal of notifications for all routes, and each route's cursor in it."""
 
     def __init__(self, monitor: Monitor, saved: dict[str, Any]) -> None:
         self._monitor = monitor
@@ -38,15 +43,17 @@ class Outbox:
             Notification(**{**item, "alert": Alert.from_saved(item["alert"])}) for item in saved.get("news", [])
         ]
         self._next: int = saved.get("next", 0)
-        self._cursors: dict[str, int] = saved.get("places", {})
-        self._open: dict[str, float] = saved.get("open", {})  # alerts that have begun, and when
-        self._implied: dict[str, bool] = saved.get("implied", {})  # of those; true once the other has been published
-        self._finished: dict[str, float] = saved.get("finished", {})  # runs, likewise
-        self._finishes_since: float | None = saved.get("finishes_since")
+        self._cursors: dict[str, int] = saved.get("places", {})  # by route key, the number to deliver next
+        self._open: dict[str, float] = saved.get("open", {})  # start times of the alerts that have begun
+        # The open alerts that another finding implies. The value is true once that finding has been published.
+        self._implied: dict[str, bool] = saved.get("implied", {})
+        self._finished: dict[str, float] = saved.get("finished", {})  # when each run was seen to finish
+        self._finishes_since: float | None = saved.get("finishes_since")  # when notify_finished was turned on
         self._wall_offset = 0.0
         self.has_changed = False
 
     def to_save(self) -> dict[str, Any]:
+        """The outbox as the state file holds it. Its keys must stay readable by later releases."""
         self.has_changed = False
         return {
             "news": [asdict(item) for item in self._journal],
@@ -59,7 +66,8 @@ class Outbox:
         }
 
     def set_routes(self, keys: Collection[str]) -> None:
-        """A route that replaces another takes over its backlog, so that mending a wrong URL loses nothing."""
+        """Gives each route a cursor."""
+        # A route that replaces another takes over its backlog, so that correcting a wrong URL loses nothing.
         start = min((cursor for key, cursor in self._cursors.items() if key not in keys), default=self._next)
         if keys:
             self._cursors = {key: self._cursors.get(key, start) for key in keys}
@@ -69,12 +77,13 @@ class Outbox:
         return self._journal[max(0, len(self._journal) - (self._next - self._cursors.get(key, self._next))) :]
 
     def acknowledge(self, key: str, delivered: list[Notification]) -> None:
+        """Moves the route's cursor past these notifications."""
         if delivered and key in self._cursors:
             self._cursors[key] = delivered[-1].number + 1
             self._trim()
 
     def tick(self, now: Instant, is_last: bool = False) -> None:
-        """Note what has happened since the last call. `is_last`: there is no time left to wait for more."""
+        """Journals what has happened since the last call. `is_last` is for the exit, when nothing can wait longer."""
         self._follow_wall_clock(now)
         alerts = self._monitor.alerts(now)
         for event, alert in [
@@ -94,12 +103,14 @@ class Outbox:
         del self._journal[:-MAX_NOTIFICATIONS]
 
     def _trim(self) -> None:
+        """Drops the notifications that every route has acknowledged."""
         needed = min(self._cursors.values())
         self._journal = [item for item in self._journal if item.number >= needed]
         self.has_changed = True
 
     def _follow_wall_clock(self, now: Instant) -> None:
-        """The times here are wall times, because they are stored. They move with that clock, as the alerts' do."""
+        """Shifts every time kept here when the wall clock has been stepped."""
+        # These are wall times, because they are stored. So they must move with that clock, as the alerts' times do.
         if not (step := now.wall_offset - self._wall_offset):
             return
         self._wall_offset, self.has_changed = now.wall_offset, True
@@ -118,7 +129,8 @@ class Outbox:
                 yield "began", alert
 
     def _note_if_implied(self, alert: Alert, now: Instant) -> bool:
-        """A slow loader or a straggler also makes a run data-bound, and may settle a little later, or never."""
+        """Records and returns whether another finding of the run explains this data_bound alert."""
+        # A slow loader or a straggler also makes a run data-bound. Its finding may settle a little later, or never.
         if not (run := self._monitor.run(alert.labels["run"], now)):
             return alert.id in self._implied  # its log is still to be read again
         others = [
@@ -143,7 +155,9 @@ class Outbox:
             yield "resolved" if self._has_recovered(alert, now) else "lapsed", alert
 
     def _has_recovered(self, alert: Alert, now: Instant) -> bool:
-        """A slowdown also ends when its run dies, and a silence when it turns out to be a hang."""
+        """Whether the alert ended because the trouble is over."""
+        # An end alone does not show that: a slowdown also ends when its run dies, and a silence when it turns out to be
+        # a hang.
         labels = alert.labels
         # The machine's failure is withdrawn when it turns out to be a run's.
         if alert.holds_until is not None and not (alert.is_withdrawn and "run" in labels):
@@ -155,6 +169,7 @@ class Outbox:
         return not any(finding.active and finding.kind == labels["kind"] for finding in of_its_gpu)
 
     def _finishes(self, instant: Instant, is_last: bool) -> Iterator[tuple[Event, Alert]]:
+        """Yields one event for each run that has newly finished, if notify_finished is on."""
         settings, now = self._monitor.settings, instant.wall
         if settings.notify_finished != (self._finishes_since is not None):
             self._finishes_since, self._finished = now if settings.notify_finished else None, {}
@@ -177,7 +192,8 @@ class Outbox:
         self._finished = finished
 
     def _believed_finished_at(self, run: RunView, is_last: bool) -> float:
-        """Saving the last checkpoint may still fail, and a bar that is full may be only one epoch's."""
+        """The time from which a run that looks finished may be announced as finished."""
+        # Saving the last checkpoint may still fail, and a progress bar that is full may be only one epoch's.
         settings = self._monitor.settings
         if not run.said_finished and run.has_processes and not (is_last and settings.workload):
             return run.alive_at + NEXT_BAR_SECONDS

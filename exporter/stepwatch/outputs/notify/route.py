@@ -1,4 +1,4 @@
-"""What Alertmanager and the message services have in common."""
+"""The interface that the routes to Alertmanager and to the message services share."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ KEY_LENGTH = 12  # hex digits of a URL's hash. Keys are stored, so a change woul
 
 
 class Undelivered(Exception):
-    """The message gives the reason, and never any part of the URL."""
+    """A delivery failed. The message gives the reason, and never any part of the URL."""
 
     def __init__(self, reason: str, *, is_final: bool = False) -> None:
         super().__init__(reason)
@@ -30,16 +30,18 @@ class DaemonInfo(NamedTuple):
     is_simulated: bool = False
 
     def link(self, labels: Mapping[str, str]) -> str:
-        """To the run's page, or else the front page."""
+        """The URL of the run's page, or of the front page if the labels name no run."""
         base = without_password(self.url)
         return f"{base}/run?name={quote(labels['run'], safe='')}" if "run" in labels else f"{base}/"
 
 
-# Blocks, so it is called in a thread, and raises Undelivered.
+# Sends one prepared message or set of alerts, or raises Undelivered. It blocks, so it is called in a thread.
 SendCall = Callable[[], None]
 
 
 class Route(ABC):
+    """One destination for notifications."""
+
     def __init__(self, kind: str, url: str) -> None:
         self.kind = self.name = kind  # `routes_of` numbers the names where several routes are of one kind
         # The state file holds this hash, since the URL may contain a secret.
@@ -47,7 +49,7 @@ class Route(ABC):
 
     @abstractmethod
     def select(self, notifications: list[Notification]) -> list[Notification]:
-        """The part of the news that this route passes on."""
+        """The notifications that this route passes on."""
 
     @abstractmethod
     def is_due(self, notifications: list[Notification], alerts: AlertsView, now: Instant) -> bool:
@@ -56,12 +58,13 @@ class Route(ABC):
     @abstractmethod
     def prepare(
         self, notifications: list[Notification], alerts: AlertsView, daemon: DaemonInfo, now: Instant
-    ) -> SendCall: ...
+    ) -> SendCall:
+        """Builds what is to be sent, on the event loop, and returns the call that sends it."""
 
     @abstractmethod
     def note_delivery(self, notifications: list[Notification], now: Instant) -> None:
-        """The parcel that was packed at `now` needs no further attempt."""
+        """Records that what was prepared at `now` needs no further attempt."""
 
     @abstractmethod
     def test(self, site: str, daemon: DaemonInfo, now: float) -> None:
-        """Sends something harmless, like a parcel."""
+        """Sends a harmless test. Like a SendCall, it blocks and may raise Undelivered."""

@@ -1,4 +1,4 @@
-"""News as one short message for people."""
+"""Words a list of notifications as one short message for people."""
 
 import re
 import time
@@ -39,7 +39,10 @@ class Message(NamedTuple):
 
 
 def escape_markup(text: str) -> str:
-    """Reads the same, but cannot mention anyone, link or format in a chat, as long as it does not begin a line."""
+    """Returns text that reads the same, but cannot mention anyone, link or format in a chat.
+
+    This holds only as long as the text does not begin a line.
+    """
     return _BREAK_AFTER.sub("\\g<0>\u200b", _UNDERSCORE.sub("ˍ", text.translate(_LOOK_ALIKES)))
 
 
@@ -48,13 +51,14 @@ def format_time(at: float) -> str:
 
 
 def location(labels: Mapping[str, str]) -> str:
+    """Names the run or the machine that an alert is about."""
     if "run" in labels:
         return f"Run {_shorten_name(labels['run'])} on {labels['site']}"
     return f"Machine {labels['host']}"
 
 
 def topic(notification: Notification) -> str:
-    """News of one topic stands under one heading."""
+    """The heading under which the notification is grouped."""
     if notification.event == "finished":
         return "Finished"
     title = KINDS[notification.alert.labels["kind"]].title
@@ -64,7 +68,7 @@ def topic(notification: Notification) -> str:
 def compose(
     notifications: list[Notification], daemon: DaemonInfo, now: float, clean: Callable[[str], str] = escape_markup
 ) -> Message:
-    """`clean` is applied to everything but the link."""
+    """Builds one message, with the most urgent first. `clean` is applied to everything but the link."""
     notifications = sorted(notifications, key=lambda item: TONES.index(_tone(item)))
     topics: dict[str, list[Notification]] = {}
     for item in notifications:
@@ -87,7 +91,8 @@ def compose(
 
 
 def _listing(heading: str, notifications: list[Notification], topic_count: int, now: float) -> list[str]:
-    """The first few in full and the rest by name, in a share of the message."""
+    """The lines of one topic: the first few notifications in full, and the rest by name."""
+    # The message's space is divided evenly among its topics.
     listed = max(1, MAX_LISTED // topic_count)
     lines = ["", f"{heading}:", *(f"• {_name(item)}: {_describe(item, now)}" for item in notifications[:listed])]
     if rest := notifications[listed:]:
@@ -117,6 +122,7 @@ def _describe(notification: Notification, now: float) -> str:
 
 
 def _details(notification: Notification, daemon: DaemonInfo) -> list[str]:
+    """The lines of advice and log evidence for an alert that began."""
     if notification.event != "began":
         return []
     advice = ["", f"What to try: {notification.alert.advice}"] if notification.alert.advice else []
@@ -132,7 +138,7 @@ def _job(labels: Mapping[str, str]) -> str:
 
 
 def _shorten_name(name: str) -> str:
-    """The end of a long path says the most."""
+    """Keeps the end of a long name, since the end of a path says the most."""
     return name if len(name) <= MAX_NAME else "…" + name[1 - MAX_NAME :]
 
 

@@ -1,4 +1,4 @@
-"""Which runs need attention, in what order, and how to say so in one line."""
+"""Orders the runs by their need for attention, divides them into pages, and words the headline."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,8 +9,8 @@ from stepwatch.findings.kinds import KINDS, SEVERITIES
 from stepwatch.outputs.verdict import worst
 from stepwatch.views import FindingView, GpuView, RunView
 
-MAX_CARDS = 8  # runs in trouble that are explained in full. Any more lead the table
-ROWS_PER_PAGE = 25  # of the table, on one page
+MAX_CARDS = 8  # runs in trouble that are explained in full; any others come first in the table
+ROWS_PER_PAGE = 25  # of the table of runs
 MAX_ENDED = 4  # findings that are over and still shown in full
 MAX_GPU_USERS = 3  # runs that are named on a GPU
 MAX_PATHS = 16  # paths in a list
@@ -26,19 +26,22 @@ STATE_WORDS = {
 
 
 class RunEntry(NamedTuple):
+    """A run as the page lists it."""
+
     run: RunView
-    findings: list[FindingView]  # those that hold, gravest first; then the others, latest first
-    trouble: FindingView | None
+    findings: list[FindingView]  # the active ones, most severe first; then the ended ones, latest first
+    trouble: FindingView | None  # the active finding that most needs attention
 
     @property
     def tone(self) -> str:
+        """The CSS class that colours the run."""
         if self.trouble:
             return self.trouble.severity
         return "good" if self.run.state in ("running", "finished") else "quiet"
 
     @property
     def other_trouble(self) -> list[str]:
-        """Its other kinds of trouble."""
+        """The titles of its other active warnings and critical findings, for use inside a sentence."""
         others = [f for f in self.findings if f.active and f.severity != "info" and f is not self.trouble]
         titles = dict.fromkeys(KINDS[finding.kind].title for finding in others)
         return [title if title[1].isupper() else title[0].lower() + title[1:] for title in titles]
@@ -74,7 +77,8 @@ def by_urgency(runs: Iterable[RunView]) -> list[RunEntry]:
 
 
 def _urgency(entry: RunEntry) -> tuple[int, int, float, str]:
-    """Nothing here changes from step to step, so rows keep their places while the page updates."""
+    """The sort key: runs in trouble first, by severity, and then the others by state."""
+    # Nothing in the key changes from step to step, so rows keep their places while the page updates.
     run, trouble = entry.run, entry.trouble
     if trouble:
         return 0, -SEVERITIES.index(trouble.severity), -(trouble.started_at or 0), run.name
@@ -82,7 +86,10 @@ def _urgency(entry: RunEntry) -> tuple[int, int, float, str]:
 
 
 def listing(entries: list[RunEntry], query: str = "", page: int = 1, rows: int = ROWS_PER_PAGE) -> Listing:
-    """Each word of the query must be in the run's name, its state or the kind of its trouble."""
+    """One page of the runs that match the query.
+
+    Each word of the query must be in the run's name, its state or the kind of its trouble.
+    """
     if words := query.lower().split():
         entries = [entry for entry in entries if all(word in _search_text(entry) for word in words)]
     cards = [entry for entry in entries[:MAX_CARDS] if entry.trouble]
@@ -98,12 +105,13 @@ def _search_text(entry: RunEntry) -> str:
 
 
 def trouble_of(gpu: GpuView, machine: Sequence[FindingView]) -> FindingView | None:
+    """The most severe of the machine's active findings about this GPU."""
     own = [finding for finding in machine if finding.active and finding.details.get("uuid") == gpu.uuid]
     return next(iter(most_severe_first(own)), None)
 
 
 def users_of_gpus(entries: list[RunEntry]) -> dict[str, list[RunView]]:
-    """By UUID: the runs that are on it, and then those that failed on it."""
+    """Maps each GPU's UUID to the runs that are on it, followed by those that failed on it."""
     users = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry.run.is_over):
         for gpu in entry.run.gpus if entry.trouble or not entry.run.is_over else ():
@@ -112,6 +120,7 @@ def users_of_gpus(entries: list[RunEntry]) -> dict[str, list[RunView]]:
 
 
 def headline(entries: list[RunEntry], machine: Sequence[FindingView], without_runs: str = "No runs yet") -> str:
+    """The page's title, such as "2 runs and 1 GPU need attention"."""
     runs = sum(entry.trouble is not None for entry in entries)
     blamed = {finding.details.get("uuid") for finding in machine if finding.active and finding.severity != "info"}
     gpus = len(blamed - {None})
@@ -124,6 +133,7 @@ def headline(entries: list[RunEntry], machine: Sequence[FindingView], without_ru
 
 
 def count_by_state(entries: list[RunEntry]) -> str:
+    """A phrase such as "3 running, 1 failed"."""
     states: Counter[str] = Counter(entry.run.state for entry in entries)
     words = STATE_WORDS | {"unknown": "with no ending"}
     return ", ".join(f"{states[state]:,} {word}" for state, word in words.items() if states[state])

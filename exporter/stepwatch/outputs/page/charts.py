@@ -1,4 +1,4 @@
-"""A run's history as lines, ticks and marks. Places are percentages, so a chart fits any width."""
+"""Turns a run's history into lines, ticks and marks. Positions are percentages, so that a chart fits any width."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
@@ -35,11 +35,13 @@ def _round_size(amount: float) -> str:
 
 
 class Subject(NamedTuple):
+    """What one chart plots, and how."""
+
     title: str
     column: str  # of the history
     label: Callable[[float], str]
     scale: Callable[[Sequence[float]], Scale]
-    kinds: tuple[str, ...] = ()  # the findings that show here. The first chart has them all
+    kinds: tuple[str, ...] = ()  # the kinds of finding that are marked here; the first chart marks every kind
     reference: tuple[str, str] | None = None  # the name and the column of a second line
 
 
@@ -55,10 +57,12 @@ SUBJECTS = (STEP_TIME, DATA_WAIT, LOSS, MEMORY)
 
 
 class Mark(NamedTuple):
+    """Where a finding is drawn on a chart."""
+
     finding: FindingView
     start: float
-    width: float  # none for a failure
-    number: int | None = None  # the finding's, in the run's list
+    width: float  # 0 for a failure, which has no duration
+    number: int | None = None  # the finding's number in the run's list
     row: int = 0  # numbers that would cover each other are stacked
 
 
@@ -70,12 +74,15 @@ class Chart(NamedTuple):
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     marks: list[Mark]
-    description: str  # for those who cannot see it
-    readings: list[tuple[float, str]]  # what to show when the pointer is at a place
+    description: str  # for screen readers
+    readings: list[tuple[float, str]]  # the tooltip's text at each x position
 
 
 class Charts:
-    """The axis is the count of reports, which goes on rising when a restart sets the step back."""
+    """Builds the charts of one run.
+
+    The x axis is the count of reports, which goes on rising when a restart sets the step back.
+    """
 
     def __init__(self, run: RunView, findings: Sequence[FindingView]) -> None:
         self._points = run.history.points()
@@ -129,7 +136,8 @@ class Charts:
         return [self._capacity if name == "capacity" else getattr(point, name) for point in self._points]
 
     def _segments(self, column: str, scale: Scale) -> list[list[tuple[float, float]]]:
-        """The line is broken where values are missing for long. A bar's frames lack some all the time."""
+        """The points of a line, split where values are missing for long."""
+        # Short gaps are bridged, since the frames of a progress bar lack some values all the time.
         values = list(zip(self._places, self._column(column), strict=True))
         segments: list[list[tuple[float, float]]] = [[]]
         for is_known, group in groupby(values, key=lambda pair: _is_drawable(pair[1])):
@@ -146,6 +154,7 @@ class Charts:
                 yield self._x(point.report), subject.label(value) + where
 
     def _x_ticks(self) -> list[Tick]:
+        """Ticks at round step numbers, or at four evenly spread points if a restart has set the step back."""
         points = [point for point in self._points if _is_drawable(point.step)]
         if len(points) < 2 or points[0].step == points[-1].step:
             return []
@@ -164,6 +173,7 @@ class Charts:
         return ticks
 
     def _mark(self, finding: FindingView) -> Mark | None:
+        """The finding's mark, or None if it has no place in the history that is kept."""
         if finding.report is None or finding.report < self._first:
             return None
         start: float = finding.report
@@ -180,7 +190,7 @@ class Charts:
 
 
 def sparkline(run: RunView) -> str:
-    """The step time alone, small enough for a table."""
+    """An SVG path of the step time alone, small enough for a table."""
     times = run.history.column(STEP_TIME.column)
     if len(times := [*filter(_is_drawable, times[:: ceil(len(times) / SPARKLINE_POINTS) or 1])]) < 2:
         return ""
@@ -189,17 +199,18 @@ def sparkline(run: RunView) -> str:
 
 
 def _capacity(run: RunView, findings: Sequence[FindingView]) -> float:
-    """Of the run's smallest card, as NVML or an out-of-memory message gives it."""
+    """The memory of the run's smallest card, as NVML or an out-of-memory message gives it."""
     totals = [*(gpu.total_bytes for gpu in run.gpus), *(finding.details.get("capacity_bytes") for finding in findings)]
     return min(filter(None, totals), default=nan)
 
 
 def _stacked(marks: list[Mark]) -> list[Mark]:
+    """Gives each mark the first row in which its number covers no other."""
     placed: list[Mark] = []
     for mark in marks:
         taken = {other.row for other in placed if other.number and abs(other.start - mark.start) < NUMBER_WIDTH}
         placed.append(mark._replace(row=min(set(range(len(taken) + 1)) - taken)))
-    return placed[::-1]  # the gravest is drawn last, on top
+    return placed[::-1]  # the most severe is drawn last, on top
 
 
 def _shows_on(subject: Subject, finding: FindingView) -> bool:

@@ -26,14 +26,18 @@ DAYS_FROM = 48 * 3600  # seconds; a shorter age is given in hours, since "1 day"
 
 
 def render(template: str, snapshot: Snapshot, *, is_live: bool, quotes: bool, **values: Any) -> str:
-    """`is_live`: served, and not written to a file. `quotes`: it may show log lines."""
+    """Renders one page.
+
+    `is_live` is true if the page is served, and false if it is written to a file. `quotes` says whether it may show log
+    lines.
+    """
     page = _environment().get_template(template)
     return page.render(snapshot=snapshot, now=snapshot.at, is_live=is_live, quotes=quotes, **values)
 
 
 @cache
 def security_policy() -> str:
-    """Allows the page's own style and script, by their hashes, and asking the daemon for the page again."""
+    """The Content-Security-Policy. It allows the page's own style and script, by hash, and refetching the page."""
     style, script = (
         base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode() for name in ("page.css", "page.js")
     )
@@ -44,11 +48,13 @@ def security_policy() -> str:
 
 
 def run_link(name: str) -> str:
-    """Relative, like every link on the page, so that a proxy may put it under any path."""
+    """The link to a run's page."""
+    # It is relative, like every link on the page, so that a proxy may serve the page under any path.
     return "run?name=" + quote(name, safe="/")
 
 
 def roughly(seconds: float) -> str:
+    """An age in whole units, such as "5 min"."""
     for limit, unit, name in (60, 1, "s"), (3600, 60, "min"), (DAYS_FROM, 3600, "h"):
         if seconds < limit:
             return f"{max(seconds, 0) // unit:.0f} {name}"
@@ -63,7 +69,7 @@ def _date(timestamp: float) -> str:
 
 
 def _prose(text: str) -> Any:
-    """Advice has commands between backticks."""
+    """Escapes the text, and turns what is between backticks, such as a command in advice, into <code>."""
     from markupsafe import Markup
 
     parts = text.split("`") if text.count("`") % 2 == 0 else [text]
@@ -77,7 +83,7 @@ def _asset(name: str) -> str:
 
 @cache
 def _environment() -> "jinja2.Environment":
-    import jinja2  # not before the page is first asked for: most daemons are only scraped
+    import jinja2  # imported late, since most daemons are only scraped and never asked for the page
 
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),

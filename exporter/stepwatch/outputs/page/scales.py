@@ -1,4 +1,4 @@
-"""From values to places on a chart, with round numbers for the ticks."""
+"""Maps values to positions on a chart, with round numbers for the ticks."""
 
 from collections.abc import Callable, Sequence
 from math import ceil, floor, log10
@@ -28,7 +28,7 @@ class Scale(NamedTuple):
     is_logarithmic: bool = False
 
     def at(self, value: float) -> float:
-        """Percent from the top. What does not fit goes just past the edge."""
+        """The value's position, in percent from the top. A value that does not fit goes just past the edge."""
         if self.is_logarithmic:
             share = (log10(value) - log10(self.low)) / (log10(self.high) - log10(self.low))
         else:
@@ -46,12 +46,13 @@ def round_interval(least: float) -> float:
 
 
 def from_zero(values: Sequence[float], unit: float = 1.0, including: float = 0.0) -> Scale:
-    """For times and sizes, so that a steady run looks steady. Ticks are round numbers of `unit`."""
+    """A scale for times and sizes, with ticks at round numbers of `unit`."""
+    # It starts at zero, so that a steady run looks steady.
     return _linear(0.0, HEADROOM * max(_usual_top(values), including) or unit, unit)
 
 
 def fitted(values: Sequence[float]) -> Scale:
-    """For a loss, whose changes matter more than its size."""
+    """A scale that spans just the values. It suits a loss, whose changes matter more than its size."""
     low, high = min(values), max(values)
     if low > 1 / LARGEST and high > LOGARITHMIC_FROM * low:
         first, last = floor(log10(low)), ceil(log10(high))
