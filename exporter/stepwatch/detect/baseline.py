@@ -1,4 +1,4 @@
-"""What is normal for a run, in a fixed amount of memory."""
+"""Learns the step time that is normal for a run, in a fixed amount of memory."""
 
 from collections.abc import Sequence
 from statistics import median
@@ -10,9 +10,13 @@ from stepwatch.stats import middle
 BLOCK = 8  # samples in a block, at first
 BLOCKS = 64  # when there are this many, they are merged in pairs
 MAX_BLOCK = 256  # samples held at once; a longer block keeps an even spread of them
+PHASE_SAMPLES = 2 * BLOCK  # the phases are taken from only this many of the latest samples, which bounds the work
+IQR_PER_DEVIATION = 1.35  # the interquartile range of a normal distribution, in standard deviations
 
 
 class Level(NamedTuple):
+    """Holds the typical figures of a set of samples."""
+
     seconds: float
     data_seconds: float | None = None
     phases: dict[str, float] | None = None
@@ -20,15 +24,19 @@ class Level(NamedTuple):
 
 
 def level_of(samples: Sequence[Sample]) -> Level:
+    """Summarises samples by their medians and their scatter."""
     times = sorted([sample.seconds for sample in samples])
     waits = [sample.data_seconds for sample in samples if sample.data_seconds is not None]
     seconds, quarter = middle(times), len(times) // 4
+    # This is twice the interquartile range, since each quartile is the sum of two neighbouring samples.
     spread = times[-1 - quarter] + times[-quarter or -1] - times[quarter] - times[max(quarter - 1, 0)]
-    traced = [sample.phases for sample in samples[-2 * BLOCK :] if sample.phases]
-    return Level(seconds, middle(waits) if waits else None, _typical(traced), spread / 2 / 1.35 / seconds)
+    traced = [sample.phases for sample in samples[-PHASE_SAMPLES:] if sample.phases]
+    return Level(
+        seconds, middle(waits) if waits else None, _median_phases(traced), spread / 2 / IQR_PER_DEVIATION / seconds
+    )
 
 
-def _typical(traced: Sequence[dict[str, float]]) -> dict[str, float] | None:
+def _median_phases(traced: Sequence[dict[str, float]]) -> dict[str, float] | None:
     return (
         {name: middle([phases[name] for phases in traced if name in phases]) for name in traced[-1]} if traced else None
     )
@@ -39,13 +47,16 @@ def _median(levels: Sequence[Level]) -> Level:
     return Level(
         median([level.seconds for level in levels]),
         median(waits) if waits else None,
-        _typical([level.phases for level in levels if level.phases]),
+        _median_phases([level.phases for level in levels if level.phases]),
         median([level.scatter for level in levels]),
     )
 
 
 class Baseline:
-    """The median over the whole run of block summaries, so that neither a burst nor a slow drift becomes normal."""
+    """Summarises samples in blocks, and takes the median of the blocks over the whole run.
+
+    That way neither a burst nor a slow drift becomes normal.
+    """
 
     __slots__ = ("_block", "_blocks", "_filled", "_size", "level", "samples")
 
@@ -57,7 +68,7 @@ class Baseline:
         self._size, self._filled = BLOCK, 0
 
     def add(self, sample: Sample) -> bool:
-        """Whether the level has changed."""
+        """Adds a sample, and returns whether it completed a block and so updated the level."""
         self._filled += 1
         if self._size <= MAX_BLOCK or not self._filled % (self._size // MAX_BLOCK + 1):
             self._block.append(sample)

@@ -1,4 +1,4 @@
-"""What the figures in an out-of-memory message, and the traceback above it, say about the reason."""
+"""Works out why GPU memory ran out, from the figures in the error message and the traceback above it."""
 
 import math
 import re
@@ -8,6 +8,14 @@ from stepwatch.units import BYTES, size
 
 GIB = 2**30
 MAX_READ = 4000  # characters of a message
+FRAGMENTED_SHARE = 0.1  # of the card; less memory that is reserved and unused is not blamed on fragmentation
+AMPLE_FREE = 2  # times the request; with more than this free, the figures do not explain the failure
+
+# Another process is blamed only if more than this share of the card, and this many bytes, are not the job's own.
+OTHERS_SHARE, OTHERS_BYTES = 0.1, GIB
+# These apply where only the framework's count is known. The CUDA context and NCCL's buffers are outside that count
+# too, and take a few GiB.
+UNCOUNTED_SHARE, UNCOUNTED_BYTES = 0.2, 2.5 * GIB
 
 _AMOUNT = r"(\d[\d,]{0,24}(?:\.\d{1,9})?) ?(bytes|[KMGT]i?B|[BKMG]\b)"
 _UNITS = {**BYTES, "tb": 2.0**40, "tib": 2.0**40}
@@ -27,7 +35,8 @@ _FIGURES = {
 _TENSOR = re.compile(r"tensor with shape ?\[([\d,]{1,80})\] and type (\w+)")  # TensorFlow
 _ELEMENT_BYTES = {"float": 4, "half": 2, "bfloat16": 2, "double": 8, "int32": 4, "int64": 8, "uint8": 1, "bool": 1}
 
-_OPENING = frozenset(("_lazy_init", "set_device", "mem_get_info", "init_process_group"))
+# These functions in a traceback show what the job was doing when memory ran out.
+_CUDA_START = frozenset(("_lazy_init", "set_device", "mem_get_info", "init_process_group"))
 _LOADING = frozenset(("_apply", "load_state_dict", "from_pretrained", "_cuda_deserialize", "restore_location"))
 _OPTIMIZER = frozenset(("_init_group", "_multi_tensor_adam", "_multi_tensor_adamw", "initialize_optimizer_states"))
 _EVALUATION = re.compile(
@@ -48,12 +57,15 @@ class Reason(NamedTuple):
 
 
 def has_figures(message: str) -> bool:
-    return "requested" in _read(message)
+    return "requested" in _read_figures(message)
 
 
 def reason_for(message: str, functions: frozenset[str], has_stepped: bool, remedy: str = "") -> Reason:
-    """`functions` are those of the traceback, and `remedy` is the framework's own way to a smaller batch."""
-    figures = _read(message)
+    """Returns the reason for an out-of-memory error, with its figures and advice.
+
+    `functions` are those of the traceback, and `remedy` is the framework's own way to a smaller batch.
+    """
+    figures = _read_figures(message)
     details = {f"{name}_bytes": value for name, value in figures.items()}
     requested, capacity, allocated = (figures.get(name, 0) for name in ("requested", "capacity", "allocated"))
     asking = f", asking for {size(requested)}" if requested else ""
@@ -74,27 +86,28 @@ def reason_for(message: str, functions: frozenset[str], has_stepped: bool, remed
             "over a very long input, is usual.",
         )
     unused = figures.get("unallocated", max(figures.get("reserved", 0) - allocated, 0))
-    if (foreign := _foreign(figures, unused)) and foreign + figures["free"] > requested:
-        clause = f", while {size(foreign)} of the card's {size(capacity)} was held by something else"
+    if (others := _held_by_others(figures, unused)) and others + figures["free"] > requested:
+        clause = f", while {size(others)} of the card's {size(capacity)} was held by something else"
         return because("other_process", clause, _OTHER_PROCESS)
     if figures.get("free", 0) > requested and "allowed" in figures:
         clause = f", over its own limit of {size(figures['allowed'])}"
         return because(
             "limit", clause, "The card has room. Raise the share given to `set_per_process_memory_fraction`."
         )
-    if unused > max(requested, 0.1 * capacity):
+    if unused > max(requested, FRAGMENTED_SHARE * capacity):
         return because(
             "fragmentation",
             f", although {size(unused)} was reserved and unused: memory is fragmented",
             "Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True` (before PyTorch 2.1, `max_split_size_mb:128`), "
             "or pad the inputs to fewer distinct sizes.",
         )
-    if "allocated" not in figures or figures.get("free", 0) > 2 * requested:
+    if "allocated" not in figures or figures.get("free", 0) > AMPLE_FREE * requested:
         return Reason(details, asking, advice)  # the figures explain nothing, as happens on Windows
     return because("too_large", f", with {size(allocated)} of the card's {size(capacity)} already allocated", advice)
 
 
-def _read(message: str) -> dict[str, int]:
+def _read_figures(message: str) -> dict[str, int]:
+    """Returns the amounts that the message gives, in bytes and by name."""
     figures, message = {}, message[:MAX_READ]
     for name, pattern in _FIGURES.items():
         if match := pattern.search(message):
@@ -107,22 +120,22 @@ def _read(message: str) -> dict[str, int]:
     return figures
 
 
-def _foreign(figures: dict[str, int], unused: int) -> int:
-    """What others hold of the card, if that is enough to matter."""
+def _held_by_others(figures: dict[str, int], unused: int) -> int:
+    """Returns the bytes that other processes hold on the card, or 0 if that is unknown or too little to matter."""
     if "free" not in figures or not figures.keys() & {"process", "allocated"}:
         return 0
     capacity = figures["capacity"]
     if "process" in figures:
-        own, least = figures["process"], max(0.1 * capacity, GIB)
+        own, least = figures["process"], max(OTHERS_SHARE * capacity, OTHERS_BYTES)
     else:
-        # The CUDA context and NCCL's buffers are outside the framework's count too, and take a few GiB.
-        own, least = figures["allocated"] + unused, max(0.2 * capacity, 2.5 * GIB)
-    foreign = capacity - figures["free"] - own
-    return foreign if foreign > least else 0
+        own, least = figures["allocated"] + unused, max(UNCOUNTED_SHARE * capacity, UNCOUNTED_BYTES)
+    others = capacity - figures["free"] - own
+    return others if others > least else 0
 
 
 def _advice(functions: frozenset[str], has_stepped: bool, remedy: str) -> str:
-    if functions & _OPENING:
+    """Chooses the advice by what the job was doing when memory ran out."""
+    if functions & _CUDA_START:
         return f"The card was full before the job had put anything on it. {_OTHER_PROCESS}"
     if functions & _LOADING and "forward" not in functions:
         return (

@@ -1,4 +1,4 @@
-"""The pace of a run that counts no steps. An epoch's time is never passed off as a step's."""
+"""Measures the pace of a run that counts no steps. An epoch's time is never reported as a step time."""
 
 from collections import deque
 
@@ -11,19 +11,22 @@ RECENT = 6  # samples behind the current pace
 
 
 class EpochClock:
+    """Times one counter's epochs, by the log's timestamps or else by when its lines arrived."""
+
     __slots__ = ("_epoch", "_recent", "_since", "fresh")
 
     def __init__(self) -> None:
         self.fresh: Sample | None = None  # the time of an epoch, if the last report completed a measurement
         self._epoch: float | None = None
         self._recent: deque[Sample] = deque(maxlen=RECENT)
-        self._since: tuple[float, float] | None = None  # the time and the epoch at which the next one began
+        self._since: tuple[float, float] | None = None  # the time and epoch at which this measurement began
 
     def add(self, record: Record, arrived: float | None, interrupted: bool) -> None:
-        """Spans hold the evaluations too, as the time left must."""
+        """Takes the next report, and sets `fresh` if it completes a measurement."""
+        # Evaluations are not left out of an epoch's time, since the estimate of the time left must include them.
         self.fresh, at = None, record.timestamp or arrived
         before, self._epoch = self._epoch, record.epoch
-        # Of several reports in an epoch only the first is timed, which the log's first one need not be.
+        # Only an epoch's first report is timed. The log's first count of samples may come from mid-epoch.
         if (
             at is None
             or record.epoch is None

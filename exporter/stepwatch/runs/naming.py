@@ -1,4 +1,4 @@
-"""Which files are one run, and what the run is called. Sharing a folder alone never merges files."""
+"""Decides which files are one run, and what the run is called. Sharing a folder alone never merges files."""
 
 import re
 from pathlib import PurePosixPath
@@ -13,7 +13,7 @@ _ROTATED = re.compile(
 _POD = re.compile(r"(?:^|/)([a-z0-9-]+)_([a-z0-9.-]+)_([0-9a-f-]{32,36})/([a-z0-9-]+)/(\d{1,9})\.log$")
 _SLURM_JOB = re.compile(r"(?:^|/)slurm[-_](\d+(?:_\d+)?)\.(?:out|err)$|[-_.](\d{4,})\.(?:out|err)$")
 _ATTEMPT = re.compile(r"attempt_(\d{1,9})/(?=\d+/std(?:out|err)\.log$)")
-# Each has the rank as its group. Without the match, siblings have the same path.
+# Each pattern captures the rank. Once the match is cut out, the files of all ranks have the same path.
 _RANKS = (
     re.compile(r"(?<=/)(\d{1,6})/(?=std(?:out|err)\.log$)"),  # torchrun, after _ATTEMPT
     re.compile(r"(?<=workerlog)\.(\d{1,6})$"),  # Paddle
@@ -27,9 +27,11 @@ _STREAM = re.compile(
 )
 _TABLE = re.compile(r"\.(?:jsonl?|csv)$")
 
+NEAR_FOLDERS = 4  # a table can be the copy of a log in this many of its enclosing folders, counting its own
+
 
 class LogFile(NamedTuple):
-    """A log's place in its run."""
+    """Describes a log file's place in its run."""
 
     path: str  # of the live file, as the user named it
     name: str  # what the run is called if this is its main file
@@ -44,18 +46,18 @@ class LogFile(NamedTuple):
 
     @property
     def precedence(self) -> tuple[bool, bool, int, int]:
-        """The run's main file has the least."""
+        """A sort key that puts the run's main file first."""
         return self.is_table, self.is_errors, self.rank or 0, self.generation
 
 
 def live_name(name: str) -> str:
-    """The log that a file is a rotation of; the name itself if it is none."""
+    """Returns the name of the log that this file is a rotation of, or the name itself if it is no rotation."""
     match = _ROTATED.fullmatch(name)
     return match[1] if match else name
 
 
 def log_file_of(path: str, name: str, owner: str = "") -> LogFile:
-    """`name` is the path below the watched folder."""
+    """Works out a file's run, rank and attempt from its path. `name` is the path below the watched folder."""
     if pod := _POD.search(path):
         namespace, pod_name, uid, container, restarts = pod.groups()
         labels = workload_labels(name := f"{namespace}/{pod_name}/{container}")
@@ -89,6 +91,7 @@ def log_file_of(path: str, name: str, owner: str = "") -> LogFile:
 
 
 def workload_labels(workload: str) -> tuple[tuple[str, str], ...]:
+    """Turns `namespace/pod/container`, or its first parts, into labels."""
     names = ("workload_namespace", "workload_pod", "workload_container")
     return tuple(zip(names, workload.split("/"), strict=False))
 
@@ -99,4 +102,4 @@ def share_stem(table: LogFile, log: LogFile) -> bool:
 
 def are_near(table: str, log: str) -> bool:
     """Whether a table lies where a log's trainer would write its copy: beside the log, or a little below."""
-    return PurePosixPath(log).parent in PurePosixPath(table).parents[:4]
+    return PurePosixPath(log).parent in PurePosixPath(table).parents[:NEAR_FOLDERS]

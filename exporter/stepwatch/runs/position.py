@@ -1,14 +1,22 @@
-"""Where a counter stands in the whole run, from counters that start again each epoch or each attempt."""
+"""Works out where a counter stands in the whole run, though it may start again with each epoch or each attempt."""
 
 from stepwatch.formats.record import Record
 
 RECENT = 4  # reports; ranks that share a file without a prefix repeat each other within this many
+NEAR_REPORTS = 2  # a step within this many reports of an epoch's start or end counts as being there
+# A counter over the whole run stands between these many epochs past the last finished one: 0 to 1, with a margin.
+EPOCH_START, EPOCH_END = -0.01, 1.01
+
+# An estimate of the time left is the epoch's if it is no more than the rest of the epoch needs, with this much slack.
+EPOCH_ETA_FACTOR, EPOCH_ETA_SLACK_SECONDS = 1.5, 2
 
 
 class Position:
+    """Tracks one counter's step and epoch, and tells a new epoch from a restart when the counter goes back."""
+
     __slots__ = (
-        *("_first_epoch", "_first_step", "_closed", "_laps", "_per_epoch", "_summed_up", "last"),
-        *("advance", "new_epoch", "planned_epochs", "planned_steps", "restarted", "spans_run", "stride"),
+        *("_before_epoch_line", "_before_summary", "_first_epoch", "_first_step", "_inferred_epochs", "_per_epoch"),
+        *("advance", "last", "new_epoch", "planned_epochs", "planned_steps", "restarted", "spans_run", "stride"),
     )
 
     def __init__(self) -> None:
@@ -21,39 +29,46 @@ class Position:
         self.planned_epochs: int | None = None
         self._per_epoch: bool | None = None  # whether `step` starts again each epoch, once the log has shown it
         self._first_epoch = self._first_step = 1
-        self._laps = 0  # epochs that only a counter going back has shown
-        self._closed: Record | None = None  # the last report before a line that named an epoch
-        self._summed_up: Record | None = None  # an epoch's last report, once its summary has come
+        self._inferred_epochs = 0  # epochs that were never printed, and were inferred from the counter going back
+        self._before_epoch_line: Record | None = None  # the last report before a line that named an epoch
+        self._before_summary: Record | None = None  # an epoch's last report, once its summary has come
 
     @property
     def awaits_closing_frame(self) -> bool:
-        """A notebook keeps only the last frame of each epoch's bar, so the same step again is no repeat."""
-        return self._closed is self.last and bool(self._per_epoch) and not self.stride
+        """Whether a report of the same step again would be the next epoch's last frame, and not a repeat."""
+        # A notebook keeps only the last frame of each epoch's bar.
+        return self._before_epoch_line is self.last and bool(self._per_epoch) and not self.stride
 
     def note_epoch_line(self) -> None:
-        """If a counter that names no epoch now starts again, it has begun the next one."""
+        """Notes a line that names an epoch. If a counter without epochs now starts again, it has begun the next one."""
         if self.last and self.last.epoch is None:
-            self._closed = self.last
+            self._before_epoch_line = self.last
 
     def note_summary(self, summary: Record) -> None:
-        """`Epoch 1/9 loss 0.4` as a counter reaches its limit shows that to be the epoch's, and not the run's."""
+        """Notes an epoch's summary, such as `Epoch 1/9 loss 0.4`.
+
+        If it comes as the counter reaches its limit, that limit is the length of an epoch and not of the run.
+        """
         self.note_epoch_line()
         last, epoch = self.last, summary.epoch
-        if last and last.steps_per_epoch and epoch == last.epoch and self._is_final(last, last.steps_per_epoch):
-            self._summed_up = last
-        if not (last and last is self._closed and last.step_limit and isinstance(epoch, int)) or self.spans_run:
+        if last and last.steps_per_epoch and epoch == last.epoch and self._is_last_of_epoch(last, last.steps_per_epoch):
+            self._before_summary = last
+        if (
+            not (last and last is self._before_epoch_line and last.step_limit and isinstance(epoch, int))
+            or self.spans_run
+        ):
             return
         is_early = epoch <= 1 or epoch + 1 < min(summary.total_epochs or 0, last.step_limit)
-        if not self._is_near(last, last.step_limit):
+        if not self._is_near_limit(last, last.step_limit):
             self._per_epoch = self._per_epoch or False
         elif self._per_epoch or (is_early and self._per_epoch is None and summary.total_epochs != last.step_limit):
             self._first_epoch = min(self._first_epoch, epoch)
-            self._laps, self._per_epoch = epoch - self._first_epoch, True
+            self._inferred_epochs, self._per_epoch = epoch - self._first_epoch, True
             self.planned_epochs = summary.total_epochs or self.planned_epochs
             last.steps_per_epoch, last.total_steps = last.step_limit, None
 
     def is_stale(self, record: Record) -> bool:
-        """A slower rank's copy of a step that was already reported."""
+        """Whether the record is a slower rank's copy of a step that was already reported."""
         last = self.last
         if (
             not last
@@ -70,14 +85,17 @@ class Position:
         )
 
     def settle_eta(self, record: Record, eta: float, step_seconds: float) -> None:
-        """An unknown trainer's estimate that only fits the rest of the epoch is the epoch's."""
+        """Makes an unknown trainer's estimate of the time left the epoch's, if it only fits the rest of the epoch."""
         left = (record.steps_per_epoch or 0) - (record.step or 0)
         is_last_epoch = self._epochs_done(record) + 1 == self.total_epochs
-        if left >= 0 and eta <= 1.5 * left * step_seconds + 2 and not is_last_epoch:
+        if left >= 0 and eta <= EPOCH_ETA_FACTOR * left * step_seconds + EPOCH_ETA_SLACK_SECONDS and not is_last_epoch:
             record.epoch_eta_seconds, record.eta_seconds = eta, None
 
     def add(self, record: Record, interrupted: bool) -> None:
-        """`interrupted`: the log has shown an ending or a start-up since the previous report."""
+        """Moves to the next report, and sets `advance`, `new_epoch` and `restarted` for it.
+
+        `interrupted` says that the log has shown an ending or a start-up since the previous report.
+        """
         last, self.last = self.last, record
         step, epoch = record.step, record.epoch
         self.advance, self.new_epoch, self.restarted = 0, False, False
@@ -92,17 +110,17 @@ class Position:
         elif step is not None and last.step is not None:
             if step > last.step:
                 self.advance = self.stride = step - last.step
-            elif not (interrupted or self.spans_run) and self._is_lap(last, record):
-                self._laps += 1
+            elif not (interrupted or self.spans_run) and self._begins_next_epoch(last, record):
+                self._inferred_epochs += 1
                 self._per_epoch = self.new_epoch = True
             else:
-                self.restarted, self._laps = True, 0
+                self.restarted, self._inferred_epochs = True, 0
         if record.step_limit is not None:
             self._assign_limit(record, record.step_limit, is_first=last is None)
 
     @property
     def step(self) -> int | None:
-        """Over the whole run wherever the epoch and its length allow."""
+        """The current step, counted over the whole run wherever the epoch and its length are known."""
         last = self.last
         if not last or last.step is None:
             return None
@@ -131,7 +149,7 @@ class Position:
     @property
     def share_done(self) -> float | None:
         step, total, last = self.step, self.total_steps, self.last
-        if last and last is self._summed_up and self.total_epochs:
+        if last and last is self._before_summary and self.total_epochs:
             return min(1.0, (self._epochs_done(last) + 1) / self.total_epochs)
         if step is not None and total:
             return min(1.0, (step + 1 - self._first_step) / total)
@@ -142,7 +160,7 @@ class Position:
         return None
 
     def _epochs_done(self, record: Record) -> int:
-        return self._laps if record.epoch is None else int(record.epoch) - self._first_epoch
+        return self._inferred_epochs if record.epoch is None else int(record.epoch) - self._first_epoch
 
     def _counts_within_epoch(self, record: Record) -> bool:
         if self._per_epoch is not None:
@@ -150,6 +168,7 @@ class Position:
         return record.per_epoch or (record.steps_per_epoch is not None and (record.step or 0) <= record.steps_per_epoch)
 
     def _change_epoch(self, last: Record, record: Record, change: float) -> None:
+        """Handles a report whose printed epoch differs from that of the report before it."""
         moved = record.step - last.step if record.step is not None and last.step is not None else None
         if change < 0 and (moved is None or moved <= 0 or self._counts_within_epoch(last)):
             self.restarted = True
@@ -164,27 +183,28 @@ class Position:
         elif length := last.steps_per_epoch or last.step_limit:
             self.advance = max(int(change) * length + moved, 0)
 
-    def _is_lap(self, last: Record, record: Record) -> bool:
+    def _begins_next_epoch(self, last: Record, record: Record) -> bool:
         """Whether a counter that went back, with no epoch printed, began the next epoch."""
         assert last.step is not None
         assert record.step is not None
-        if record.step > max(2 * self.stride, 1) and not record.opens_bar and last.step != record.step:
+        if record.step > max(NEAR_REPORTS * self.stride, 1) and not record.opens_bar and last.step != record.step:
             return False
-        is_closed = last is self._closed
+        has_epoch_line = last is self._before_epoch_line
         if limit := last.steps_per_epoch or last.step_limit:
-            return (is_closed or record.per_epoch or record.is_frame or not record.counter_key) and self._is_near(
-                last, limit
-            )
-        return is_closed or (record.per_epoch and record.epoch is None)
+            return (
+                has_epoch_line or record.per_epoch or record.is_frame or not record.counter_key
+            ) and self._is_near_limit(last, limit)
+        return has_epoch_line or (record.per_epoch and record.epoch is None)
 
-    def _is_final(self, record: Record, limit: int) -> bool:
+    def _is_last_of_epoch(self, record: Record, limit: int) -> bool:
+        """Whether the counter's next report would lie beyond the limit."""
         return (record.step or 0) + self.stride > limit - 1 + self._first_step
 
-    def _is_near(self, record: Record, limit: int) -> bool:
-        return (record.step or 0) + 2 * max(self.stride, 1) >= limit
+    def _is_near_limit(self, record: Record, limit: int) -> bool:
+        return (record.step or 0) + NEAR_REPORTS * max(self.stride, 1) >= limit
 
     def _assign_limit(self, record: Record, limit: int, is_first: bool) -> None:
-        """Whether the b of a/b ends the epoch or the run, until the log shows it."""
+        """Stores the b of a/b in the record as the length of the epoch or of the run, whichever it seems to be."""
         per_epoch = self._per_epoch
         if per_epoch is None and record.epoch is not None and not record.is_frame:
             per_epoch = isinstance(record.epoch, int)
@@ -192,7 +212,7 @@ class Position:
                 # A counter over the whole run keeps pace with the epochs.
                 epochs = (record.step or 0) / limit * record.total_epochs
                 done = self._epochs_done(record)
-                if not done - 0.01 <= epochs <= done + 1.01:
+                if not done + EPOCH_START <= epochs <= done + EPOCH_END:
                     self._per_epoch = True
                 elif (is_first or not done) and record.total_epochs > 1:
                     return  # so far either would fit
