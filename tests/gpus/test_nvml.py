@@ -22,7 +22,7 @@ from support.programs import PATIENCE, eventually, need
 
 @pytest.fixture
 def read(monkeypatch):
-    """A child's first snapshot in which `until` holds, or else what went wrong."""
+    """A child's first reading in which `until` holds, or else what went wrong."""
 
     async def read(until):
         child = await Child.start(0.02)
@@ -43,16 +43,16 @@ def read(monkeypatch):
     return run
 
 
-def page_of(snapshot):
-    simulation = Simulation().feed(snapshot).wait(1).feed(snapshot)
+def page_of(reading):
+    simulation = Simulation().feed(reading).wait(1).feed(reading)
     return render(gpus.families(simulation.snapshot))
 
 
 def test_every_reading_is_in_base_units(nvml, read):
     nvml.answer(1, {"CurrentClocksEventReasons": 0x44, "FanSpeed": 30})
-    snapshot = read(nvml, lambda snapshot: "activity_ratio:sm" in snapshot.gpus[1].values)
-    gpu = snapshot.gpus[1]
-    assert (snapshot.driver_version, snapshot.cuda_version) == ("580.65.06", "13.0")
+    reading = read(nvml, lambda reading: "activity_ratio:sm" in reading.gpus[1].values)
+    gpu = reading.gpus[1]
+    assert (reading.driver_version, reading.cuda_version) == ("580.65.06", "13.0")
     assert (gpu.index, gpu.uuid, gpu.model, gpu.bus) == (1, uuid_of(1), HEALTHY["Name"], bus_of(1))
     assert {key: value for key, value in gpu.values.items() if value} == {
         "utilization_ratio": 0.9,
@@ -106,7 +106,7 @@ def test_every_reading_is_in_base_units(nvml, read):
 
 def test_each_listed_reading_is_exported_and_the_page_passes_promtool(nvml, read):
     nvml.answer(0, {"FanSpeed": 30, "RetiredPages.0": 1, "RetiredPagesPendingStatus": 0})
-    page = page_of(read(nvml, lambda snapshot: "activity_ratio:sm" in snapshot.gpus[0].values))
+    page = page_of(read(nvml, lambda reading: "activity_ratio:sm" in reading.gpus[0].values))
     assert [metric.name for metric in gpus.READINGS if f"\n{metric.name}{{" not in page] == []
     subprocess.run([need("promtool"), "check", "metrics"], input=page, text=True, check=True)
 
@@ -123,9 +123,9 @@ def test_an_old_driver_is_read_through_the_older_calls(tmp_path, read):
     nvml = Nvml(tmp_path, "470.82.01", is_old=True)
     nvml.add(HEALTHY | {"ViolationStatus.1": 3 * 10**9, "RemappedRows": None, "RetiredPages.1": 4})
     nvml.hold(0, {7: GIB})
-    snapshot = read(nvml)
-    (gpu,) = snapshot.gpus
-    assert (gpu.processes, snapshot.errors) == ([GpuProcess(7, GIB)], [])
+    reading = read(nvml)
+    (gpu,) = reading.gpus
+    assert (gpu.processes, reading.errors) == ([GpuProcess(7, GIB)], [])
     expected = {
         "temperature_celsius:gpu": 61,
         "memory_used_bytes": 6 * GIB + 512 * MIB,
@@ -166,8 +166,8 @@ def test_mig_devices_are_read_without_privileges_and_their_shared_memory_counts_
         about = {"UUID": f"MIG-{slot}", "Name": "NVIDIA H100 MIG 3g.40gb", "MemoryInfo": (40 * GIB, GIB, 0)}
         nvml.answer(100 + slot, about | {"GpuInstanceId": instance})
     nvml.hold(105, {7: GIB}, instance=2)
-    snapshot = read(nvml)
-    gpu, page = snapshot.gpus[0], page_of(snapshot)
+    reading = read(nvml)
+    gpu, page = reading.gpus[0], page_of(reading)
     assert (gpu.mig[2], gpu.processes) == (
         MigDevice(2, "MIG-5", "3g.40gb", GIB, 40 * GIB),
         [GpuProcess(7, GIB, None, 2)],
@@ -213,8 +213,8 @@ BROKEN = {8: "insufficient_power", 11: "irq_issue", 15: "gpu_is_lost", 16: "rese
 def test_a_call_that_fails_costs_only_its_reading(nvml, read, code, name):
     nvml.fail(0, code, "TotalEccErrors.0.1")
     errors = []
-    snapshot = read(nvml, lambda snapshot: errors.extend(snapshot.errors) or True)
-    failing, healthy = snapshot.gpus
+    reading = read(nvml, lambda reading: errors.extend(reading.errors) or True)
+    failing, healthy = reading.gpus
     assert healthy.values.keys() - failing.values.keys() == {"ecc_lifetime_errors_total:corrected"}
     assert (set(errors), failing.values["inforom_corrupt"]) == ({name} - {None}, code == 14)
 

@@ -1,4 +1,4 @@
-"""One GPU: who it is, its latest reading, and what it has been doing lately."""
+"""Holds one GPU's identity, its latest reading, and a short history of its load and clocks."""
 
 from collections import deque
 from typing import NamedTuple
@@ -7,9 +7,11 @@ from stepwatch.gpus.readings import GpuProcess, GpuReading, MigDevice
 
 WINDOW = 30  # readings behind a verdict
 AVERAGED = 15.0  # seconds behind the exported utilisation: the usual time between scrapes
-LONGEST_GAP = 60.0  # seconds; one reading says nothing of a longer time
-LOADED, UNUSED = 0.5, 0.02  # utilisation
-HELD_BYTES = 2**30  # in use by processes that cannot be seen; a desktop takes less
+LONGEST_GAP = 60.0  # seconds that one reading may stand for, since it says nothing of a longer time
+LOADED, UNUSED = 0.5, 0.02  # the utilisation from which a GPU is under load, and up to which it is idle
+HELD_BYTES = 2**30  # this much memory in use shows a process that NVML does not list; a desktop takes less
+# A GPU is spinning, as in a busy wait, if it is fully utilised and yet hardly touches its memory.
+SPINNING_UTILIZATION, SPINNING_MEMORY_ACTIVITY = 0.99, 0.01
 
 # Why clocks are held down, the most telling first. The power cap is routine under load, so it alone is no fault.
 THROTTLES = {
@@ -22,7 +24,9 @@ THROTTLES = {
 _FLAGS = {f"clock_event_active:{reason}": reason for reason in THROTTLES}
 
 
-class Moment(NamedTuple):
+class RecentReading(NamedTuple):
+    """Holds the part of a reading that is kept in a GPU's history."""
+
     at: float
     utilization: float | None
     clock: float | None
@@ -32,21 +36,21 @@ class Moment(NamedTuple):
 class Gpu:
     def __init__(self, index: int, uuid: str, model: str = "", bus: str = "") -> None:
         self.index, self.uuid, self.model, self.bus = index, uuid, model, bus
-        self.is_up: bool | None = None  # None while nothing is being asked of it
+        self.is_up: bool | None = None  # None while NVML is not being asked about it
         self.is_silent = False  # its `problem` has lasted for longer than the timeout
         self.problem = ""
         self.troubled_since: float | None = None
         self.values: dict[str, float] = {}
         self.processes: list[GpuProcess] = []
         self.mig: list[MigDevice] = []
-        self.recent: deque[Moment] = deque(maxlen=WINDOW)
+        self.recent: deque[RecentReading] = deque(maxlen=WINDOW)
         self.busy_seconds = 0.0
-        self.idle_since: float | None = None  # held and unused
+        self.idle_since: float | None = None  # since when a process has held it without using it
         self.spinning_since: float | None = None
 
     @property
     def key(self) -> str:
-        """Faults are filed by PCI address, since that is all the kernel log gives."""
+        """The key under which its faults are filed: the PCI address if known, since the kernel log gives only that."""
         return self.bus or self.uuid or str(self.index)
 
     @property
@@ -54,6 +58,7 @@ class Gpu:
         return f"GPU {self.index}"
 
     def take(self, reading: GpuReading, now: float) -> None:
+        """Stores a successful reading, and updates the history."""
         values = self.values = reading.values
         self.processes, self.mig = reading.processes, reading.mig
         self.is_up, self.is_silent, self.problem, self.troubled_since = True, False, "", None
@@ -61,10 +66,11 @@ class Gpu:
         if busy and self.recent:
             self.busy_seconds += busy * min(max(now - self.recent[-1].at, 0), LONGEST_GAP)
         throttle = next((reason for flag, reason in _FLAGS.items() if values.get(flag)), None)
-        self.recent.append(Moment(now, busy, values.get("clock_hertz:sm"), throttle))
+        self.recent.append(RecentReading(now, busy, values.get("clock_hertz:sm"), throttle))
         is_held = bool(self.processes) or values.get("memory_used_bytes", 0) >= HELD_BYTES
         is_idle = is_held and busy is not None and busy <= UNUSED
-        is_spinning = (busy or 0) >= 0.99 and values.get("memory_activity_ratio", 1) <= 0.01
+        is_saturated = (busy or 0) >= SPINNING_UTILIZATION
+        is_spinning = is_saturated and values.get("memory_activity_ratio", 1) <= SPINNING_MEMORY_ACTIVITY
         self.idle_since = (self.idle_since or now) if is_idle else None
         self.spinning_since = (self.spinning_since or now) if is_spinning else None
 
@@ -74,7 +80,8 @@ class Gpu:
         self.recent.clear()
 
     def is_used_only_by(self, processes: list[GpuProcess]) -> bool:
-        """NVML leaves out the processes of other containers, but their memory still shows as used."""
+        """Whether no process other than these uses the GPU."""
+        # NVML leaves out the processes of other containers, but their memory still shows as used.
         listed = sum(process.memory_bytes or 0 for process in processes)
         has_unlisted = listed > 0 and self.values.get("memory_used_bytes", 0) - listed >= HELD_BYTES
         return len(processes) == len(self.processes) and not has_unlisted
@@ -82,26 +89,26 @@ class Gpu:
     @property
     def utilization(self) -> float | None:
         """The mean of the last seconds, since one reading covers only a fraction of a second."""
-        return _mean([moment.utilization for moment in self.recent if self.recent[-1].at - moment.at < AVERAGED])
+        return _mean([reading.utilization for reading in self.recent if self.recent[-1].at - reading.at < AVERAGED])
 
     @property
     def load(self) -> float | None:
         """The mean utilisation of a whole window."""
-        return _mean([moment.utilization for moment in self.recent]) if len(self.recent) == WINDOW else None
+        return _mean([reading.utilization for reading in self.recent]) if len(self.recent) == WINDOW else None
 
     @property
     def working_clock(self) -> float | None:
-        """An idle GPU lowers its clock by itself, so only readings under load count."""
-        return _mean([moment.clock for moment in self.recent if (moment.utilization or 0) >= LOADED])
+        """The mean clock rate under load. Other readings are left out, since an idle GPU lowers its clock by itself."""
+        return _mean([reading.clock for reading in self.recent if (reading.utilization or 0) >= LOADED])
 
     def throttle(self, readings: int, share: float) -> str | None:
-        """The reason that held its clocks down, under load, in this share of its last readings."""
-        moments = list(self.recent)[-readings:]
+        """Returns the reason that held its clocks down under load, if one did in this share of its last readings."""
+        latest = list(self.recent)[-readings:]
         # MIG gives no utilisation, so there a process stands for load.
         held = [
-            moment.throttle
-            for moment in moments
-            if moment.throttle and (self.processes if moment.utilization is None else moment.utilization > UNUSED)
+            reading.throttle
+            for reading in latest
+            if reading.throttle and (self.processes if reading.utilization is None else reading.utilization > UNUSED)
         ]
         for reasons in [reason for reason in held if reason != "power_cap"], held:
             if len(reasons) >= share * readings:
@@ -109,7 +116,7 @@ class Gpu:
         return None
 
     def describe_throttle(self, reason: str, usual_clock: float | None) -> str:
-        """As in `GPU 3 is too hot (91 °C) and runs at 1,005 MHz instead of 1,980 MHz`."""
+        """Returns a text such as `GPU 3 is too hot (91 °C) and runs at 1,005 MHz instead of 1,980 MHz`."""
         text = f"{self.name} {THROTTLES[reason]}"
         if reason == "power_cap" and (limit := self.values.get("power_limit_watts")):
             text += f" ({limit:,.0f} W)"

@@ -1,4 +1,4 @@
-"""Lines of the kernel log to events, whichever program printed them: dmesg, journalctl, syslog or /dev/kmsg."""
+"""Parses the kernel's messages into events, whether from dmesg, journalctl, syslog or /dev/kmsg."""
 
 import re
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from typing import Literal
 from stepwatch.findings.kinds import Source
 
 Kind = Literal["xid", "sxid", "fallen", "init_failed", "removal", "address", "mismatch", "oom_kill", "restart"]
+
+MISMATCH_VERSIONS = 2  # an API mismatch names the client's version and then the kernel module's
 
 
 @dataclass(slots=True, eq=False)
@@ -30,9 +32,10 @@ _START = re.compile(
     r"NVRM: |(?:nvidia-nvswitch\d+: )?SXid \(|(?:Memory cgroup o|O)ut of memory[^:]{0,40}: Kill|Killed process "
     r"|Linux version \d|^-- (?:Re)?[Bb]oot "
 )
-_CLUES = ("NVRM: ", "SXid ", " process ", "Linux version ", "oot ")
+# A line is first searched for these, which is quicker than the pattern.
+_KEYWORDS = ("NVRM: ", "SXid ", " process ", "Linux version ", "oot ")
 # In a syslog file any user can log a line that looks like the driver's, but it then has its sender's tag.
-_FOREIGN = re.compile(
+_USER_TAG = re.compile(
     r"\d(?:Z|\]) [\w.-]+ (?!kernel\b)\S+: |:\d\d(?:[.,]\d+)?(?:[+-][\d:]+)? [\w.-]+ (?!kernel\b)\S+: "
 )
 _BUS = r"(?P<bus>(?:[0-9a-fA-F]{4,8}:)?[0-9a-fA-F]{2}:[0-9a-fA-F]{2})(?:\.\d)?"
@@ -55,35 +58,38 @@ _PATTERNS: dict[Kind, re.Pattern[str]] = {
 
 
 def may_matter(line: str) -> bool:
-    return any(clue in line for clue in _CLUES) and _START.search(line) is not None
+    """Whether the line holds the start of a message that the parser may need."""
+    return any(keyword in line for keyword in _KEYWORDS) and _START.search(line) is not None
 
 
 def prefix_of(line: str) -> str:
+    """Returns what comes before the message, such as a timestamp and a host name."""
     start = _START.search(line)
     return line[: start.start()] if start else ""
 
 
 def bus_of(address: str) -> str:
-    """One spelling for the kernel's `0000:3b:00.0` and NVML's `00000000:3B:00.0`."""
+    """Returns a PCI address in one spelling, from the kernel's `0000:3b:00.0` or NVML's `00000000:3B:00.0`."""
     *domain, bus, device = (int(part, 16) for part in address.partition(".")[0].split(":"))
     return f"{sum(domain):04x}:{bus:02x}:{device:02x}"
 
 
 class KernelParser:
-    """Has a memory, since some messages span lines."""
+    """Parses the kernel's lines in order. It keeps state, since some messages span several lines."""
 
     def __init__(self) -> None:
         self._bus = ""
-        self._shortage = ""
+        self._oom_detail = ""
         self._probe_failed = False
         self._mismatch: KernelEvent | None = None
 
     def parse(self, line: str) -> KernelEvent | None:
         start = _START.search(line)
-        if not start or _FOREIGN.search(line, 0, start.start()):
+        if not start or _USER_TAG.search(line, 0, start.start()):
             return None
         message = line[start.start() :]
-        # The driver announces itself after it has probed the GPUs, which is no cure for what it found.
+        # The driver prints "loading" after it has probed the GPUs. Straight after a failed probe, that line is no
+        # restart, and must not clear the faults that the probe found.
         is_same_load, self._probe_failed = self._probe_failed, "probe routine failed" in message
         if is_same_load and message.startswith("NVRM: loading"):
             return None
@@ -99,13 +105,13 @@ class KernelParser:
             event.bus = self._bus or (before if event.kind == "fallen" else "")
         elif event.kind == "oom_kill":
             # Older kernels say what ran out on one line, and whom they killed on the next.
-            self._shortage = event.detail = event.detail or self._shortage
+            self._oom_detail = event.detail = event.detail or self._oom_detail
         return event
 
     def _note_versions(self, message: str) -> None:
-        """The client's, then the module's, over the mismatch's first lines."""
+        """Adds the client's and then the module's version to a mismatch, whose first lines name them."""
         if self._mismatch:
-            versions = [*self._mismatch.detail.split(), *_VERSION.findall(message)][:2]
+            versions = [*self._mismatch.detail.split(), *_VERSION.findall(message)][:MISMATCH_VERSIONS]
             self._mismatch.detail = " ".join(versions)
 
 

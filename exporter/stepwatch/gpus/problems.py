@@ -1,4 +1,4 @@
-"""What NVML's errors mean to whoever has to mend them."""
+"""Explains NVML's errors, and what to do about them."""
 
 _DEVICES = "give this user, unit or container access to /dev/nvidia*"
 _PROBLEMS = {

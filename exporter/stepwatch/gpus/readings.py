@@ -1,4 +1,4 @@
-"""What NVML said, as plain values. An unsupported reading is absent."""
+"""Defines NVML's readings as plain values. A value that a GPU does not support is absent."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -44,5 +44,5 @@ class NvmlReading:
     gpus: list[GpuReading]
     cuda_version: str = ""
     xids: list[tuple[int, int]] = field(default_factory=list)  # since the last reading: a GPU's index, and the code
-    errors: list[str] = field(default_factory=list)  # likewise, the names of errors that are more than "unsupported"
-    has_events: bool = False  # Xids are being listened for
+    errors: list[str] = field(default_factory=list)  # since the last reading, other than "unsupported" and its like
+    has_events: bool = False  # NVML's Xid events are being listened for

@@ -1,4 +1,7 @@
-"""What each of the driver's Xid codes means, who is to blame, and what to do. docs/gpus.md is held to this table."""
+"""Lists what each of the driver's Xid codes means, what is to blame, and what to do.
+
+docs/gpus.md must agree with this table.
+"""
 
 import re
 from typing import NamedTuple
@@ -6,16 +9,17 @@ from typing import NamedTuple
 from stepwatch.findings.kinds import Severity
 
 TEARDOWN, FALLEN_OFF_BUS, RECOVERY_CHANGED = 45, 79, 154
-# Their counters start at 0, so that Prometheus sees the first one as an increase.
+# The counters of these codes start at 0, so that Prometheus sees the first Xid as an increase.
 COMMON = (13, 31, 43, 48, 63, 64, 74, 79, 94, 95, 119)
 
 
 class Xid(NamedTuple):
     meaning: str
     blame: str
-    severity: Severity | None  # info is a `cuda_fault`, more a `gpu_hardware_fault`, and None is only counted
+    # Info makes a `cuda_fault`, anything higher a `gpu_hardware_fault`, and None is only counted.
+    severity: Severity | None
     action: str
-    if_fatal: Severity | None = None  # where the kernel's line says `fatal`
+    if_fatal: Severity | None = None  # the severity instead, if the kernel's line says `fatal`
 
 
 _DEBUG = "Run the job with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer; suspect the card only if other jobs fail on it."
@@ -71,6 +75,6 @@ _FATAL = re.compile(r"(?i)(?<![\w-])(?<!non )fatal\b")
 
 
 def xid_of(code: int, text: str = "") -> Xid:
-    """`text` is what the kernel's line says after the code and the process."""
+    """Looks up a code. `text` is what the kernel's line says after the code and the process."""
     xid = XIDS.get(code, UNLISTED)
     return xid._replace(severity=xid.if_fatal) if xid.if_fatal and _FATAL.search(text) else xid

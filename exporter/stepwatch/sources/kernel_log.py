@@ -1,4 +1,4 @@
-"""Feeds the machine from /dev/kmsg or a file of kernel messages, and stores its faults with the cursor."""
+"""Feeds the core from /dev/kmsg or a file of kernel messages, and stores the machine's faults with the cursor."""
 
 import asyncio
 import logging
@@ -40,7 +40,7 @@ class KernelLogSource(Service):
         self._monitor, self._store, self._timestamps = monitor, store, Timestamps()
         self._reader: FileReader | StreamReader | None = None
         self._boot = BOOT_ID.read_text().strip() if BOOT_ID.exists() else ""
-        self._has_complained = False
+        self._has_logged_error = False
         stored = {} if monitor.is_simulated else store.get("machine", {})
         self._path = Path(stored.get("path", KMSG))
         self._cursor: dict[str, Any] = stored.get("cursor", {})
@@ -58,18 +58,18 @@ class KernelLogSource(Service):
         self._save()
 
     async def _poll(self) -> bool:
-        """Returns whether more is waiting to be read."""
+        """Feeds the new messages to the core, and returns whether more are waiting to be read."""
         path = self._monitor.settings.kernel_log or KMSG
         if path != self._path:
             if self._reader:
                 self._reader.close()
-            self._path, self._reader, self._cursor, self._has_complained = path, None, {}, False
+            self._path, self._reader, self._cursor, self._has_logged_error = path, None, {}, False
         try:
             messages = await in_thread(self._read, "kernel log")
         except OSError as error:
             self._monitor.feed(KernelLogStatus(is_readable=False), clock.now())
-            if not self._has_complained:
-                self._has_complained = True
+            if not self._has_logged_error:
+                self._has_logged_error = True
                 level = logging.INFO if path == KMSG else logging.WARNING
                 log.log(level, "cannot read %s (%s); see `stepwatch doctor`", printable(str(path)), error.strerror)
             return False
@@ -77,8 +77,9 @@ class KernelLogSource(Service):
         now = clock.now()
         self._monitor.feed(KernelLogStatus(is_readable=True), now)
         for message in messages:
-            self._hand_over(message, now)
-        # Stored only with lines that matter: reading the others again is harmless, and writing each second is not.
+            self._feed(message, now)
+        # The stored cursor moves only with lines that matter. Reading the others again is harmless, whereas writing the
+        # state each second is not.
         if messages or not self._cursor:
             self._cursor = self._reader.cursor
         for _ in range(self._reader.lost):
@@ -90,7 +91,7 @@ class KernelLogSource(Service):
         self._reader = self._reader or open_reader(self._path, self._cursor, self._is_same_boot)
         return self._reader.read()
 
-    def _hand_over(self, message: Message, now: Instant) -> None:
+    def _feed(self, message: Message, now: Instant) -> None:
         booted = now.wall - time.monotonic()  # the system's monotonic clock counts from the boot
         at = None if message.is_live else min(self._time_of(message, booted, now.wall), now.wall)
         self._monitor.feed(KernelLine(message.text, message.is_live, at, str(self._path)), now)
@@ -98,30 +99,33 @@ class KernelLogSource(Service):
             self._monitor.feed(GpusReset(booted), now)
 
     def _time_of(self, message: Message, booted: float, now: float) -> float:
+        """Returns the wall time of a message that was not seen arriving."""
         if message.uptime is not None:
             return booted + message.uptime
         written = self._timestamps.written = message.written or now
         uptime = _UPTIME.search(prefix_of(message.text))
         # The time since boot is only a guess, since the file may be of another boot.
-        return _dated(message.text, self._timestamps) or min(booted + float(uptime[1]) if uptime else now, written)
+        return _timestamp_of(message.text, self._timestamps) or min(
+            booted + float(uptime[1]) if uptime else now, written
+        )
 
     def _save(self) -> None:
         if not self._monitor.is_simulated:
-            # In one value, so that the faults always match the place up to which the log has been read.
+            # Both are stored in one value, so that the faults always match the place up to which the log has been read.
             where = {"boot": self._boot, "path": str(self._path), "cursor": self._cursor}
             self._store.put(machine=where | self._monitor.save_machine(clock.now())["machine"])
 
 
 def kernel_lines(path: Path, now: float) -> Iterator[KernelLine]:
-    """The lines that may matter in a file that is already written, for `check`."""
+    """Yields the lines that may matter in a file that is already written, for `check`."""
     timestamps = Timestamps()
     for number, (text, timestamps.written) in enumerate(_all_lines(path, now), 1):
         if may_matter(text):
-            yield KernelLine(text, is_live=False, at=_dated(text, timestamps), path=str(path), line=number)
+            yield KernelLine(text, is_live=False, at=_timestamp_of(text, timestamps), path=str(path), line=number)
 
 
 def _all_lines(path: Path, now: float) -> Iterator[tuple[str, float]]:
-    """With the time at which the file was last written."""
+    """Yields each line of the file, with the time at which the file was last written."""
     if os.path.exists(path) and path.is_char_device():  # /dev/kmsg has no end
         try:
             with closing(open_reader(path, {}, is_same_boot=False)) as reader:
@@ -136,6 +140,6 @@ def _all_lines(path: Path, now: float) -> Iterator[tuple[str, float]]:
     yield from zip(lines.split(b"\n"), repeat(written))
 
 
-def _dated(line: str, timestamps: Timestamps) -> float | None:
+def _timestamp_of(line: str, timestamps: Timestamps) -> float | None:
     stamp = find_timestamp(prefix_of(line))
     return timestamps.read(stamp[0]) if stamp else None

@@ -1,4 +1,4 @@
-"""The lines that matter from /dev/kmsg, a pipe or a growing file, each once. These calls may block."""
+"""Reads the lines that matter from /dev/kmsg, a pipe or a growing file, each once. These calls may block."""
 
 import os
 import re
@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from stepwatch.gpus.kernel import may_matter
 
 CHUNK = 64 * 1024
-BUDGET = 256 * 1024  # bytes at one call
+BUDGET = 256 * 1024  # bytes that one call of `read` takes in
 MAX_LINE = 8192  # the kernel's own limit
-FIRST_LOOK = 64 * 2**20  # bytes from the end of a file at which reading begins
-TAIL = 256  # bytes before the cursor by which a file is recognised
-REMEMBERED = 512  # lines
+MAX_HISTORY = 64 * 2**20  # bytes from the end of a file at which reading begins
+FINGERPRINT = 256  # bytes before the cursor by which a file is recognised
+REMEMBERED = 512  # lines whose checksums are kept, so that they are not repeated when the file is written anew
 
 _RECORD = re.compile(r"(\d+),(\d+),(\d+),[^;]*;(.*)")
 
@@ -25,23 +25,24 @@ class Message(NamedTuple):
     text: str
     is_live: bool
     uptime: float | None = None  # of a record of /dev/kmsg
-    written: float | None = None  # when its file last was
+    written: float | None = None  # when its file was last written
 
 
 class Lines:
-    """Bytes, cut anywhere, to whole lines. The driver writes ASCII, so dropping NULs also reads UTF-16."""
+    """Splits chunks of bytes, which may end anywhere, into whole lines."""
 
     def __init__(self) -> None:
         self._rest = b""
 
     def split(self, data: bytes) -> list[str]:
+        # The driver writes ASCII, so dropping NULs is enough to read UTF-16 too.
         *lines, rest = (self._rest + data.replace(b"\0", b"")).split(b"\n")
         self._rest = rest[:MAX_LINE]
         return [line[:MAX_LINE].decode(errors="ignore").strip("\ufeff\r") for line in lines]
 
 
 class StreamReader:
-    """/dev/kmsg, whose records are numbered within a boot, or a pipe from `dmesg --follow`."""
+    """Reads /dev/kmsg, whose records are numbered within a boot, or a pipe from `dmesg --follow`."""
 
     def __init__(self, descriptor: int, cursor: dict[str, Any]) -> None:
         self._descriptor, self._lines = descriptor, Lines()
@@ -61,7 +62,7 @@ class StreamReader:
                 data = os.read(self._descriptor, CHUNK)
             except BlockingIOError:
                 data = b""
-            except BrokenPipeError:  # the ring went round before it was read
+            except BrokenPipeError:  # the kernel's ring buffer overwrote records before they were read
                 self.lost += 1
                 continue
             if not data:
@@ -87,19 +88,19 @@ class StreamReader:
 
 
 class FileReader:
-    """A file that grows, is rotated, or is written anew by `dmesg > FILE`."""
+    """Reads a file that grows, is rotated, or is written anew by `dmesg > FILE`."""
 
     def __init__(self, path: Path, cursor: dict[str, Any]) -> None:
         self._path, self._lines = path, Lines()
         self._offset: int | None = cursor.get("offset")
-        self._mark: int = cursor.get("mark", 0)
+        self._fingerprint: int = cursor.get("mark", 0)
         self._known: deque[int] = deque(cursor.get("known", ()), maxlen=REMEMBERED)
         self._is_live = self._is_rereading = self.is_behind = False
         self.lost = 0
 
     @property
     def cursor(self) -> dict[str, Any]:
-        return {"offset": self._offset, "mark": self._mark, "known": list(self._known)}
+        return {"offset": self._offset, "mark": self._fingerprint, "known": list(self._known)}
 
     def read(self) -> list[Message]:
         try:
@@ -112,35 +113,36 @@ class FileReader:
             lines = [line for line in self._lines.split(self._next_bytes(descriptor)) if may_matter(line)]
         finally:
             os.close(descriptor)
-        sums = [zlib.crc32(line.encode()) for line in lines]
+        checksums = [zlib.crc32(line.encode()) for line in lines]
         if self._is_rereading:
             known = set(self._known)
-            first = max((place + 1 for place, crc in enumerate(sums) if crc in known), default=0)
-            lines, sums = lines[first:], sums[first:]
+            first = max((place + 1 for place, crc in enumerate(checksums) if crc in known), default=0)
+            lines, checksums = lines[first:], checksums[first:]
             self._is_rereading = not lines
-        self._known.extend(sums)
+        self._known.extend(checksums)
         is_live, self._is_live = self._is_live, self._is_live or not self.is_behind
         return [Message(line, is_live, written=written) for line in lines]
 
     def _next_bytes(self, descriptor: int) -> bytes:
-        if self._offset is None or _mark(descriptor, self._offset) != self._mark:
+        if self._offset is None or _fingerprint(descriptor, self._offset) != self._fingerprint:
             self._is_rereading, self._lines = self._offset is not None, Lines()
-            self._offset = max(os.fstat(descriptor).st_size - FIRST_LOOK, 0)
+            self._offset = max(os.fstat(descriptor).st_size - MAX_HISTORY, 0)
         data = os.pread(descriptor, BUDGET, self._offset)
         self.is_behind = len(data) == BUDGET
         # The cursor stays at the start of a line, so that a restart cannot split one.
         if b"\n" in data or not self.is_behind:
             data = data[: data.rfind(b"\n") + 1]
         self._offset += len(data)
-        self._mark = _mark(descriptor, self._offset)
+        self._fingerprint = _fingerprint(descriptor, self._offset)
         return data
 
     def close(self) -> None:
         """Nothing is kept open."""
 
 
-def _mark(descriptor: int, offset: int) -> int:
-    return zlib.crc32(os.pread(descriptor, min(offset, TAIL), max(offset - TAIL, 0)))
+def _fingerprint(descriptor: int, offset: int) -> int:
+    """Returns a checksum of the bytes just before the offset."""
+    return zlib.crc32(os.pread(descriptor, min(offset, FINGERPRINT), max(offset - FINGERPRINT, 0)))
 
 
 def open_reader(path: Path, cursor: dict[str, Any], is_same_boot: bool) -> StreamReader | FileReader:

@@ -1,1 +1,1 @@
-"""NVML, read in a child process because it hangs exactly when a GPU fails."""
+"""Reads NVML in a child process, because its calls hang exactly when a GPU fails."""

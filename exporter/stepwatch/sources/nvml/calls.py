@@ -1,4 +1,4 @@
-"""Asks one GPU something, and sorts out the ways in which that can fail."""
+"""Makes NVML calls for one GPU, and sorts their errors into harmless ones, reportable ones and fatal ones."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,20 +10,20 @@ _NAMES: dict[int, str] = {
     for name, code in vars(pynvml).items()
     if name.startswith("NVML_ERROR_")
 }
-# The card or the driver lacks the call, or has nothing to tell just now.
-ORDINARY = frozenset(
+# These mean that the card or the driver lacks the call, or has no data just now.
+HARMLESS_ERRORS = frozenset(
     "not_supported function_not_found argument_version_mismatch deprecated vgpu_ecc_not_supported "
     "not_found insufficient_size timeout no_data".split()
 )
-# From whichever call, these concern the whole GPU.
-BROKEN = frozenset("gpu_is_lost reset_required insufficient_power irq_issue".split())
+# These concern the whole GPU, whichever call returns them.
+FATAL_ERRORS = frozenset("gpu_is_lost reset_required insufficient_power irq_issue".split())
 _MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by a field's `valueType`
 
-FieldId = int | tuple[int, int]  # with its scope
+FieldId = int | tuple[int, int]  # a field's number, alone or with its scope
 
 
 class Unreadable(Exception):
-    """The whole GPU is. The argument is NVML's name for the error."""
+    """Says that the whole GPU cannot be read. The argument is NVML's name for the error."""
 
 
 def name_of(code: int) -> str:
@@ -34,10 +34,10 @@ class Caller:
     def __init__(self) -> None:
         self.handle: Any = None
         self.error = ""  # of the last call
-        self.errors: set[str] = set()  # that are more than ordinary, until they are taken
+        self.errors: set[str] = set()  # those that are not harmless, until the next reading takes them
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The answer, or None."""
+        """Returns the function's result, or None if it failed. Raises Unreadable if the whole GPU has failed."""
         self.error = ""
         try:
             return function(*arguments)
@@ -48,25 +48,26 @@ class Caller:
         return None
 
     def get(self, name: str, *arguments: Any) -> Any:
+        """Calls `nvmlDeviceGet<name>` on this GPU."""
         return self.call(getattr(pynvml, "nvmlDeviceGet" + name), self.handle, *arguments)
 
-    def either(self, name: str, older: str, *arguments: Any) -> Any:
+    def get_or_older(self, name: str, older: str, *arguments: Any) -> Any:
         answer = self.get(name, *arguments)
         return self.get(older, *arguments) if answer is None else answer
 
     def fields(self, ids: list[FieldId]) -> list[float | None]:
-        """The call can succeed while single entries fail."""
+        """Returns the value of each field, or None for one that failed, which it can even if the call succeeds."""
         values: list[float | None] = [None] * len(ids)
         for place, entry in enumerate((ids and self.get("FieldValues", ids)) or ()):
             if entry.nvmlReturn == 0 and entry.valueType < len(_MEMBERS):
                 values[place] = getattr(entry.value, _MEMBERS[entry.valueType])
-            elif name_of(entry.nvmlReturn) in BROKEN:
+            elif name_of(entry.nvmlReturn) in FATAL_ERRORS:
                 self._failed(entry.nvmlReturn)
         return values
 
     def _failed(self, code: int) -> None:
         self.error = name_of(code)
-        if self.error not in ORDINARY:
+        if self.error not in HARMLESS_ERRORS:
             self.errors.add(self.error)
-        if self.error in BROKEN:
+        if self.error in FATAL_ERRORS:
             raise Unreadable(self.error) from None

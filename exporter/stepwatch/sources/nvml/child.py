@@ -1,4 +1,4 @@
-"""The process that calls NVML. It prints a snapshot as a line of JSON at each interval, until its input is closed.
+"""The process that calls NVML. It prints a reading as a line of JSON at each interval, until its input is closed.
 
 Each GPU is read by a thread of its own, so that a call that never returns hides only that GPU.
 Only pynvml and the standard library are imported, since this process counts towards the daemon's memory.
@@ -18,9 +18,11 @@ import pynvml
 from stepwatch.sources.nvml.calls import Caller, Unreadable, name_of
 from stepwatch.sources.nvml.device import Device
 
-FIRST_READING = 2.0  # seconds to wait for all GPUs before the first snapshot
-ORPHANED = 3.0  # seconds for a clean shutdown once the input is closed
-MAX_EVENTS = 1000  # in one snapshot
+FIRST_READING = 2.0  # seconds to wait for all GPUs before the first reading
+SHUTDOWN_SECONDS = 3.0  # seconds for a clean shutdown once the input is closed
+MAX_EVENTS = 1000  # Xids in one reading
+XID_WAIT = 0.1  # seconds to wait for Xid events, so that a call that hangs does not hold up the reading
+THREADS_WAIT = 0.5  # seconds for the threads to finish at the end; NVML is not shut down under one that has not
 
 
 class Worker(threading.Thread):
@@ -37,6 +39,7 @@ class Worker(threading.Thread):
             self._asked.release()
 
     def wait(self, deadline: float) -> bool:
+        """Waits for the work to be done, and returns whether it was by the deadline."""
         if is_done := self._busy.acquire(timeout=max(deadline - time.monotonic(), 0)):
             self._busy.release()
         return is_done
@@ -50,7 +53,7 @@ class Worker(threading.Thread):
         raise NotImplementedError
 
 
-class Reader(Worker):
+class GpuReader(Worker):
     def __init__(self, device: Device) -> None:
         self.device = device
         self.readings: list[dict[str, Any]] = []
@@ -60,16 +63,17 @@ class Reader(Worker):
         self.readings = [self.device.read()]
 
     def take(self) -> dict[str, Any]:
+        """Returns the GPU's new reading, or one that says "late" if its calls have not returned."""
         return self.readings.pop() if self.readings else self.device.identity | {"problem": "late"}
 
 
-class Listener(Worker):
-    """Xid events. They have no history, so only what comes after registering is heard."""
+class XidListener(Worker):
+    """Collects Xid events. NVML keeps no history of them, so only those after registering are seen."""
 
     def __init__(self, devices: list[Device]) -> None:
         self._devices, self._caller = devices, Caller()
         self._set: Any = None
-        self._asked_of: set[int] = set()
+        self._tried: set[int] = set()
         self.indexes: dict[bytes, int] = {}  # by handle
         self.xids: list[tuple[int, int]] = []
         super().__init__()
@@ -79,8 +83,8 @@ class Listener(Worker):
         try:
             self._set = self._set or call(pynvml.nvmlEventSetCreate)
             for index, device in enumerate(self._devices if self._set else ()):
-                if index not in self._asked_of and (handle := device.handle):
-                    self._asked_of.add(index)
+                if index not in self._tried and (handle := device.handle):
+                    self._tried.add(index)
                     call(pynvml.nvmlDeviceRegisterEvents, handle, kind, self._set)
                     if not self._caller.error:
                         self.indexes[bytes(handle)] = index
@@ -92,16 +96,17 @@ class Listener(Worker):
                 if event.eventType == kind and bytes(event.device) in self.indexes:
                     self.xids.append((self.indexes[bytes(event.device)], event.eventData))
         except Unreadable:
-            pass  # that GPU's own reader tells of it
+            pass  # that GPU's own reader reports it
 
 
-def say(message: dict[str, Any]) -> None:
+def send(message: dict[str, Any]) -> None:
+    """Writes one line of JSON to the daemon."""
     sys.stdout.write(json.dumps(message, separators=(",", ":")) + "\n")
     sys.stdout.flush()
 
 
 def drain(items: Any) -> list[Any]:
-    """One at a time, since another thread may be adding."""
+    """Empties a list or set and returns its items. It takes one at a time, since another thread may be adding."""
     return [items.pop() for _ in range(len(items))][::-1]
 
 
@@ -113,25 +118,25 @@ def serve(interval: float) -> None:
     versions = {"driver_version": driver, "cuda_version": f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else ""}
     major = driver.partition(".")[0]
     devices = [Device(index, int(major) if major.isdecimal() else 0, interval) for index in range(count)]
-    readers, listener = [Reader(device) for device in devices], Listener(devices)
-    patience = max(interval, FIRST_READING)
+    readers, listener = [GpuReader(device) for device in devices], XidListener(devices)
+    wait_seconds = max(interval, FIRST_READING)
     while True:
         began = time.monotonic()
         for reader in readers:
             reader.ask()
         for reader in readers:
-            reader.wait(began + patience)
+            reader.wait(began + wait_seconds)
         listener.ask()
-        listener.wait(time.monotonic() + min(interval, 0.1))
+        listener.wait(time.monotonic() + min(interval, XID_WAIT))
         gpus, errors = [reader.take() for reader in readers], [e for device in devices for e in drain(device.errors)]
-        say(
+        send(
             versions
             | {"gpus": gpus, "xids": drain(listener.xids), "errors": errors, "has_events": bool(listener.indexes)}
         )
-        patience = min(interval, 1) / 2
+        wait_seconds = min(interval, 1) / 2
         if select.select([sys.stdin], [], [], max(began + interval - time.monotonic(), 0))[0]:
             break
-    deadline = time.monotonic() + 0.5
+    deadline = time.monotonic() + THREADS_WAIT
     if all(worker.wait(deadline) for worker in (*readers, listener)):
         pynvml.nvmlShutdown()
 
@@ -141,26 +146,26 @@ def main() -> None:
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2:
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    threading.excepthook = _die
+    threading.excepthook = _exit_on_error
     threading.Thread(target=_end_with_daemon, daemon=True).start()
     try:
         serve(float(sys.argv[1]))
     except pynvml.NVMLError as error:
-        say({"failed": name_of(error.value)})
+        send({"failed": name_of(error.value)})
     except Unreadable as error:
-        say({"failed": error.args[0]})
+        send({"failed": error.args[0]})
     os._exit(0)  # a thread may be stuck in the driver
 
 
 def _end_with_daemon() -> None:
-    """Also if the daemon was killed while NVML is stuck in starting."""
+    """Exits soon after the input closes, even if the daemon was killed while NVML is stuck in starting."""
     select.select([sys.stdin], [], [])
-    time.sleep(ORPHANED)
+    time.sleep(SHUTDOWN_SECONDS)
     os._exit(0)
 
 
-def _die(failure: Any) -> None:
-    """A bug in one thread must not pass for a GPU that hangs."""
+def _exit_on_error(failure: Any) -> None:
+    """Exits when a thread raises, so that a bug in it is not mistaken for a GPU that hangs."""
     sys.excepthook(failure.exc_type, failure.exc_value, failure.exc_traceback)
     os._exit(1)
 

@@ -1,4 +1,4 @@
-"""Reads one GPU, each value no more often than it is worth."""
+"""Reads one GPU. Values that change slowly are read less often."""
 
 from collections.abc import Callable
 from math import ceil
@@ -10,10 +10,18 @@ from stepwatch.sources.nvml import probes
 from stepwatch.sources.nvml.calls import Caller, Unreadable
 
 OFTEN, SELDOM = 5, 15  # seconds, or as many readings where those come faster
-MAX_PID, MAX_PROCESSES = 2**22, 256
+MAX_PID, MAX_PROCESSES = 2**22, 256  # Linux's highest pid, and the most processes that are taken from one GPU
 NO_INSTANCE = 0xFFFFFFFF
-# From the one call that every healthy GPU answers, these mean that it is sick or no longer ours.
-_SILENCING = ("unknown", "uninitialized", "invalid_argument", "operating_system", "driver_not_loaded", "gpu_not_found")
+# Every healthy GPU answers the call for utilisation. From that call, these errors mean that the GPU has failed, or that
+# this process has lost access to it.
+_UNREADABLE_ERRORS = (
+    "unknown",
+    "uninitialized",
+    "invalid_argument",
+    "operating_system",
+    "driver_not_loaded",
+    "gpu_not_found",
+)
 
 Probe = Callable[[Caller], probes.Readings]
 
@@ -24,15 +32,15 @@ class Device(Caller):
         self.identity: dict[str, Any] = {"index": index, "uuid": "", "model": ""}
         self._driver = driver
         self._often, self._seldom = (ceil(seconds / max(interval, 1)) for seconds in (OFTEN, SELDOM))
-        self._probes: dict[Probe, int] = {}  # and every how many readings
-        self._found: dict[Probe, dict[str, float]] = {}
+        self._probes: dict[Probe, int] = {}  # each probe, and the number of readings from one run of it to the next
+        self._latest: dict[Probe, dict[str, float]] = {}
         self._round = self._sampled_at = 0
         self._processes: list[list[Any]] = []
         self._mig: list[list[Any]] = []
         self._has_mps = False
 
     def read(self) -> dict[str, Any]:
-        """The fields of a GpuReading."""
+        """Returns the fields of a GpuReading."""
         try:
             if self.handle is None:
                 self._open()
@@ -51,7 +59,7 @@ class Device(Caller):
         self._round = 0
         self._probes = self._probes or {
             probes.clocks: 1,
-            probes.vitals: self._often,
+            probes.memory_power_and_heat: self._often,
             probes.Activity(self): self._often,
             probes.limits: self._seldom,
             probes.memory_health: self._seldom,
@@ -62,13 +70,13 @@ class Device(Caller):
 
     def _read(self) -> dict[str, Any]:
         rates = self.get("UtilizationRates")
-        if self.error in _SILENCING:
+        if self.error in _UNREADABLE_ERRORS:
             raise Unreadable(self.error)
         values = {"utilization_ratio": rates.gpu / 100, "memory_activity_ratio": rates.memory / 100} if rates else {}
         for probe, every in self._probes.items():
             if self._round % every == 0:
-                self._found[probe] = {key: value for key, value in probe(self) if value is not None}
-            values.update(self._found[probe])
+                self._latest[probe] = {key: value for key, value in probe(self) if value is not None}
+            values.update(self._latest[probe])
         if self._round % self._often == 0:
             self._processes = self._read_processes()
         self._round += 1
@@ -85,13 +93,13 @@ class Device(Caller):
             self._mig.append([instance, uuid or "", profile, memory and memory.used, memory and memory.total])
 
     def _mig_devices(self) -> list[tuple[Any, int]]:
-        """Anew each time, since handles are reused after repartitioning."""
+        """Returns each MIG device's handle and GPU instance. Handles are not kept, since repartitioning reuses them."""
         handles = [self.get("MigDeviceHandleByIndex", slot) for slot in range(self.get("MaxMigDeviceCount") or 0)]
         pairs = [(part, self.call(pynvml.nvmlDeviceGetGpuInstanceId, part)) for part in handles if part]
         return [pair for pair in pairs if pair[1] is not None]
 
     def _read_processes(self) -> list[list[Any]]:
-        listed = self.either("ComputeRunningProcesses_v3", "ComputeRunningProcesses_v2")
+        listed = self.get_or_older("ComputeRunningProcesses_v3", "ComputeRunningProcesses_v2")
         if listed is None and self._mig:  # listing the whole card takes privileges
             ask = pynvml.nvmlDeviceGetComputeRunningProcesses_v3
             listed = [process for part, _ in self._mig_devices() for process in self.call(ask, part) or ()]
@@ -102,14 +110,14 @@ class Device(Caller):
         # Some drivers have given garbage for pids.
         found = {(p.pid, p.gpuInstanceId): p.usedGpuMemory for p in listed[:MAX_PROCESSES] if 0 < p.pid <= MAX_PID}
         # Only a shared card raises the question of who uses it. Under MPS, its server is charged for all.
-        shares = self._shares({pid for pid, _ in found}) if len(found) > 1 and not self._has_mps else {}
+        shares = self._utilization_by_pid({pid for pid, _ in found}) if len(found) > 1 and not self._has_mps else {}
         return [
             [pid, memory, shares.get(pid), None if instance == NO_INSTANCE else instance]
             for (pid, instance), memory in found.items()
         ]
 
-    def _shares(self, pids: set[int]) -> dict[int, float]:
-        """Each process's utilisation since last time. An idle one has no samples."""
+    def _utilization_by_pid(self, pids: set[int]) -> dict[int, float]:
+        """Returns each process's utilisation since the last call. An idle process has no samples."""
         samples = self.get("ProcessUtilization", self._sampled_at)
         if samples is None:
             return dict.fromkeys(pids, 0.0) if self.error == "not_found" else {}

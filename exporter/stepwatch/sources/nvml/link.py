@@ -1,4 +1,4 @@
-"""The daemon's end of one NVML child."""
+"""Starts one NVML child process, receives its readings, and stops it."""
 
 import asyncio
 import json
@@ -12,6 +12,7 @@ from stepwatch.gpus.recording import from_fields
 
 MAX_LINE = 4 * 2**20
 GRACE = 1.5  # seconds for a clean shutdown, since killing a client inside the driver has wedged GPUs
+KILL_WAIT = 0.5  # seconds to wait after SIGKILL, which does not end a process that is stuck in the driver
 EXITED = "exited"
 
 
@@ -21,7 +22,7 @@ class Child:
 
     @classmethod
     async def start(cls, interval: float) -> Self:
-        # Without `site`, which costs memory, but with the same modules in reach.
+        # The child skips `site`, which costs memory, and gets the same modules through PYTHONPATH instead.
         command = sys.executable, "-S", "-P", "-m", f"{__package__}.child", str(interval)
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         pipe = asyncio.subprocess.PIPE
@@ -34,8 +35,8 @@ class Child:
         return self._process.returncode is None
 
     async def next(self, seconds: float) -> NvmlReading | str:
-        """Its next snapshot, or the name of what went wrong."""
-        # In two parts, so that a pause of the whole container or machine is not taken for a hang.
+        """Returns the child's next reading, or the name of what went wrong."""
+        # The wait has two parts, so that a pause of the whole container or machine is not taken for a hang.
         if (line := await self._line(seconds / 2)) is None and (line := await self._line(seconds / 2)) is None:
             return LATE
         if not line.endswith(b"\n"):
@@ -43,13 +44,13 @@ class Child:
         return from_fields(json.loads(line))
 
     async def stop(self) -> None:
-        """It may outlive this, if it is stuck in the driver."""
+        """Asks the child to end, and kills it if it does not. It may still live on if it is stuck in the driver."""
         assert self._process.stdin
         self._process.stdin.close()
         if not await self._ends_within(GRACE):
             with suppress(ProcessLookupError):
                 self._process.kill()
-            await self._ends_within(0.5)
+            await self._ends_within(KILL_WAIT)
 
     async def _line(self, seconds: float) -> bytes | None:
         assert self._process.stdout

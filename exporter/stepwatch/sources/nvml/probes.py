@@ -1,4 +1,4 @@
-"""NVML's calls to readings in base units, grouped by how fast they change."""
+"""Turns NVML's answers into values in base units. Each probe groups values that change about as fast."""
 
 from collections.abc import Iterator
 
@@ -37,20 +37,20 @@ def scaled(value: float | None, factor: float) -> float | None:
 
 def clocks(gpu: Caller) -> Readings:
     yield "clock_hertz:sm", scaled(gpu.get("ClockInfo", SM), 10**6)
-    mask = gpu.either("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
+    mask = gpu.get_or_older("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
     if mask is not None:
         yield from ((key, int(bool(mask & bit))) for bit, key in _FLAGS.items())
 
 
-def vitals(gpu: Caller) -> Readings:
-    # The first version counts the driver's reservation as used.
+def memory_power_and_heat(gpu: Caller) -> Readings:
+    # The first version of this call counts the driver's reservation as used.
     if memory := gpu.get("MemoryInfo", pynvml.nvmlMemory_v2) or gpu.get("MemoryInfo"):
         yield "memory_used_bytes", memory.used
         yield "memory_total_bytes", memory.total
         yield "memory_reserved_bytes", getattr(memory, "reserved", None)
     yield "power_watts", scaled(gpu.get("PowerUsage"), 1e-3)
     yield "energy_joules_total", scaled(gpu.get("TotalEnergyConsumption"), 1e-3)
-    yield "temperature_celsius:gpu", gpu.either("TemperatureV", "Temperature", pynvml.NVML_TEMPERATURE_GPU)
+    yield "temperature_celsius:gpu", gpu.get_or_older("TemperatureV", "Temperature", pynvml.NVML_TEMPERATURE_GPU)
     heat, action = gpu.fields([MEMORY_TEMPERATURE, RECOVERY_ACTION])
     yield "temperature_celsius:memory", heat or None  # cards without the sensor have answered 0
     yield "recovery_action", action
@@ -110,7 +110,7 @@ def nvlinks(gpu: Caller) -> Readings:
 
 
 def _sums(gpu: Caller, fields: dict[str, int], scopes: list[int]) -> dict[str, float]:
-    """Over links. A field without a scope would read link 0 alone."""
+    """Sums each field over the links in `scopes`. A field without a scope would read link 0 alone."""
     ids: list[FieldId] = [(field, scope) for field in fields.values() for scope in scopes]
     sums: dict[str, float] = {}
     for name, value in zip((name for name in fields for _ in scopes), gpu.fields(ids), strict=True):
@@ -120,7 +120,10 @@ def _sums(gpu: Caller, fields: dict[str, int], scopes: list[int]) -> dict[str, f
 
 
 class Activity:
-    """GPM, on Hopper and later. A result covers the time between two samples, so the last one is kept."""
+    """Reads GPM, the performance counters of Hopper and later cards.
+
+    A result covers the time between two samples, so the last sample is kept.
+    """
 
     METRICS = (
         (2, "activity_ratio:sm", 0.01),
@@ -133,7 +136,7 @@ class Activity:
 
     def __init__(self, gpu: Caller) -> None:
         support = gpu.call(pynvml.nvmlGpmQueryDeviceSupport, gpu.handle)
-        # They are freed with the process.
+        # The two sample buffers are freed with the process.
         self._samples = [gpu.call(pynvml.nvmlGpmSampleAlloc) for _ in "ab" if support and support.isSupportedDevice]
         self._has_earlier = False
 
@@ -153,5 +156,5 @@ class Activity:
             metric.metricId = number
         if gpu.call(pynvml.nvmlGpmMetricsGet, request):
             for metric, (_, key, factor) in zip(request.metrics, self.METRICS, strict=False):
-                # It gives NaN for a unit that the card lacks.
+                # GPM gives NaN for a unit that the card lacks.
                 yield key, scaled(metric.value, factor) if metric.nvmlReturn == 0 and metric.value >= 0 else None

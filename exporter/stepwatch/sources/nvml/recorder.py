@@ -9,13 +9,13 @@ from stepwatch.sources.nvml.link import Child
 
 
 async def record(file: TextIO, count: int, settings: Gpu) -> None:
-    """If NVML fails, its error is the last line. Each line is flushed, so Ctrl-C loses nothing."""
+    """Writes `count` readings as lines. If NVML fails, its error is the last line."""
     child, mask = await Child.start(settings.interval), UuidMask()
     try:
         for _ in range(count):
             answer = await child.next(settings.interval + settings.timeout)
             file.write(mask.apply(to_line(answer, time.time())))
-            file.flush()
+            file.flush()  # so that Ctrl-C loses nothing
             if isinstance(answer, str):
                 return
     finally:

@@ -17,8 +17,11 @@ log = logging.getLogger(__name__)
 
 MAX_STUCK = 3  # children that even SIGKILL has not ended
 NO_LIBRARY_WAIT, LONGEST_WAIT = 60, 300  # intervals between tries
-VISIT_EVERY = 15  # intervals, while the GPUs are left free for a reset
+RESET_PENDING_WAIT = 15  # intervals, while the GPUs are left free for a reset
 LEAST_START = 15.0  # seconds for Python to start and NVML to wake the GPUs
+LEAST_TIMEOUT = 2  # seconds that a reading may be late, so that a short timeout does not take a delay for a hang
+MAX_WAIT_DOUBLINGS = 10  # of the wait between children, which by then has reached LONGEST_WAIT
+MAX_TIMEOUT_DOUBLINGS = 5  # of the time that a child with a failing GPU is kept, so that it is still replaced
 
 
 class NvmlSource(Service):
@@ -28,16 +31,16 @@ class NvmlSource(Service):
         self._is_released = False
         self._settings = monitor.settings.gpu
         self._change = asyncio.Event()
-        self._said: set[str] = set()
-        self._tries = 0  # children since all was well
+        self._logged: set[str] = set()
+        self._tries = 0  # children started since all GPUs were last healthy
 
     def release(self) -> None:
-        """An open NVML would block a reset, and the unloading of the driver."""
+        """Closes NVML, which would otherwise block a GPU's reset and the unloading of the driver."""
         self._is_released = True
         self._change.set()
 
     def resume(self) -> None:
-        """Take them up again, and take it that they have been reset."""
+        """Opens NVML again after `release`, and assumes that the GPUs have been reset."""
         if self._is_released:
             log.info("taking up the GPUs again")
             now = clock.now()
@@ -78,48 +81,47 @@ class NvmlSource(Service):
                 self._children.append(await Child.start(self._settings.interval))
                 await self._listen(self._children[-1])
             await self.close()
-            await asyncio.sleep(self._pause() * min(self._settings.interval, 1))
+            await asyncio.sleep(self._intervals_to_wait() * min(self._settings.interval, 1))
             self._tries += 1
 
-    def _pause(self) -> int:
-        """Before the next child, in intervals."""
+    def _intervals_to_wait(self) -> int:
+        """Returns how many intervals to wait before starting the next child."""
         machine = self._monitor.machine(clock.now())
         if machine.blocks_reset:
-            return VISIT_EVERY
+            return RESET_PENDING_WAIT
         least = NO_LIBRARY_WAIT if machine.nvml_error == NO_LIBRARY else 1
-        return min(least << min(self._tries, 10), LONGEST_WAIT)
+        return min(least << min(self._tries, MAX_WAIT_DOUBLINGS), LONGEST_WAIT)
 
     async def _listen(self, child: Child) -> None:
-        """Until the child is of no more use."""
+        """Feeds the child's readings to the core, until it fails, needs replacing, or would block a reset."""
         interval, timeout = self._settings.interval, self._settings.timeout
-        patience, well_at = max(timeout, LEAST_START), time.monotonic()
-        while not isinstance(reading := await child.next(patience), str):
-            patience = interval + max(timeout, 2)
-            machine = self._tell(reading)
-            self._say(f"NVML lists {len(reading.gpus)} GPU(s), with driver {reading.driver_version}")
+        wait, healthy_at = max(timeout, LEAST_START), time.monotonic()
+        while not isinstance(reading := await child.next(wait), str):
+            wait = interval + max(timeout, LEAST_TIMEOUT)
+            machine = self._feed(reading)
+            self._log_once(f"NVML lists {len(reading.gpus)} GPU(s), with driver {reading.driver_version}")
             for error in reading.errors:
-                self._say(f"some GPU readings are missing: {explain(error)}", logging.WARNING)
+                self._log_once(f"some GPU readings are missing: {explain(error)}", logging.WARNING)
             if machine.blocks_reset and all(gpu.problem != LATE for gpu in reading.gpus):
-                self._say("a GPU awaits a reset or removal, so NVML is only opened for a moment now and then")
+                self._log_once("a GPU awaits a reset or removal, so NVML is only opened for a moment now and then")
                 return
             if all(gpu.is_up and not gpu.problem for gpu in machine.gpus):
-                self._tries, well_at = 0, time.monotonic()
-            elif time.monotonic() - well_at > timeout * 2 ** min(self._tries + 1, 5):
+                self._tries, healthy_at = 0, time.monotonic()
+            elif time.monotonic() - healthy_at > timeout * 2 ** min(self._tries + 1, MAX_TIMEOUT_DOUBLINGS):
                 return  # only a new process starts NVML anew
-        machine = self._tell(NvmlFailed(reading))
+        machine = self._feed(NvmlFailed(reading))
         level = (
             logging.INFO if machine.nvml_state == "absent" else logging.ERROR if reading == LATE else logging.WARNING
         )
-        self._say(f"no GPU readings: {explain(reading)}", level)
+        self._log_once(f"no GPU readings: {explain(reading)}", level)
 
-    def _tell(self, event: NvmlReading | NvmlFailed) -> MachineView:
+    def _feed(self, event: NvmlReading | NvmlFailed) -> MachineView:
         """Feeds the core, and returns what it then knows of the machine."""
         now = clock.now()
         self._monitor.feed(event, now)
         return self._monitor.machine(now)
 
-    def _say(self, message: str, level: int = logging.INFO) -> None:
-        """Once."""
-        if message not in self._said:
-            self._said.add(message)
+    def _log_once(self, message: str, level: int = logging.INFO) -> None:
+        if message not in self._logged:
+            self._logged.add(message)
             log.log(level, "%s", message)
