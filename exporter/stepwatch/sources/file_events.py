@@ -1,4 +1,4 @@
-"""File events, which only announce new files sooner. Polling finds everything without them, as it must on NFS."""
+"""Uses file events to find new files sooner. Polling finds everything without them, as it must on NFS."""
 
 import asyncio
 import logging
@@ -29,8 +29,13 @@ MAX_ENTRIES = 50_000
 # Writes are left out: a busy log would send thousands a second, and it is polled often anyway.
 _WANTED = [FileCreatedEvent, DirCreatedEvent, FileMovedEvent, DirMovedEvent]
 
+FIRST_CHECK, RECHECK = 0.5, 5  # seconds between checks of which roots to watch, before and after one is watched
+ANNOUNCE_DELAY = 0.05  # seconds for which a folder's events are gathered, so that a burst causes one listing
+
 
 class FileEvents(FileSystemEventHandler):
+    """Watches the small roots, and has a folder polled at once when something appears in it."""
+
     def __init__(self, follower: Follower, hurry: Callable[[str], None]) -> None:
         self.is_up = True
         self._follower, self._hurry = follower, hurry
@@ -42,7 +47,7 @@ class FileEvents(FileSystemEventHandler):
     async def run(self) -> None:
         self._observer.start()
         while True:
-            await asyncio.sleep(5 if self._watches else 0.5)
+            await asyncio.sleep(RECHECK if self._watches else FIRST_CHECK)
             if self._follower.is_ready:
                 wanted = {root.base for root in self._follower.roots[:MAX_ROOTS] if self._is_small(root)}
                 if wanted != self._watches.keys():
@@ -56,7 +61,7 @@ class FileEvents(FileSystemEventHandler):
         folder = os.path.dirname(os.fsdecode(event.dest_path or event.src_path))
         if folder not in self._changed and not self._loop.is_closed():
             self._changed.add(folder)
-            self._loop.call_soon_threadsafe(self._loop.call_later, 0.05, self._announce, folder)
+            self._loop.call_soon_threadsafe(self._loop.call_later, ANNOUNCE_DELAY, self._announce, folder)
 
     def _announce(self, folder: str) -> None:
         self._changed.discard(folder)
@@ -64,6 +69,7 @@ class FileEvents(FileSystemEventHandler):
             self._hurry(path)
 
     def _is_small(self, root: Root) -> bool:
+        """Whether the root is a plain folder that is small enough to watch."""
         folders = [task for task in self._follower.folders.values() if task.root is root]
         is_folder = bool(folders) and not folders[0].error and root.base not in self._follower.logs
         return (

@@ -1,4 +1,7 @@
-"""Logs that are already written, for `check` and `parse`: files, folders, globs, `.gz` and standard input."""
+"""Finds and reads logs that are already written, for `check` and `parse`.
+
+They may be given as files, folders, globs, `.gz` files or standard input.
+"""
 
 import gzip
 import os
@@ -23,11 +26,14 @@ class Log(NamedTuple):
     file: LogFile
     paths: list[str]  # its rotations, oldest first, then the log itself
     is_named: bool
-    is_doubtful: bool = False
+    is_doubtful: bool = False  # only its extension suggests that it is a log
 
 
 def find_logs(paths: Sequence[str], settings: Settings, budget: ScanBudget) -> Iterator[tuple[Root, Log]]:
-    """Lazily, so that the runs found so far can earn a folder more tries from the budget."""
+    """Yields the logs that the PATHs name or hold.
+
+    It does so lazily, so that the runs found so far can raise a folder's allowance in the budget.
+    """
     named: dict[str, list[Root]] = {}
     seen = {os.path.realpath(path) for path in paths}  # a file may be named, and also lie in a named folder
     for root in roots_of(paths, settings):
@@ -73,7 +79,10 @@ def _search(root: Root, budget: ScanBudget) -> Iterator[Log]:
 
 
 def read(path: str, advance: Callable[[int], object] = lambda _: None) -> Iterator[tuple[bytes, float]]:
-    """The file's bytes in pieces, with the time of its last writing. `advance` is told the bytes read from disk."""
+    """Yields the file's bytes in pieces, each with the time at which the file was last written.
+
+    `advance` is called with the number of bytes read from disk.
+    """
     try:
         with ExitStack() as stack:
             raw: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))

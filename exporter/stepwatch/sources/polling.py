@@ -20,15 +20,15 @@ from stepwatch.text.quoting import printable
 log = logging.getLogger(__name__)
 
 STUCK_AFTER = 3.0  # seconds in one step
-LINGER = 1.0  # seconds for which the worker may keep quiet logs to itself
+LINGER = 1.0  # seconds for which the worker may poll quiet logs without waking the event loop
 MAX_STUCK = 32  # threads that may be left waiting
-REMOTE = ("nfs", "lustre", "gpfs", "cifs", "smb", "ceph", "beegfs", "fuse", "weka")
+NETWORK_FILE_SYSTEMS = ("nfs", "lustre", "gpfs", "cifs", "smb", "ceph", "beegfs", "fuse", "weka")
 MOUNTS = Path("/proc/self/mounts")
-BUSY_STEPS = 4  # of long reads in a round, so that live logs get their turn soon
+BUSY_STEPS = 4  # steps of long reads that end a round, so that live logs get their turn soon
 
 
 class Worker:
-    """A daemon thread, since one that waits on a dead mount can never be joined."""
+    """Runs rounds of tasks on a daemon thread, since a thread that waits on a dead mount can never be joined."""
 
     def __init__(self, on_done: Callable[[], object]) -> None:
         self.todo: deque[Task] = deque()
@@ -50,23 +50,24 @@ class Worker:
         self._rounds.put(at)
 
     def retire(self) -> None:
+        """Makes the thread end once its current round returns."""
         self.linger_until = 0.0
         self._rounds.put(None)
 
     def _work(self) -> None:
         while (at := self._rounds.get()) is not None:
             time.sleep(min(max(at - _now(), 0), TICK))
-            self._take_turns()
+            self._run_steps()
             # Waking the event loop costs three times as much as a look, so quiet logs are watched from here.
             while not self.todo and _now() + TICK < self.linger_until and all(task.is_quiet for task in self.done):
                 self.todo, self.done = self.done, self.todo
                 time.sleep(TICK)
-                self._take_turns()
+                self._run_steps()
             self._finished += 1
             with suppress(RuntimeError):  # the loop has closed
                 self._on_done()
 
-    def _take_turns(self) -> None:
+    def _run_steps(self) -> None:
         busy, began = 0, time.monotonic()
         with suppress(IndexError):
             while busy < BUSY_STEPS and time.monotonic() - began < TICK:
@@ -79,9 +80,11 @@ class Worker:
 
 
 class Poller:
+    """Hands due tasks to a worker and their results to the follower, and replaces a worker that hangs."""
+
     def __init__(self, follower: Follower) -> None:
         self.follower = follower
-        self.stuck: dict[Worker, str] = {}  # and the folder that is passed over until it returns
+        self.stuck: dict[Worker, str] = {}  # each hung worker, and the folder that is skipped until it returns
         self.polled_at = _now()
         self._loop = asyncio.get_running_loop()
         self._wake, self._round_done = asyncio.Event(), asyncio.Event()
@@ -97,13 +100,13 @@ class Poller:
             await self._round(may_linger=True)
             wait = min(self.follower.next_due - _now(), LINGER)
             if wait > TICK and not self._worker.todo:
-                await self._until(self._wake, wait)
+                await self._wait_for(self._wake, wait)
 
     async def drain(self) -> None:
-        """One last look at everything, for what was written in the final second."""
+        """Polls everything one last time, to read what was written in the final second."""
         self._worker.linger_until = 0.0
         await self._finish_round()
-        for _ in range(2):  # the second time, at the logs that the first found
+        for _ in range(2):  # the second pass reads the logs that the first one found
             for task in [*self.follower.folders.values(), *self.follower.logs.values()]:
                 self.follower.hurry(task.path, _now())
             while self.follower.next_due <= _now() or self._worker.todo:
@@ -112,7 +115,7 @@ class Poller:
     def _new_worker(self) -> Worker:
         return Worker(lambda: self._loop.call_soon_threadsafe(self._round_done.set))
 
-    async def _until(self, event: asyncio.Event, seconds: float) -> None:
+    async def _wait_for(self, event: asyncio.Event, seconds: float) -> None:
         timer = self._loop.call_later(seconds, event.set)
         await event.wait()
         timer.cancel()
@@ -140,7 +143,7 @@ class Poller:
     async def _finish_round(self) -> None:
         worker = self._worker
         while worker.is_working and worker is self._worker:
-            await self._until(self._round_done, STUCK_AFTER / 2)
+            await self._wait_for(self._round_done, STUCK_AFTER / 2)
             current = worker.current
             if current and time.monotonic() - current[1] > STUCK_AFTER and len(self.stuck) < MAX_STUCK:
                 self._abandon(worker, current[0])
@@ -154,6 +157,7 @@ class Poller:
                 await asyncio.sleep(0)
 
     def _abandon(self, worker: Worker, task: Task) -> None:
+        """Replaces a worker that hangs in this task, and skips the task's mount or folder until it returns."""
         own_folder = isinstance(task, LogTask) and os.path.dirname(task.path)
         self.stuck[worker] = folder = _mount_of(task.path) or own_folder or task.path
         log.warning("%s does not answer; passing over it until it does", printable(folder))
@@ -174,9 +178,9 @@ def _now() -> float:
 
 
 def _mount_of(path: str) -> str | None:
-    """The network mount that holds this path, if one does. Local disks do not hang as a whole."""
+    """Returns the network mount that holds this path, if one does. Local disks do not hang as a whole."""
     # The kernel's table can be read without touching the mounts. It writes a space in a name as an octal escape.
     rows = [line.split() for line in os.fsdecode(MOUNTS.read_bytes()).split("\n") if line]
     types = {re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), row[1]): row[2] for row in rows}
     folder = max((folder for folder in types if _is_below(path, folder)), key=len, default="/")
-    return folder if folder != "/" and types[folder].startswith(REMOTE) else None
+    return folder if folder != "/" and types[folder].startswith(NETWORK_FILE_SYSTEMS) else None

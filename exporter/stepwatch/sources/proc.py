@@ -44,7 +44,7 @@ class Proc:
         return [int(name) for name in os.listdir(self._root) if name.isdecimal()]
 
     def status(self, pid: int) -> Status | None:
-        """None also for a process that has ended and is waiting for its parent to notice."""
+        """Returns None if the process is gone, or has ended and is waiting for its parent to notice."""
         head, _, tail = self._read(pid, "stat").rpartition(")")
         fields = tail.split()
         if len(fields) < 22 or fields[0] in "ZX":
@@ -54,11 +54,14 @@ class Proc:
         return Status(name, fields[0], int(fields[1]), int(fields[19]), cpu_seconds, int(fields[21]) * PAGE)
 
     def io_bytes(self, pid: int) -> int:
-        """Read and written, through files and pipes alike."""
+        """Returns the bytes that the process has read and written, through files and pipes alike."""
         return sum(int(line.partition(":")[2]) for line in self._read(pid, "io").splitlines()[:2])
 
     def is_opaque(self, pid: int) -> bool:
-        """Another user's I/O counters, environment and descriptors take CAP_SYS_PTRACE."""
+        """Whether the process's I/O counters, environment and descriptors cannot be read.
+
+        Reading those of another user takes CAP_SYS_PTRACE.
+        """
         return not self._read(pid, "io")
 
     def descriptors(self, pid: int) -> dict[int, str]:
@@ -74,7 +77,7 @@ class Proc:
         return bool(flags and int(flags[1], 8) & os.O_ACCMODE != os.O_RDONLY)
 
     def has_open(self, pid: int, descriptor: int, path: str) -> bool:
-        """By inode, since a container has its own name for the file."""
+        """Whether the descriptor is this file. Inodes are compared, since a container has its own name for the file."""
         try:
             return os.path.samefile(f"{self._root}/{pid}/fd/{descriptor}", path)
         except OSError:
@@ -84,11 +87,12 @@ class Proc:
         return self._read(pid, "cmdline").rstrip("\0").split("\0")
 
     def variable(self, pid: int, name: str) -> str | None:
-        """One variable and no more, since the environment holds secrets."""
+        """Returns one environment variable. No others are kept, since the environment holds secrets."""
         match = re.search(rf"(?:^|\0){name}=([^\0]+)", self._read(pid, "environ"))
         return match[1] if match else None
 
     def workload(self, pid: int) -> Workload:
+        """Returns the pod and the Slurm job that the process belongs to."""
         cgroup = self._read(pid, "cgroup")
         pod, job = _POD.search(cgroup), _SLURM_JOB.search(cgroup)
         # Newer Slurm puts an opaque id in the path.
@@ -104,7 +108,7 @@ class Proc:
         return match[1] if match else None
 
     def memory_room(self, pid: int) -> int | None:
-        """Bytes until the machine, or a cgroup that the process is in, has no memory left."""
+        """Returns the bytes left until the machine, or a cgroup that the process is in, runs out of memory."""
         available = re.search(r"MemAvailable: +(\d+)", _text(f"{self._root}/meminfo"))
         rooms = [int(available[1]) * 1024] if available else []
         for controller, path in re.findall(r"(?m)^\d+:(memory|):/(.*)$", self._read(pid, "cgroup")):
@@ -126,5 +130,5 @@ def _text(path: str | Path) -> str:
             return file.read().decode(errors="replace")
     except OSError as error:
         if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
-            raise  # our own want, which must not pass for a process that has gone
+            raise  # the daemon itself is short of resources, which must not be mistaken for a process that has gone
         return ""

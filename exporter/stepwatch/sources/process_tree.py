@@ -1,4 +1,4 @@
-"""Keeps up with one job's processes as they come and go."""
+"""Tracks one job's processes as they start and end, and sums up what they use."""
 
 import os
 import re
@@ -11,32 +11,35 @@ from stepwatch.runs.readings import ProcessReading
 from stepwatch.sources.proc import Proc, Status
 
 POD_LOGS = Path("/var/log/pods")
-ROOM_EVERY = 30.0  # seconds
-IDLE_SHARE = 0.02  # of another process's work
-WAKES = 0.2  # CPU seconds between two readings
-# They may outlive the training, so they do not count as its life.
-SCAFFOLDING = frozenset(
+ROOM_EVERY = 30.0  # seconds between readings of how much memory is left
+IDLE_SHARE = 0.02  # a process that did less than this share of the work of one that has ended is an idle helper
+ACTIVE_CPU_SECONDS = 0.2  # a helper that uses this much between two readings is no longer idle
+INTERPRETER_ARGUMENTS = 2  # only the first arguments are searched for Python's `-u`; later ones may be the script's
+# These may outlive the training, so they do not show that it is still running.
+SHELL_TOOLS = frozenset(
     "sh bash dash zsh tee cat ts sed awk grep tail sleep timeout time sudo slurmstepd slurm_script tini".split()
 )
 # Where only these are left, the work is done on another machine or in a container.
-REMOTE = frozenset("srun ssh pdsh mpirun mpiexec docker podman kubectl".split())
+REMOTE_LAUNCHERS = frozenset("srun ssh pdsh mpirun mpiexec docker podman kubectl".split())
 
 
 @dataclass
-class Tracked:
+class Member:
     status: Status
     io_bytes: int
     is_worker: bool
-    is_settled: bool = False  # seen twice, so it is more than a command that appends one line
+    is_confirmed: bool = False  # seen twice, so it is more than a command that appends one line
     work: float = 0.0  # since it was found: CPU seconds, and megabytes read or written
-    is_bystander: bool = False  # it idled while a process that has now ended did the work, as `tensorboard &` does
+    is_idle_helper: bool = False  # it idled while a process that has now ended did the work, as `tensorboard &` does
 
 
 class ProcessTree:
+    """Follows the given processes and their descendants. `reading` holds the latest totals."""
+
     def __init__(self, proc: Proc, pids: set[int]) -> None:
         self._proc = proc
         self._found = pids
-        self._members: dict[int, Tracked] = {}
+        self._members: dict[int, Member] = {}
         self._has_program = False  # something other than a shell has been seen
         self._room_at = 0.0
         self.reading: ProcessReading | None = None
@@ -46,15 +49,18 @@ class ProcessTree:
         return not self._members and not self._found
 
     def read(self, children: Mapping[int, list[int]], now: float) -> None:
+        """Updates `reading`. `children` maps each pid on the machine to those of its children."""
         cpu_seconds, worker_seconds, io_bytes = self._update(children)
-        settled = {pid: member for pid, member in self._members.items() if member.is_settled}
-        names = {member.status.name for member in settled.values()}
-        self._has_program |= bool(names - SCAFFOLDING - REMOTE)
+        confirmed = {pid: member for pid, member in self._members.items() if member.is_confirmed}
+        names = {member.status.name for member in confirmed.values()}
+        self._has_program |= bool(names - SHELL_TOOLS - REMOTE_LAUNCHERS)
         if self._has_program:
-            programs = {pid: one for pid, one in self._members.items() if one.status.name not in SCAFFOLDING | REMOTE}
-            living = {} if all(one.is_bystander for one in programs.values()) else programs
+            programs = {
+                pid: one for pid, one in self._members.items() if one.status.name not in SHELL_TOOLS | REMOTE_LAUNCHERS
+            }
+            living = {} if all(one.is_idle_helper for one in programs.values()) else programs
         else:
-            living = {} if names & REMOTE else settled
+            living = {} if names & REMOTE_LAUNCHERS else confirmed
         if not living:
             if self.reading and self.reading.pids:
                 self.reading = replace(
@@ -82,7 +88,7 @@ class ProcessTree:
         )
 
     def _update(self, children: Mapping[int, list[int]]) -> tuple[float, float, int]:
-        """Reads members and new descendants. Gives the new CPU time, the workers' part of it, and the new I/O."""
+        """Reads members and new descendants. Returns the new CPU time, the workers' part of it, and the new I/O."""
         known, members = self._members, {}
         todo, is_first = [*known, *self._found], not known
         cpu_seconds = worker_seconds = 0.0
@@ -93,9 +99,9 @@ class ProcessTree:
             if pid in members or pid == os.getpid() or not (status := self._proc.status(pid)):
                 continue
             if before and before.status.started != status.started:
-                continue  # the number now belongs to a stranger
+                continue  # the number now belongs to another process
             is_worker = before.is_worker if before else self._is_worker(pid, status)
-            member = members[pid] = Tracked(status, self._proc.io_bytes(pid), is_worker, is_settled=before is not None)
+            member = members[pid] = Member(status, self._proc.io_bytes(pid), is_worker, is_confirmed=before is not None)
             todo += children.get(pid, ())
             if not is_first:
                 used = status.cpu_seconds - (before.status.cpu_seconds if before else 0)
@@ -104,39 +110,42 @@ class ProcessTree:
                 worker_seconds += used * is_worker
                 io_bytes += moved
                 member.work = (before.work if before else 0) + used + moved / 1e6
-                member.is_bystander = bool(before and before.is_bystander) and used < WAKES
+                member.is_idle_helper = bool(before and before.is_idle_helper) and used < ACTIVE_CPU_SECONDS
         for ended in known.keys() - members.keys():
-            _mark_bystanders(known[ended], known, members)
+            _mark_idle_helpers(known[ended], known, members)
         self._members, self._found = members, set()
         return cpu_seconds, worker_seconds, io_bytes
 
     def _is_worker(self, pid: int, status: Status) -> bool:
+        """Whether the process looks like a data loader's worker: named as PyTorch's are, or a fork of its parent."""
         return status.name == "pt_data_worker" or self._proc.command(pid) == self._proc.command(status.parent)
 
-    def _first_reading(self, eldest: int, living: Mapping[int, Tracked], now: float) -> ProcessReading:
-        pod_uid, slurm_job, _ = self._proc.workload(eldest)
+    def _first_reading(self, oldest: int, living: Mapping[int, Member], now: float) -> ProcessReading:
+        pod_uid, slurm_job, _ = self._proc.workload(oldest)
         labels: tuple[tuple[str, str], ...] = (("slurm_job_id", slurm_job),) if slurm_job else ()
         # A cgroup's path has the pod's UID, and the kubelet's log folders have its names.
         for folder in POD_LOGS.glob(f"*_{pod_uid}") if pod_uid else ():
-            names = [*folder.name.split("_")[:2], self._proc.container(eldest)]
+            names = [*folder.name.split("_")[:2], self._proc.container(oldest)]
             labels += workload_labels("/".join(filter(None, names)))
-        is_opaque = self._proc.is_opaque(eldest)
+        is_opaque = self._proc.is_opaque(oldest)
         is_buffered = not is_opaque and all(map(self._buffers, living))
         return ProcessReading(now, frozenset(), 0.0, 0, 0, is_buffered=is_buffered, is_opaque=is_opaque, labels=labels)
 
     def _buffers(self, pid: int) -> bool:
+        """Whether the process is a Python that buffers its output."""
         program, *arguments = self._proc.command(pid)
         is_unbuffered = self._proc.variable(pid, "PYTHONUNBUFFERED") or any(
-            re.fullmatch(r"-\w*u\w*", word) for word in arguments[:2]
+            re.fullmatch(r"-\w*u\w*", word) for word in arguments[:INTERPRETER_ARGUMENTS]
         )
         return "python" in os.path.basename(program) and not is_unbuffered
 
 
-def _mark_bystanders(ended: Tracked, before: Mapping[int, Tracked], members: Mapping[int, Tracked]) -> None:
-    """Its ancestors were waiting for it, and may go on."""
+def _mark_idle_helpers(ended: Member, before: Mapping[int, Member], members: Mapping[int, Member]) -> None:
+    """Marks the members that did next to nothing compared with a process that has now ended."""
+    # Its ancestors are left out, since they were waiting for it and may now go on.
     waiting, pid = set(), ended.status.parent
     while pid in before and pid not in waiting:
         waiting.add(pid)
         pid = before[pid].status.parent
     for pid in (before.keys() & members.keys()) - waiting:
-        members[pid].is_bystander |= members[pid].work < IDLE_SHARE * ended.work
+        members[pid].is_idle_helper |= members[pid].work < IDLE_SHARE * ended.work

@@ -14,74 +14,79 @@ from stepwatch.runs.readings import ProcessReading
 from stepwatch.service import Service
 from stepwatch.sources.proc import Proc, Status
 from stepwatch.sources.process_tree import ProcessTree
-from stepwatch.sources.writers import Search, Wanted
+from stepwatch.sources.writers import Wanted, WriterSearch
 from stepwatch.threads import in_thread
 from stepwatch.views import RunFiles
 
 INTERVAL = 2.0  # seconds between readings
-SECOND_LOOK = 0.5  # seconds until processes that were just found are read again, which confirms them
-SEARCH_AT_MOST = 300.0  # seconds between searches for a run whose processes have not been found
+CONFIRM_AFTER = 0.5  # seconds until processes that were just found are read again, which confirms them
+MAX_SEARCH_INTERVAL = 300.0  # seconds between searches for a run whose processes have not been found
 CPU_SHARE = 0.005  # of a core; with very many processes the interval grows instead
+MAX_INTERVAL = 5 * INTERVAL  # seconds; it grows no further, so that a job's end is still noticed soon
 
 
 @dataclass
-class Lookout:
-    """The search for one run's processes, repeated ever more rarely."""
+class SearchState:
+    """Holds the state of the search for one run's processes, which is repeated at growing intervals."""
 
     job: ProcessTree | None = None
     search_at: float = 0.0
-    searches: int = 0
-    written_at: float = 0.0  # the log, when its processes were last missed
+    search_count: int = 0
+    written_at: float = 0.0  # when the log had last been written, as of the last time that its processes were not found
 
 
 class ProcessReader:
-    """The blocking part. Touches nothing of the core's."""
+    """Does the blocking work of finding and reading processes. It runs on a thread, and never touches the core."""
 
     def __init__(self, proc: Proc) -> None:
         self.pause = INTERVAL  # until the next reading
         self._proc = proc
         self._table: dict[int, Status] = {}
-        self._lookouts: dict[str, Lookout] = {}
+        self._searches: dict[str, SearchState] = {}
 
     def read(self, runs: Mapping[str, tuple[Wanted, float]], now: float) -> dict[str, ProcessReading | None]:
-        """`runs` has when each was last written."""
-        self._lookouts = {key: self._lookouts.get(key) or Lookout() for key in runs}
-        sought = [key for key, lookout in self._lookouts.items() if self._is_sought(lookout, runs[key][1], now)]
-        if sought or any(lookout.job and not lookout.job.is_empty for lookout in self._lookouts.values()):
+        """Returns a reading for each run, or None where its processes have not been found.
+
+        `runs` gives what to find each run's processes by, and when its log was last written.
+        """
+        self._searches = {key: self._searches.get(key) or SearchState() for key in runs}
+        sought = [key for key, state in self._searches.items() if self._needs_search(state, runs[key][1], now)]
+        if sought or any(state.job and not state.job.is_empty for state in self._searches.values()):
             self._refresh_table(everything=bool(sought))
         if sought:
-            search = Search(self._proc, self._table, {key: wanted for key, (wanted, _) in runs.items()})
+            search = WriterSearch(self._proc, self._table, {key: wanted for key, (wanted, _) in runs.items()})
             for key in sought:
-                lookout = self._lookouts[key]
-                lookout.searches += 1
-                lookout.search_at = now + min(2.0**lookout.searches, SEARCH_AT_MOST) - INTERVAL / 2
-                lookout.job = ProcessTree(self._proc, pids) if (pids := search.job(key)) else None
+                state = self._searches[key]
+                state.search_count += 1
+                state.search_at = now + min(2.0**state.search_count, MAX_SEARCH_INTERVAL) - INTERVAL / 2
+                state.job = ProcessTree(self._proc, pids) if (pids := search.job(key)) else None
         began = time.thread_time()  # searches are left out, since they have their own limit
         children: dict[int, list[int]] = defaultdict(list)
         for pid, status in self._table.items():
             children[status.parent].append(pid)
-        for lookout in self._lookouts.values():
-            if lookout.job:
-                lookout.job.read(children, now)
+        for state in self._searches.values():
+            if state.job:
+                state.job.read(children, now)
         cost = time.thread_time() - began
-        has_found = any(self._lookouts[key].job for key in sought)
-        self.pause = SECOND_LOOK if has_found else min(max(INTERVAL, cost / CPU_SHARE), 5 * INTERVAL)
-        return {key: lookout.job.reading if lookout.job else None for key, lookout in self._lookouts.items()}
+        has_found = any(self._searches[key].job for key in sought)
+        self.pause = CONFIRM_AFTER if has_found else min(max(INTERVAL, cost / CPU_SHARE), MAX_INTERVAL)
+        return {key: state.job.reading if state.job else None for key, state in self._searches.items()}
 
-    def _is_sought(self, lookout: Lookout, written_at: float, now: float) -> bool:
-        reading = lookout.job.reading if lookout.job else None
+    def _needs_search(self, state: SearchState, written_at: float, now: float) -> bool:
+        """Whether to search for the run's processes now. Also resets the back-off when its log comes back to life."""
+        reading = state.job.reading if state.job else None
         if reading:
             # Something writes the log although its processes have gone: a new attempt, or they were the wrong ones.
             has_returned = not reading.pids and written_at > reading.at + INTERVAL
-            lookout.searches *= not has_returned
+            state.search_count *= not has_returned
             return has_returned
-        if lookout.job and not lookout.job.is_empty and now < lookout.search_at + INTERVAL:
+        if state.job and not state.job.is_empty and now < state.search_at + INTERVAL:
             return False  # found a moment ago, and not yet seen twice
-        if written_at > lookout.written_at + SEARCH_AT_MOST:
-            lookout.searches, lookout.search_at = 0, now
-        is_stale = lookout.searches and written_at == lookout.written_at and now - written_at > SEARCH_AT_MOST
-        lookout.written_at = written_at
-        return now >= lookout.search_at and not is_stale
+        if written_at > state.written_at + MAX_SEARCH_INTERVAL:
+            state.search_count, state.search_at = 0, now
+        is_stale = state.search_count and written_at == state.written_at and now - written_at > MAX_SEARCH_INTERVAL
+        state.written_at = written_at
+        return now >= state.search_at and not is_stale
 
     def _refresh_table(self, everything: bool) -> None:
         known = {} if everything else self._table
@@ -89,6 +94,8 @@ class ProcessReader:
 
 
 class ProcessSource(Service):
+    """Feeds the readings of each run's processes to the core."""
+
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._reader = ProcessReader(Proc())
@@ -100,7 +107,7 @@ class ProcessSource(Service):
             now = clock.now()
             for key, reading in readings.items():
                 self._monitor.feed(ProcessesRead(key, reading), now)
-            await asyncio.sleep(self._reader.pause if runs else SECOND_LOOK)
+            await asyncio.sleep(self._reader.pause if runs else CONFIRM_AFTER)
 
     def _read(self, runs: Mapping[str, tuple[Wanted, float]]) -> dict[str, ProcessReading | None]:
         try:

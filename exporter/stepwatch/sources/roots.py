@@ -1,4 +1,4 @@
-"""A PATH as the user gave it: which files below it may be logs, and what they are called."""
+"""Interprets a PATH as the user gave it: which files below it may be logs, and what they are called."""
 
 import fnmatch
 import os
@@ -11,9 +11,10 @@ from stepwatch.runs.naming import LogFile, live_name, log_file_of
 from stepwatch.settings import Settings
 
 MAX_LISTED = 20_000  # files, and again folders, taken from one folder
-_SLICE = 5000  # entries read before other work gets a turn
-_MAGIC = re.compile(r"[*?[]")
-# Data sets are full of .txt, .json and .csv files. These names are not.
+MAX_DOUBTFUL = MAX_LISTED // 10  # of those files may be doubtful, so that a data set leaves room for the logs
+_ENTRIES_PER_STEP = 5000  # entries read before other work gets a turn
+_GLOB_CHARACTER = re.compile(r"[*?[]")
+# Data sets are full of .txt, .json and .csv files, but seldom have names like these.
 _LIKE_A_LOG = re.compile(
     r"(?i)\.(?:log|out|err|[oe]\d+)$|(?<![a-z])(?:log|logs|metrics|scalars|std(?:out|err)|output|workerlog)(?![a-z])"
 )
@@ -25,22 +26,24 @@ def _any_of(globs: Iterable[str]) -> re.Pattern[str]:
 
 @dataclass
 class Listing:
+    """Holds the logs and subfolders that a scan found in one folder."""
+
     logs: dict[str, list[str]] = field(default_factory=dict)  # the path of each log, and those of its rotations
-    doubtful: set[str] = field(default_factory=set)  # logs that only their ending suggests
+    doubtful: set[str] = field(default_factory=set)  # logs that only their extension suggests
     folders: list[str] = field(default_factory=list)
     entries: int = 0
-    is_cut: bool = False
+    is_truncated: bool = False
 
     def add_folder(self, path: str) -> None:
         if len(self.folders) < MAX_LISTED:
             self.folders.append(path)
         else:
-            self.is_cut = True
+            self.is_truncated = True
 
     def add_log(self, folder: str, name: str, live: str, is_likely: bool) -> None:
-        """`name` is the log `live` itself, or a rotation of it."""
-        if len(self.logs) >= MAX_LISTED or (not is_likely and len(self.doubtful) >= MAX_LISTED // 10):
-            self.is_cut = True
+        """Adds the file `name`, which is the log `live` itself or a rotation of it."""
+        if len(self.logs) >= MAX_LISTED or (not is_likely and len(self.doubtful) >= MAX_DOUBTFUL):
+            self.is_truncated = True
             return
         path = _join(folder, live)
         rotations = self.logs.setdefault(path, [])
@@ -51,9 +54,11 @@ class Listing:
 
 
 class Root:
+    """Represents one PATH, split into a fixed `base` and the glob below it, if any."""
+
     def __init__(self, given: str, settings: Settings, is_alone: bool) -> None:
         parts = PurePath(os.path.expanduser(given)).parts
-        fixed = next((index for index, part in enumerate(parts) if _MAGIC.search(part)), len(parts))
+        fixed = next((index for index, part in enumerate(parts) if _GLOB_CHARACTER.search(part)), len(parts))
         if fixed < len(parts) and os.path.lexists(given):  # a name such as `run[1].log`
             fixed = len(parts)
         self.given = given
@@ -67,6 +72,7 @@ class Root:
         return bool(self._glob)
 
     def below(self, path: str) -> str:
+        """Returns the path relative to the base."""
         return path if self.base == "." else path[len(self.base) :].lstrip(os.sep)
 
     def file(self, path: str, owner: str = "") -> LogFile:
@@ -80,7 +86,7 @@ class Root:
         with os.scandir(folder) as entries:
             for entry in entries:
                 listing.entries += 1
-                if not listing.entries % _SLICE:
+                if not listing.entries % _ENTRIES_PER_STEP:
                     yield
                 name = entry.name
                 if entry.is_dir(follow_symlinks=False):
@@ -108,7 +114,7 @@ def roots_of(paths: Sequence[str], settings: Settings) -> list[Root]:
 
 
 def oldest_first(rotations: Iterable[str]) -> list[tuple[str, os.stat_result]]:
-    """By the time of writing. Where that is the same, a higher number is older and a later date newer."""
+    """Sorts rotations by when they were written. In a tie, a higher number is older and a later date newer."""
     found = []
     for path in rotations:
         try:
@@ -128,7 +134,7 @@ def _join(folder: str, name: str) -> str:
 
 
 def _matches(parts: tuple[str, ...], glob: tuple[str, ...], partly: bool = False) -> bool:
-    """`partly`: whether something below `parts` could match."""
+    """Whether the path's parts match the glob or, with `partly`, whether something below them could."""
     if not parts:
         return partly or all(part == "**" for part in glob)
     if not glob:

@@ -20,19 +20,24 @@ from stepwatch.runs.naming import live_name
 from stepwatch.sources.roots import oldest_first
 
 CHUNK = 256 * 1024
-MARK = 256  # bytes kept from the start of the file and from just before the offset
-BANNER = 4096  # so little may well be the same in the next file
-FRESH_ZEROS = 8
+FINGERPRINT = 256  # bytes kept from the start of the file and from just before the offset
+BANNER = 4096  # bytes; a start this short may be only a banner, which the next file may well repeat
+PENDING_ZEROS = 8  # this many zero bytes at the end of a file are taken for data that has yet to arrive
+FINISHED_FILES = 8  # rotations that are remembered as read, so that they are not read again under a new name
 
 
 class Piece(NamedTuple):
+    """Holds the bytes of one read from a log."""
+
     data: bytes
     modified: float
     opens: Opens
     remaining: int  # bytes after it, as far as is known
 
 
-class Stamp(NamedTuple):
+class FileState(NamedTuple):
+    """Holds the parts of a file's status that show whether it has changed."""
+
     inode: int
     size: int
     modified: int
@@ -40,35 +45,46 @@ class Stamp(NamedTuple):
 
 
 class Cursor(NamedTuple):
+    """Holds a read position, with the bytes at the file's start and just before the offset to recognise it by."""
+
     inode: int = 0
     offset: int = 0
     head: bytes = b""
-    edge: bytes = b""
+    before_offset: bytes = b""
 
-    def fits(self, descriptor: int) -> bool:
+    def matches(self, descriptor: int) -> bool:
+        """Whether the open file has the remembered bytes in the same places."""
         return (
-            os.pread(descriptor, len(self.edge), self.offset - len(self.edge)) == self.edge
+            os.pread(descriptor, len(self.before_offset), self.offset - len(self.before_offset)) == self.before_offset
             and os.pread(descriptor, len(self.head), 0) == self.head
         )
 
     def after(self, data: bytes) -> "Cursor":
-        head = (self.head + data[:MARK])[:MARK] if len(self.head) == self.offset else self.head
-        return Cursor(self.inode, self.offset + len(data), head, (self.edge + data[-MARK:])[-MARK:])
+        head = (self.head + data[:FINGERPRINT])[:FINGERPRINT] if len(self.head) == self.offset else self.head
+        return Cursor(
+            self.inode, self.offset + len(data), head, (self.before_offset + data[-FINGERPRINT:])[-FINGERPRINT:]
+        )
 
 
 class Tail:
-    def __init__(self, path: str, rotations: list[str] | None, vet: Callable[[str, int], None]) -> None:
-        """`rotations`: those that a listing just found. `vet` raises OSError for an open file that must not be read."""
+    """Reads what is new in one log and its rotations."""
+
+    def __init__(self, path: str, rotations: list[str] | None, check_file: Callable[[str, int], None]) -> None:
+        """`rotations` are those that a listing has just found, or None if they must be looked for.
+
+        `check_file` raises OSError for an open file that must not be read.
+        """
         self.path = path
         self.modified = 0.0
         self.exists = True  # the log or any rotation of it
         self.is_absent = False  # the log itself
-        self._vet = vet
-        self._vetted: tuple[int, int] | None = None  # until another file begins, which may have the same inode
+        self._check_file = check_file
+        # This is cleared when another file begins, since that one may have the same inode.
+        self._checked_inode: tuple[int, int] | None = None
         self._listed = rotations
         self._current = path  # a rotation, while the writer has not moved on from it
         self._cursor = Cursor()
-        self._finished: deque[Cursor] = deque(maxlen=8)
+        self._finished: deque[Cursor] = deque(maxlen=FINISHED_FILES)
         self._opens: Opens = ""
         self._state: object = None
         self._folder_state: object = None
@@ -76,33 +92,38 @@ class Tail:
         self._skip_to: int | None = None
 
     def has_changed(self) -> bool:
-        return self._look() != self._state
+        return self._current_state() != self._state
 
     def look_again(self) -> None:
+        """Makes the next poll read the log even if its status has not changed."""
         self._state = None
 
     def keep_only_last(self, size: int) -> None:
-        """Pass over all but the end of what is waiting. Takes effect with the next `read`."""
+        """Makes the next `read` skip all but the last `size` bytes of what is waiting."""
         self._skip_to, self._state = size, None
 
     def read(self) -> Iterator[Piece]:
-        """All that is new, oldest first. May be abandoned, or fail with OSError, at any point without loss."""
-        state, before, self._state = self._look(), self._state, None
+        """Yields all that is new, oldest first. Nothing is lost if it is abandoned or raises OSError at any point."""
+        state, before, self._state = self._current_state(), self._state, None
         self.exists, self.is_absent = state != (None, None), state[0] is None
         if self._skip_to is not None:
             self._skip(self._skip_to)
-        for path, is_new in [(self.path, False)] if before and self._has_only_grown(state[0]) else self._itinerary():
+        for path, is_new in (
+            [(self.path, False)] if before and self._has_only_grown(state[0]) else self._files_to_read()
+        ):
             with suppress(FileNotFoundError):
-                yield from self._read_packed(path) if path.endswith(".gz") else self._read_plain(path, is_new)
+                yield from self._read_gzip(path) if path.endswith(".gz") else self._read_plain(path, is_new)
         self._state, self._is_first = state, False
 
-    def _has_only_grown(self, state: Stamp | None) -> bool:
-        """So it seems, which saves opening it twice. If not, the read fails and the next one looks closer."""
+    def _has_only_grown(self, state: FileState | None) -> bool:
+        """Whether the file's status suggests that it was only appended to."""
         cursor = self._cursor
+        # Trusting the status saves opening the file twice. If it misleads, the read fails and the next one checks the
+        # content.
         is_same = state and state.inode == cursor.inode and self._current == self.path
         return bool(state and is_same and state.size > cursor.offset > BANNER)
 
-    def _look(self) -> tuple[Stamp | None, Stamp | None]:
+    def _current_state(self) -> tuple[FileState | None, FileState | None]:
         return _state_of(self.path), _state_of(self._current) if self._current != self.path else None
 
     @contextmanager
@@ -112,22 +133,22 @@ class Tail:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise OSError(errno.EINVAL, "not a regular file", path)
-            if (status.st_dev, status.st_ino) != self._vetted:
-                self._vet(path, descriptor)
-                self._vetted = status.st_dev, status.st_ino
+            if (status.st_dev, status.st_ino) != self._checked_inode:
+                self._check_file(path, descriptor)
+                self._checked_inode = status.st_dev, status.st_ino
             yield descriptor, status
         finally:
             os.close(descriptor)
 
-    def _fit(self, path: str, cursor: Cursor) -> os.stat_result | None:
+    def _status_if_matching(self, path: str, cursor: Cursor) -> os.stat_result | None:
         with suppress(FileNotFoundError), self._open(path) as (descriptor, status):
-            return status if cursor.fits(descriptor) else None
+            return status if cursor.matches(descriptor) else None
         return None
 
-    def _itinerary(self) -> list[tuple[str, bool]]:
-        """The files to read, and whether each is to be read from its start."""
+    def _files_to_read(self) -> list[tuple[str, bool]]:
+        """Returns the files to read in order, each with whether it is to be read from its start."""
         cursor = self._cursor
-        here = self._fit(self._current, cursor) if cursor.offset else None
+        here = self._status_if_matching(self._current, cursor) if cursor.offset else None
         if here and here.st_ino == cursor.inode:
             if self._current == self.path and (cursor.offset > BANNER or not self._has_folder_changed()):
                 return [(self.path, False)]
@@ -139,10 +160,10 @@ class Tail:
         paths = [*unread, self.path]
         # A rename and a copy both hold what was read so far, and are older than the live file.
         for start, path in enumerate(paths if cursor.offset else ()):
-            if not path.endswith(".gz") and self._fit(path, cursor):
+            if not path.endswith(".gz") and self._status_if_matching(path, cursor):
                 return [(path, index > 0) for index, path in enumerate(paths[start:])]
             if cursor.offset <= BANNER and unread.get(path, 0) > self.modified:
-                break  # a whole file came in between, so a later one fits only by its banner
+                break  # a whole file came in between, so a later one could match only by its banner
         if cursor.offset:
             self._begin(0, "overwrite")
         return [(path, True) for path in paths]
@@ -167,33 +188,34 @@ class Tail:
     def _is_unread(self, path: str, status: os.stat_result) -> bool:
         if not stat.S_ISREG(status.st_mode) or not status.st_size:
             return False
-        if path.endswith(".gz"):  # packed later, it holds what was already read
+        if path.endswith(".gz"):  # one that is compressed later holds what was already read
             return self._is_first and status.st_mtime > self.modified
-        is_mine = status.st_ino == self._cursor.inode
-        return (is_mine or status.st_mtime >= self.modified) and not any(
+        is_current_inode = status.st_ino == self._cursor.inode
+        return (is_current_inode or status.st_mtime >= self.modified) and not any(
             (done.offset == status.st_size or done.inode == status.st_ino)
-            and self._fit(path, done)
-            and not (is_mine and self._fit(path, self._cursor))
+            and self._status_if_matching(path, done)
+            and not (is_current_inode and self._status_if_matching(path, self._cursor))
             for done in self._finished
         )
 
     def _begin(self, inode: int, opens: Opens) -> None:
+        """Moves the cursor to the start of another file."""
         if self._cursor.offset:
             self._opens = opens
             if opens == "rotation":  # otherwise the file is gone, and another may take its inode
                 self._finished.append(self._cursor)
-        self._cursor, self._current, self._vetted = Cursor(inode), self.path, None
+        self._cursor, self._current, self._checked_inode = Cursor(inode), self.path, None
 
     def _read_plain(self, path: str, is_new: bool) -> Iterator[Piece]:
         with self._open(path) as (descriptor, status):
             # Between logrotate's copy and its truncation, the live file still begins with what the copy holds.
-            if is_new and not (path == self.path and self._cursor.offset and self._cursor.fits(descriptor)):
+            if is_new and not (path == self.path and self._cursor.offset and self._cursor.matches(descriptor)):
                 if not status.st_size:
                     return  # the writer may still be on the renamed file
                 self._begin(status.st_ino, "rotation")
             self._cursor, self._current = self._cursor._replace(inode=status.st_ino), path
             while data := self._next_bytes(descriptor, status.st_size):
-                if not self._cursor.fits(descriptor):
+                if not self._cursor.matches(descriptor):
                     raise OSError(errno.EAGAIN, "changed while it was read", path)
                 self._cursor, self.modified = self._cursor.after(data), max(self.modified, status.st_mtime)
                 opens, self._opens = self._opens, ""
@@ -208,11 +230,11 @@ class Tail:
                 beyond = os.lseek(descriptor, offset, os.SEEK_DATA) - CHUNK
                 if beyond > offset:
                     self._cursor = self._cursor.after(data)._replace(offset=beyond)
-        if offset + len(data) == size and data.endswith(bytes(FRESH_ZEROS)):
+        if offset + len(data) == size and data.endswith(bytes(PENDING_ZEROS)):
             return data.rstrip(b"\0")  # a network file system shows zeros until the real bytes arrive
         return data
 
-    def _read_packed(self, path: str) -> Iterator[Piece]:
+    def _read_gzip(self, path: str) -> Iterator[Piece]:
         with self._open(path) as (descriptor, status), suppress(EOFError, gzip.BadGzipFile, zlib.error):
             self._begin(0, "rotation")
             self.modified = status.st_mtime
@@ -224,21 +246,22 @@ class Tail:
             self._opens = "rotation"
 
     def _skip(self, keep: int) -> None:
+        """Moves the cursor to the first whole line within the last `keep` bytes."""
         with suppress(FileNotFoundError), self._open(self.path) as (descriptor, status):
             start = max(status.st_size - keep, 0)
             if start > self._cursor.offset or self._current != self.path:
                 start += os.pread(descriptor, keep, start).find(b"\n") + 1 if start else 0
-                mark = min(MARK, start)
-                head, edge = os.pread(descriptor, mark, 0), os.pread(descriptor, mark, start - mark)
-                self._cursor = Cursor(status.st_ino, start, head, edge)
+                length = min(FINGERPRINT, start)
+                head, before_offset = os.pread(descriptor, length, 0), os.pread(descriptor, length, start - length)
+                self._cursor = Cursor(status.st_ino, start, head, before_offset)
                 self._current, self._opens = self.path, "overwrite"
             self.modified, self._listed, self._is_first = status.st_mtime, [], False
         self._skip_to = None
 
 
-def _state_of(path: str) -> Stamp | None:
+def _state_of(path: str) -> FileState | None:
     try:
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return FileState(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

@@ -1,4 +1,4 @@
-"""The blocking work of following logs, in steps short enough to take turns. A step touches only its own task."""
+"""Does the blocking work of following logs, in steps short enough to take turns. A step touches only its own task."""
 
 import errno
 import os
@@ -10,10 +10,12 @@ from stepwatch.runs.naming import LogFile
 from stepwatch.sources.roots import Listing, Root
 from stepwatch.sources.tail import Piece, Tail
 
-SETTLED = 2.0  # seconds; a folder changed more lately than this may change again within its clock's tick
+SETTLED = 2.0  # seconds; a folder that changed more recently may change again without getting a new timestamp
 
 
 class Task:
+    """Holds the polling state of one path. `step` runs on the worker thread."""
+
     def __init__(self, root: Root, path: str) -> None:
         self.root, self.path = root, path
         self.due = 0.0
@@ -23,7 +25,7 @@ class Task:
 
     @property
     def is_quiet(self) -> bool:
-        """The last step found nothing, and the next would be due in a tick."""
+        """Whether the last step found nothing, and the next would be due in a tick."""
         return False
 
     def step(self, now: float) -> None:
@@ -47,10 +49,11 @@ class FolderTask(Task):
         self.modified = 0.0
         self.entries = 0
         self._state: object = None
-        self._pending: object = None  # the state that the scan in hand will have covered
+        self._pending: object = None  # the folder's state when the current scan began
         self._scan: tuple[Listing, Iterator[None]] | None = None
 
     def look_again(self) -> None:
+        """Makes the next step list the folder even if it has not changed."""
         self._state = None
 
     def _step(self, now: float) -> None:
@@ -77,14 +80,18 @@ class FolderTask(Task):
 
 
 class LogTask(Task):
+    """Reads one log, a piece at each step."""
+
     def __init__(self, root: Root, file: LogFile, rotations: list[str] | None, is_preview: bool = False) -> None:
         super().__init__(root, file.path)
         self.file, self.is_preview = file, is_preview
-        self.tail = Tail(file.path, rotations, _vet_named if file.path == root.base else partial(_vet_found, root.base))
+        self.tail = Tail(
+            file.path, rotations, _check_named_file if file.path == root.base else partial(_check_found_file, root.base)
+        )
         self.piece: Piece | None = None  # left by a step for the follower to take
-        self.has_caught_up = False  # once; what comes after that is live
+        self.has_caught_up = False  # it has reached the end once, so whatever it reads now is live
         self.is_behind = True  # the core has been told to expect more
-        self.is_hot = False  # it is looked at every tick
+        self.is_polled_each_tick = False
         self.bytes_read = 0
         self.changed_at = 0.0
         self.missing_since: float | None = None
@@ -93,7 +100,7 @@ class LogTask(Task):
 
     @property
     def is_quiet(self) -> bool:
-        return self.is_hot and not (self.piece or self.error or self.is_behind or self.tail.is_absent)
+        return self.is_polled_each_tick and not (self.piece or self.error or self.is_behind or self.tail.is_absent)
 
     def keep_only_last(self, size: int) -> None:
         self.tail.keep_only_last(size)
@@ -111,15 +118,17 @@ class LogTask(Task):
         self.is_busy = bool(self.piece and self.piece.remaining)
 
 
-def _vet_named(path: str, descriptor: int) -> None:
-    """A PATH may itself be a link, on the kernel's terms for links in shared folders."""
+def _check_named_file(path: str, descriptor: int) -> None:
+    """Refuses a PATH that is a link, unless the link belongs to root, to this user or to the file's owner."""
+    # This follows the kernel's own rule for links in shared folders.
     link = os.lstat(path)
     if stat.S_ISLNK(link.st_mode) and link.st_uid not in (0, os.geteuid(), os.fstat(descriptor).st_uid):
         raise OSError(errno.EPERM, "a link to a file of another user", path)
 
 
-def _vet_found(folder: str, path: str, descriptor: int) -> None:
-    """A link that was planted among the logs must not make a privileged daemon quote some other file."""
+def _check_found_file(folder: str, path: str, descriptor: int) -> None:
+    """Refuses an open file that really lies outside the watched folder."""
+    # A link that was planted among the logs must not make a privileged daemon quote some other file.
     if not os.readlink(f"/proc/self/fd/{descriptor}").startswith(os.path.join(_real_folder(folder), "")):
         raise OSError(errno.EPERM, "a link that leads out of the watched folder", path)
 

@@ -15,14 +15,16 @@ RUNTIMES = ("containerd", "conmon", "crio", "dockerd", "slurmstepd", "srun")
 
 
 class Wanted(NamedTuple):
+    """Holds what a run's processes can be found by."""
+
     paths: tuple[str, ...]
     pod_uid: str | None = None
     container: str | None = None
     slurm_job: str | None = None
 
 
-class Search:
-    """One pass over every process's descriptors, for all the runs that are being looked for."""
+class WriterSearch:
+    """Makes one pass over every process's descriptors, for all the runs that are being looked for."""
 
     def __init__(self, proc: Proc, table: Mapping[int, Status], runs: Mapping[str, Wanted]) -> None:
         """`runs` holds all runs, not only those sought: a process that writes for two of them may be a relay."""
@@ -37,11 +39,11 @@ class Search:
         for key, wanted in runs.items():
             for path in wanted.paths:
                 by_name[os.path.basename(path)].append((key, path))
-        for pid in table.keys() - self._lineage(os.getpid()):
+        for pid in table.keys() - self._with_ancestors(os.getpid()):
             self._inspect(pid, by_name)
 
     def job(self, key: str) -> set[int]:
-        """The processes that a run's own descend from. Empty if they cannot be told from here."""
+        """Returns the processes from which all of a run's descend, or none if they cannot be identified from here."""
         wanted, writers = self._runs[key], self._writers[key]
         if wanted.pod_uid:
             return self._of_pod(wanted.pod_uid, wanted.container)
@@ -50,17 +52,18 @@ class Search:
         found: set[int] = set()
         for pid in writers:
             is_launcher = (pid, key) not in self._as_output and any(
-                pid in self._lineage(other) and (other, key) in self._as_output for other in writers
+                pid in self._with_ancestors(other) and (other, key) in self._as_output for other in writers
             )
             if is_launcher:
                 continue  # it opened the log for its child, and may have other children
             if not self._is_relay(pid):
-                found |= self._upstream(pid)
+                found |= self._with_feeders(pid)
             elif job := wanted.slurm_job or self._workload(pid).slurm_job:
                 found |= self._of_slurm_job(job)
-        return found - self._lineage(os.getpid())
+        return found - self._with_ancestors(os.getpid())
 
     def _inspect(self, pid: int, by_name: Mapping[str, list[tuple[str, str]]]) -> None:
+        """Notes which pipes the process has open, and which runs' logs it writes."""
         descriptors = self._proc.descriptors(pid)
         self._pipes[pid] = {number: target for number, target in descriptors.items() if target.startswith("pipe:")}
         for number, target in descriptors.items():
@@ -80,18 +83,19 @@ class Search:
                     break
 
     def _inputs(self, pid: int) -> set[frozenset[int]]:
-        """For each pipe that it reads, the other processes whose output goes into it."""
+        """Returns, for each pipe that the process reads, the other processes whose output goes into it."""
         read = [pipe for number, pipe in self._pipes[pid].items() if not self._proc.writes(pid, number)]
         return {frozenset(feeders) for pipe in read if (feeders := self._feeders[pipe] - {pid})}
 
     def _is_relay(self, pid: int) -> bool:
+        """Whether the process only passes on the output of jobs that it is not part of, as a container runtime does."""
         if self._table[pid].name.startswith(RUNTIMES):
             return True
         is_own_output = any((pid, key) in self._as_output for key in self._runs_of[pid])
         return len(self._runs_of[pid]) > 1 and not is_own_output and len(self._inputs(pid)) > 1
 
-    def _upstream(self, pid: int) -> set[int]:
-        """The process and all that feed it, as through `| tee`."""
+    def _with_feeders(self, pid: int) -> set[int]:
+        """Returns the process and all that feed it, as through `| tee`."""
         found, todo = {pid}, [pid]
         while todo:
             feeders = set().union(*self._inputs(todo.pop())) - found
@@ -100,7 +104,7 @@ class Search:
         return found
 
     def _of_slurm_job(self, job: str) -> set[int]:
-        workloads = {pid: self._workload(pid) for pid in self._table.keys() - self._lineage(os.getpid())}
+        workloads = {pid: self._workload(pid) for pid in self._table.keys() - self._with_ancestors(os.getpid())}
         return {pid for pid, workload in workloads.items() if job in (workload.slurm_job, workload.slurm_task)}
 
     def _of_pod(self, uid: str, container: str | None) -> set[int]:
@@ -109,8 +113,7 @@ class Search:
         }
         return {pid for pid in pod if self._proc.container(pid) in (container, None)}
 
-    def _lineage(self, pid: int) -> set[int]:
-        """The process and its ancestors."""
+    def _with_ancestors(self, pid: int) -> set[int]:
         found = set()
         while pid in self._table and pid not in found:
             found.add(pid)
