@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from stepwatch.detect.data_bound import has_long_wait, is_wait_hidden
+from stepwatch.detect.data_bound import is_wait_hidden, wait_share
 from stepwatch.findings.alerts import AlertTracker
 from stepwatch.findings.finding import Finding
 from stepwatch.gpus.gpu import Gpu
@@ -39,7 +39,7 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
         baseline_seconds=run.baseline_seconds,
         basis=run.basis,
         data_seconds=run.data_seconds,
-        is_wait_hidden=is_wait_hidden(run) and has_long_wait(run),
+        is_wait_hidden=is_wait_hidden(run) and wait_share(run) >= run.thresholds.data_bound,
         phases=frozen(last.phases if last else None),
         loss=run.loss,
         learning_rate=run.figure("learning_rate"),

@@ -1,5 +1,7 @@
 """What a run's GPUs add to its log, and where they must keep quiet."""
 
+import random
+
 import pytest
 
 from stepwatch.gpus.readings import GpuProcess
@@ -110,11 +112,12 @@ def test_nor_is_it_one_when_the_log_was_there_before_the_daemon():
     ("values", "neighbours"),
     [
         ({"utilization_ratio": 0.5}, []),
+        ({"utilization_ratio": 1, "memory_activity_ratio": 0}, []),
         ({"utilization_ratio": None}, []),
         ({}, [GpuProcess(7, GIB)]),
         ({"memory_used_bytes": 20 * GIB}, []),
     ],
-    ids=["one GPU is idle", "MIG", "a neighbour keeps it busy", "so may one in another container"],
+    ids=["one GPU is idle", "it only spins", "MIG", "a neighbour keeps it busy", "so may one in another container"],
 )
 def test_the_wait_counts_unless_the_run_itself_keeps_all_its_gpus_busy(values, neighbours):
     node = Node().launch(0, 1)
@@ -126,9 +129,41 @@ def test_the_wait_counts_unless_the_run_itself_keeps_all_its_gpus_busy(values, n
 def test_a_hidden_wait_counts_once_the_gpu_falls_idle_and_ends_when_it_is_busy_again():
     node = Node().launch(0).play(waiting(1, 600), 1)
     node.cards[0].values["utilization_ratio"] = 0.5
-    assert node.play(waiting(601, 700), 1).published == ["data_bound"]
+    assert node.play(waiting(601, 800), 1).published == ["data_bound"]
     node.cards[0].values["utilization_ratio"] = 0.95
-    assert not node.play(waiting(701, 800), 1).finding("data_bound")["active"]
+    assert not node.play(waiting(801, 1100), 1).finding("data_bound")["active"]
+
+
+def test_the_busy_time_before_a_wait_began_does_not_hide_it():
+    node = Node().launch(0).train(600)
+    node.cards[0].values["utilization_ratio"] = 0.5
+    assert node.play(waiting(601, 680), 1).published == ["data_bound"]
+
+
+@pytest.mark.parametrize("announcement", ["Evaluating\n", ""])
+def test_nor_do_evaluations_that_keep_the_gpu_busy(announcement):
+    node = Node().launch(0)
+    for first in range(1, 500, 50):
+        node.cards[0].values["utilization_ratio"] = 0.6
+        node.play(waiting(first, first + 49), 1).write(announcement)
+        node.cards[0].values["utilization_ratio"] = 1
+        node.wait(100)
+    assert (node.published, node.alerts.totals["data_bound"], node.kinds) == (["data_bound"], 1, ["data_bound"])
+
+
+@pytest.mark.parametrize(("idle_share", "alerts"), [(0.4, 1), (0.06, 0)])
+def test_the_scatter_of_readings_that_catch_the_gpu_either_busy_or_idle_changes_no_verdict(idle_share, alerts):
+    node, rng = Node().launch(0), random.Random(0)
+    for step in range(1, 3600, 2):
+        node.cards[0].values["utilization_ratio"] = int(rng.random() > idle_share)
+        node.play(waiting(step, step + 1), 1)
+    assert (len(node.published), node.alerts.totals["data_bound"]) == (alerts, alerts)
+
+
+def test_a_gpu_that_the_settings_name_may_be_kept_busy_by_a_neighbour():
+    node = Node(runs=[{"match": "*", "gpus": [0]}])
+    node.cards[0].processes = [GpuProcess(7, GIB), GpuProcess(8, GIB)]
+    assert node.play(waiting(1, 200), 1).published == ["data_bound"]
 
 
 def test_a_wait_that_comes_in_long_bursts_is_not_missed_between_them():

@@ -13,6 +13,7 @@ EVIDENCE = ((12, 10.0), (4, 180.0))
 GREATEST_SCORE = 12  # and so the number of good samples that end a finding
 GOOD_SAMPLE_PENALTY = 3  # before there is a finding, so that scattered waits never add up to one
 RECOVERY_RATIO = 0.7  # of the threshold; well below it, so that the finding does not flap
+HIDDEN_AGAIN_RATIO = 0.35  # likewise, for the GPUs' idle share to end a finding that it once allowed
 GREATEST_SHARE = 1.05  # a wait that is longer than its step, rounding aside, is not of the same steps
 
 ADVICE = (
@@ -21,14 +22,15 @@ ADVICE = (
 )
 
 
-def has_long_wait(run: RunFacts) -> bool:
+def wait_share(run: RunFacts) -> float:
+    """The share of a step that the log gives as the wait for data; 0 if it gives none."""
     step, wait = run.step_seconds, run.data_seconds
-    return bool(step and wait and wait >= run.thresholds.data_bound * step)
+    return wait / step if step and wait else 0.0
 
 
-def is_wait_hidden(run: RunFacts) -> bool:
+def is_wait_hidden(run: RunFacts, ratio: float = RECOVERY_RATIO) -> bool:
     """Whether the GPUs are too busy for the wait to be holding them up: it overlaps with their work."""
-    return run.gpu_idle_share is not None and run.gpu_idle_share < RECOVERY_RATIO * run.thresholds.data_bound
+    return run.gpu_idle_share is not None and run.gpu_idle_share < ratio * run.thresholds.data_bound
 
 
 class DataBound(RunDetector):
@@ -41,7 +43,6 @@ class DataBound(RunDetector):
         self._lasted = 0.0
         self._onset: tuple[float | None, int | None] = None, None  # the time and the step
         self._finding: Finding | None = None
-        self._is_confirmed = False  # the GPUs were seen idle while the finding held
 
     def observe(self, event: Report) -> None:
         sample = event.sample
@@ -50,7 +51,7 @@ class DataBound(RunDetector):
         share, threshold = sample.data_seconds / sample.seconds, self.run.thresholds.data_bound
         if (share < threshold and not self._score) or share > GREATEST_SHARE:
             return
-        if is_wait_hidden(self.run):
+        if is_wait_hidden(self.run, HIDDEN_AGAIN_RATIO if self._finding else RECOVERY_RATIO):
             share = 0.0
         if share >= threshold:
             self._add_waiting_sample(event.record, sample, sample.data_seconds)
@@ -60,7 +61,13 @@ class DataBound(RunDetector):
                 self._recover(event.record)
 
     def tick(self, now: float) -> None:
-        self._review()
+        finding = self._finding
+        # Until the GPUs have been watched for a while, as when a daemon first reads a log, it rests on the log alone.
+        if finding and finding.active and not finding.is_due(now) and is_wait_hidden(self.run):
+            self.findings.withdraw(finding)
+            self._finding, self._score, self._lasted = None, 0, 0.0
+        elif finding:
+            self._update_figures(finding)
 
     def _add_waiting_sample(self, record: Record, sample: Sample, wait: float) -> None:
         if not self._score:
@@ -72,28 +79,19 @@ class DataBound(RunDetector):
             self._finding.started_at, step = self._onset
             self._finding.details.update({} if step is None else {"since_step": step})
             _describe(self._finding, sample.seconds, wait)
-            self._review()
+            self._update_figures(self._finding)
 
-    def _review(self) -> None:
-        run = self.run
-        if not self._finding:
-            return
-        if run.gpu_idle_share is not None and not self._is_confirmed:
-            if is_wait_hidden(run):  # it rested on the log alone, as when a daemon first reads one
-                self.findings.withdraw(self._finding)
-                self._finding, self._score, self._lasted = None, 0, 0.0
-                return
-            self._is_confirmed = True
-        step, wait = run.step_seconds, run.data_seconds
-        if step and wait and run.thresholds.data_bound <= wait / step <= 1:
-            _describe(self._finding, step, wait)
+    def _update_figures(self, finding: Finding) -> None:
+        step, wait = self.run.step_seconds, self.run.data_seconds
+        if step and wait and self.run.thresholds.data_bound <= wait / step <= 1:
+            _describe(finding, step, wait)
 
     def _recover(self, record: Record) -> None:
         if self._finding:
             self.end_at(self._finding, record)
             if self._lasted < self.run.settings.alerts.condition_settle:
                 self._finding.severity = "info"  # too short to have been an alert
-        self._finding, self._lasted, self._is_confirmed = None, 0.0, False
+        self._finding, self._lasted = None, 0.0
 
 
 def _describe(finding: Finding, step: float, wait: float) -> None:

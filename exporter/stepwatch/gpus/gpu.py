@@ -45,6 +45,7 @@ class Gpu:
         self.mig: list[MigDevice] = []
         self.recent: deque[RecentReading] = deque(maxlen=WINDOW)
         self.busy_seconds = 0.0
+        self.working_seconds = 0.0  # of those, without the time in which it only spun
         self.idle_since: float | None = None  # since when a process has held it without using it
         self.spinning_since: float | None = None
 
@@ -63,14 +64,15 @@ class Gpu:
         self.processes, self.mig = reading.processes, reading.mig
         self.is_up, self.is_silent, self.problem, self.troubled_since = True, False, "", None
         busy = values.get("utilization_ratio")
-        if busy and self.recent:
-            self.busy_seconds += busy * min(max(now - self.recent[-1].at, 0), LONGEST_GAP)
+        busy_seconds = busy * min(max(now - self.recent[-1].at, 0), LONGEST_GAP) if busy and self.recent else 0.0
         throttle = next((reason for flag, reason in _FLAGS.items() if values.get(flag)), None)
         self.recent.append(RecentReading(now, busy, values.get("clock_hertz:sm"), throttle))
         is_held = bool(self.processes) or values.get("memory_used_bytes", 0) >= HELD_BYTES
         is_idle = is_held and busy is not None and busy <= UNUSED
         is_saturated = (busy or 0) >= SPINNING_UTILIZATION
         is_spinning = is_saturated and values.get("memory_activity_ratio", 1) <= SPINNING_MEMORY_ACTIVITY
+        self.busy_seconds += busy_seconds
+        self.working_seconds += 0.0 if is_spinning else busy_seconds
         self.idle_since = (self.idle_since or now) if is_idle else None
         self.spinning_since = (self.spinning_since or now) if is_spinning else None
 
