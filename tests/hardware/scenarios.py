@@ -146,7 +146,7 @@ def _readings(rig):
         samples.append(rig.card.smi.readings())
         time.sleep(0.2)
     ours, seconds = rig.gpu_metrics(), time.monotonic() - began
-    samples += [rig.card.smi.readings(), rig.card.smi.slow_readings()]
+    samples += [rig.card.smi.readings(), rig.card.smi.slow_readings(is_idle=not rig.jobs)]
     rig.recorder.add(smi=samples[-2] | samples[-1])
     not_readings = "info", "up", "xid_errors_total", "last_xid_timestamp_seconds", "process_memory_bytes"
     yield from smi.compare({key: ours[key] for key in ours if key.partition(":")[0] not in not_readings}, samples)

@@ -94,16 +94,18 @@ class Smi:
         texts = self.fields(*(FIELDS[key][0] for key in keys))
         return _known({key: _number(text, FIELDS[key][1]) for key, text in zip(keys, texts, strict=True)})
 
-    def slow_readings(self):
+    def slow_readings(self, is_idle):
         """Those that take a query of their own."""
-        return _known(self._details() | self._nvlinks() | self._gpm())
+        return _known(self._details(is_idle) | self._nvlinks() | self._gpm())
 
-    def _details(self):
+    def _details(self, is_idle):
         text = self._ask("-q", "-i", self._gpu)
         values = {name.strip(): _number(value) for name, value in re.findall(r"(?m)^(.*): (-?\d+)\b", text)}
         slowdown = values.get("GPU Slowdown Temp")
-        if "GPU Slowdown T.Limit Temp" in values:  # from Ada on, limits are distances below the highest working heat
-            slowdown = values["GPU Current Temp"] + values["GPU T.Limit Temp"] - values["GPU Slowdown T.Limit Temp"]
+        # From Ada on, limits are distances below the highest working temperature. They add up only on a cool card.
+        distance = values.get("GPU T.Limit Temp", values.get("GPU Current T.Limit Temp"))
+        if is_idle and distance is not None and "GPU Slowdown T.Limit Temp" in values:
+            slowdown = values["GPU Current Temp"] + distance - values["GPU Slowdown T.Limit Temp"]
         return {PCIE_REPLAYS: values.get("Replays Since Reset"), SLOWDOWN_TEMPERATURE: slowdown}
 
     def _nvlinks(self):
