@@ -7,6 +7,7 @@ import pytest
 from stepwatch.detect.slowdown import Slowdown
 from stepwatch.events import LogChunk
 from stepwatch.formats.reader import Reader
+from stepwatch.runs.facts import RunFacts
 from stepwatch.runs.naming import log_file_of
 from stepwatch.runs.readings import ProcessReading
 from stepwatch.runs.timing import StepClock
@@ -114,6 +115,12 @@ def test_an_exception_costs_one_line_and_is_counted(monkeypatch, owner, method, 
     simulation = Simulation()
     simulation.monitor.feed(LogChunk(log_file_of("a.log", "a.log"), steps(1, 9).encode()), simulation.instant)
     assert (simulation.run["step"], simulation.monitor.error_counters.errors) == (9, {component: 1})
+
+
+def test_a_run_whose_view_cannot_be_built_takes_no_other_off_the_page(monkeypatch):
+    simulation = having("good.log", "bad.log")
+    monkeypatch.setattr(RunFacts, "seconds_left", property(lambda run: 1 / (run.name != "bad.log")))
+    assert (list(simulation.runs), simulation.monitor.error_counters.errors) == (["good.log"], {"runs": 1})
 
 
 def test_a_data_set_with_the_logs_stem_stays_out_of_its_run():

@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
 SAVE_SECONDS = 60.0  # for what changes all the time: summaries and baselines
+RELOAD_SECONDS = 30.0  # for reading the settings, after which their disk counts as hung
 RESTART_SECONDS = 1.0  # before a part that has raised is run again
 LEAST_POLL_AGE = 10.0  # seconds since the logs were polled, from which systemd's watchdog is no longer fed
 CANCEL_SECONDS, DRAIN_SECONDS, CLOSE_SECONDS = 0.3, 1.0, 3.0  # of the five that SIGTERM allows
@@ -51,11 +52,12 @@ class Daemon:
         self._saved_at = -inf
         self._saved_alerts: object = None
         saved = {"alerts": store.get("alerts", []), **{name: store.get(name, {}) for name in ("baselines", "names")}}
-        monitor.restore(saved, clock.now())
-        self._follower = Follower(monitor, clock.now())
+        monitor.restore(saved, now := clock.now())
+        self._follower = Follower(monitor, now)
         self._poller = Poller(self._follower)
         self._file_events = FileEvents(self._follower, self._poller.hurry)
-        self._nvml, self._notifier = NvmlSource(monitor), Notifier(monitor, store, routes_of(monitor.settings))
+        self._nvml = NvmlSource(monitor)
+        self._notifier = Notifier(monitor, store, routes_of(monitor.settings), now)
         # Each with the component that its exceptions are counted under.
         self._services: list[tuple[str, Service]] = [
             ("processes", ProcessSource(monitor)),
@@ -133,10 +135,10 @@ class Daemon:
         while await self._reload_wanted.wait():
             self._reload_wanted.clear()
             try:
-                self._take_settings(*await in_thread(self._read_settings, "settings"))
-            except UserError as error:
+                self._take_settings(*await asyncio.wait_for(in_thread(self._read_settings, "settings"), RELOAD_SECONDS))
+            except (UserError, TimeoutError) as error:
                 self._has_reloaded = False
-                log.error("keeping the old configuration: %s", error)
+                log.error("keeping the old configuration: %s", str(error) or "its files do not answer")
 
     def _read_settings(self) -> tuple[Settings, list[Route]]:
         """Also tries the files that they name, so that nothing changes unless all of them are sound."""

@@ -1,4 +1,4 @@
-"""The way into the core: what a source can tell `Monitor.feed`. Times in these events are wall times."""
+"""The way into the core: what a source can tell `Monitor.feed`. Its times are wall times, unless they say so."""
 
 from typing import Literal, NamedTuple
 

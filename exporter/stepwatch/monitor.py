@@ -17,6 +17,7 @@ from stepwatch.machine_analyzer import MachineAnalyzer
 from stepwatch.registry import RunCandidate, RunRegistry
 from stepwatch.run_analyzer import RunAnalyzer
 from stepwatch.runs.events import ProcessesSeen, VanishingExplained
+from stepwatch.runs.facts import State
 from stepwatch.runs.naming import LogFile, workload_labels
 from stepwatch.settings import Settings
 from stepwatch.view_builders import alerts_view, frozen, machine_view, run_view
@@ -99,11 +100,15 @@ class Monitor:
         return Snapshot(now.wall, self.settings, self.is_simulated, *views)
 
     def runs(self, now: Instant) -> tuple[RunView, ...]:
-        return tuple(run_view(analyzer, self._labels_of(analyzer), now) for analyzer in self._registry.shown())
+        return tuple(view for analyzer in self._registry.shown() if (view := self._run_view(analyzer, now)))
 
     def run(self, name: str, now: Instant) -> RunView | None:
         candidate = self._registry.by_name.get(name)
-        return run_view(candidate.current, self._labels_of(candidate.current), now) if candidate else None
+        return self._run_view(candidate.current, now) if candidate else None
+
+    def run_states(self) -> dict[str, State]:
+        """By name. It costs far less than the runs' views."""
+        return {name: candidate.run.state for name, candidate in self._registry.by_name.items()}
 
     def machine(self, now: Instant) -> MachineView:
         return machine_view(self._machine, now)
@@ -214,6 +219,14 @@ class Monitor:
             self.error_counters.error("runs")
         if run.root_cause == "vanished" and any(is_explained_by(run, other.run) for other in self._registry.shown()):
             analyzer.apply(VanishingExplained())
+
+    def _run_view(self, analyzer: RunAnalyzer, now: Instant) -> RunView | None:
+        """None if working out its figures raises, which must not take the other runs off the page."""
+        try:
+            return run_view(analyzer, self._labels_of(analyzer), now)
+        except Exception:
+            self.error_counters.error("runs")
+            return None
 
     def _labels_of(self, analyzer: RunAnalyzer) -> dict[str, str]:
         """The run's pod or Slurm job."""

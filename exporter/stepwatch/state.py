@@ -90,8 +90,7 @@ class Store:
                 self._changed.notify_all()
                 if not is_written:
                     self._changed.wait_for(lambda: self._is_closing, RETRY_SECONDS)
-        if is_last:
-            self._file.close()
+        self._file.close()  # also if it never opened, since its folder may be locked all the same
 
     def _write(self, batch: dict[str, str]) -> bool:
         self._writing_since = time.monotonic()

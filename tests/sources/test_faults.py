@@ -1,5 +1,6 @@
 """The real daemon, with a system call that fails or hangs."""
 
+import os
 import resource
 import signal
 
@@ -111,3 +112,17 @@ def test_only_a_network_mount_is_passed_over_as_a_whole(tmp_path, monkeypatch, p
     monkeypatch.setattr(polling, "MOUNTS", tmp_path / "mounts")
     polling.MOUNTS.write_text(table)
     assert polling._mount_of(path) == mount
+
+
+def test_settings_that_hang_are_a_failed_reload_and_the_next_one_works(serve, tmp_path):
+    config = tmp_path / "stepwatch.yml"
+    config.touch()
+    daemon = serve("--config", config, env=patched(tmp_path, "from stepwatch import daemon; daemon.RELOAD_SECONDS = 3"))
+    config.unlink()
+    os.mkfifo(config)
+    daemon.process.send_signal(signal.SIGHUP)
+    eventually(lambda: daemon.metric("stepwatch_config_last_reload_successful") == 0)
+    config.unlink()
+    config.write_text("site: lab")
+    daemon.process.send_signal(signal.SIGHUP)
+    eventually(lambda: daemon.metric("stepwatch_site_info", site="lab"))

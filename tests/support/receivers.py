@@ -83,7 +83,7 @@ class Notifying(Simulation):
         super().__init__(**settings)
         self.now, self.store, self.settings = now, store or Store(None), settings
         self.monitor.restore({"alerts": self.store.get("alerts", [])}, self.instant)
-        self.notifier = Notifier(self.monitor, self.store, routes_of(self.monitor.settings))
+        self.notifier = Notifier(self.monitor, self.store, routes_of(self.monitor.settings), self.instant)
         self.notifier.url = "http://127.0.0.1:10777"
 
     def wait(self, seconds):

@@ -12,7 +12,7 @@ from stepwatch.service import Service
 from stepwatch.threads import in_thread
 
 ROTATE_AT = 2**20  # bytes; with one old file kept, the demo may run for ever
-CATCH_UP = 30  # seconds. After a longer pause, such as a laptop's sleep, the simulation goes on where it was
+CATCH_UP = 30  # seconds. After a longer pause, as when the daemon was suspended, the simulation goes on where it was
 
 
 class Player(Service):

@@ -5,7 +5,9 @@ from datetime import datetime
 
 import pytest
 
+from stepwatch.outputs.notify import notifier
 from stepwatch.outputs.notify.alertmanager import BATCH, LATE_HOLD, VALID_FOR
+from stepwatch.threads import in_thread
 from support.logs import OUT_OF_MEMORY, steps
 from support.monitoring import Alertmanager, Webhook
 from support.programs import eventually, stepwatch
@@ -25,6 +27,19 @@ def seconds(alert, key):
 
 def slow_down(simulation):
     return simulation.play(steps(1, 150), 0.4).play(steps(151, 300, 1.0), 1.0)
+
+
+def test_a_thread_that_cannot_be_started_costs_one_attempt(endpoint, monkeypatch):
+    failures = [RuntimeError("can't start new thread")]
+
+    async def fails_once(call, name):
+        if failures:
+            raise failures.pop()
+        return await in_thread(call, name)
+
+    monkeypatch.setattr(notifier, "in_thread", fails_once)
+    simulation = posting_to(endpoint).write(DEATH).wait(20)
+    assert (len(endpoint.accepted), simulation.metric("failures")) == (1, {"alertmanager": 1})
 
 
 def test_an_alert_has_the_findings_labels_and_the_annotations_of_the_rules(endpoint):

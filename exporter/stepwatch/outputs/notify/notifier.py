@@ -53,10 +53,10 @@ class RouteState:
 class Notifier(Service):
     """Moves notifications from the outbox to the routes, and retries the deliveries that fail."""
 
-    def __init__(self, monitor: Monitor, store: Store, routes: list[Route]) -> None:
+    def __init__(self, monitor: Monitor, store: Store, routes: list[Route], now: Instant) -> None:
         self._monitor, self._store = monitor, store
         self.url = ""  # of this daemon, once it listens
-        self._outbox = Outbox(monitor, store.get("outbox", {}))
+        self._outbox = Outbox(monitor, store.get("outbox", {}), now)
         self._states: dict[str, RouteState] = {}
         self.set_routes(routes)
 
@@ -135,9 +135,7 @@ class Notifier(Service):
     ) -> None:
         """Makes one attempt, and acknowledges `pending` unless the attempt is to be repeated."""
         route = state.route
-        # What is sent is stored first, so that a restart neither loses nor repeats it.
-        await in_thread(partial(self._store.wait_until_saved, SAVE_SECONDS), "notify")
-        error = await send(send_call)
+        error = await send(partial(self._send_once_saved, send_call))
         if error:
             state.failures += 1
             if state.is_up:
@@ -157,6 +155,11 @@ class Notifier(Service):
         route.note_delivery(notifications, prepared_at)
         self._outbox.acknowledge(route.key, pending)
         self._save()
+
+    def _send_once_saved(self, send_call: SendCall) -> None:
+        """What is sent is stored first, so that a restart neither loses nor repeats it."""
+        self._store.wait_until_saved(SAVE_SECONDS)
+        send_call()
 
     def _save(self) -> None:
         if self._outbox.has_changed:

@@ -37,7 +37,7 @@ class Notification:
 class Outbox:
     """One journal of notifications for all routes, and each route's cursor in it."""
 
-    def __init__(self, monitor: Monitor, saved: dict[str, Any]) -> None:
+    def __init__(self, monitor: Monitor, saved: dict[str, Any], now: Instant) -> None:
         self._monitor = monitor
         self._journal = [
             Notification(**{**item, "alert": Alert.from_saved(item["alert"])}) for item in saved.get("news", [])
@@ -49,7 +49,7 @@ class Outbox:
         self._implied: dict[str, bool] = saved.get("implied", {})
         self._finished: dict[str, float] = saved.get("finished", {})  # when each run was seen to finish
         self._finishes_since: float | None = saved.get("finishes_since")  # when notify_finished was turned on
-        self._wall_offset = 0.0
+        self._wall_offset = now.wall_offset
         self.has_changed = False
 
     def to_save(self) -> dict[str, Any]:
@@ -177,12 +177,15 @@ class Outbox:
         if self._finishes_since is None:
             return
         finished = {name: at for name, at in self._finished.items() if now < at + REMEMBER_FINISHED}
-        for run in self._monitor.runs(instant):
-            if run.state == "running" and run.history_complete:
-                finished.pop(run.name, None)  # it was started again
-            elif run.name in self._finished:
-                finished[run.name] = self._finished[run.name]
-            elif run.state == "finished" and now >= self._believed_finished_at(run, is_last):
+        # Only a run that may have changed is looked at whole, since this is done every second.
+        for name, state in self._monitor.run_states().items():
+            was_told = name in self._finished
+            run = self._monitor.run(name, instant) if state == ("running" if was_told else "finished") else None
+            if was_told and run and run.history_complete:
+                finished.pop(name, None)  # it was started again
+            elif was_told:
+                finished[name] = self._finished[name]
+            elif run and now >= self._believed_finished_at(run, is_last):
                 finished[run.name] = now
                 if run.written_at >= max(self._finishes_since, now - settings.alerts.failure_hold):
                     labels = {"run": run.name, "site": settings.site, **run.labels}
