@@ -52,6 +52,8 @@ def run_scenario(name, arguments):
             try:
                 for check in SCENARIOS[name](rig):
                     checks.append(check)
+                if rig.recorder:
+                    checks.append(rig.replay_check())
             except Exception as error:  # the other scenarios are still worth their time on the card
                 traceback.print_exc()
                 print(rig.last_output(), file=sys.stderr)

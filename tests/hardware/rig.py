@@ -12,16 +12,17 @@ from hardware.checks import Check
 from hardware.recorder import Recorder
 from stepwatch.gpus.recording import UuidMask
 from support.programs import ROOT, Daemon, Program, eventually
+from support.replay import Replay, lines_of
 
 GPU_INTERVAL = 0.5
 # Waiting times are shortened, so that all scenarios fit into eight minutes. No other threshold is changed.
 QUICK = {
-    "gpu.interval": GPU_INTERVAL,
-    "alerts.failure-settle": 3,
-    "alerts.condition-settle": 5,
-    "thresholds.hung-after": 6,
+    "gpu": {"interval": GPU_INTERVAL},
+    "alerts": {"failure_settle": 3, "condition_settle": 5},
+    "thresholds": {"hung_after": 6},
 }
 VERDICT_SECONDS = 45  # the longest wait for a finding that is expected
+LAG_SECONDS = 3  # by which the recording may show a finding later, since it reads the processes at other moments
 STACK_SAMPLES_PER_SECOND = 50
 
 _LIBRARY_FOLDER = re.compile(r"""[^\s"'(]*/(?=site-packages/|dist-packages/|lib/python3)""")
@@ -52,8 +53,8 @@ class Rig:
         self._folder, self._recording, self._uuids = folder, recording, UuidMask()
 
     def serve(self, settings=QUICK, records=True):
-        flags = [word for name, value in settings.items() for word in (f"--{name}", value)]
-        flags += ["--kernel-log", self.card.kernel_log] if self.card.kernel_log else []
+        (config := self._folder / "settings.json").write_text(json.dumps(settings))
+        flags = ["--config", config, *(["--kernel-log", self.card.kernel_log] if self.card.kernel_log else [])]
         self.daemon = Daemon(self._folder, *flags, env=self.card.env)
         if records:
             self.recorder = Recorder(self.card, self.jobs, self._folder, GPU_INTERVAL)
@@ -111,10 +112,23 @@ class Rig:
         complaints = re.findall(r"(?m)(?:WARNING|ERROR) .*|^Traceback.*", said)
         return Check("the daemon logs no complaint", bool(said) and not complaints, "; ".join(complaints))
 
+    def replay_check(self):
+        """Ends the recording, and plays it to the core as a test with this fixture would."""
+        live = sorted(finding["kind"] for run in self.daemon.report()["runs"] for finding in run["findings"])
+        time.sleep(LAG_SECONDS)
+        self._save_recording()
+        replay = Replay(lines_of(self._recording), **QUICK)
+        again = sorted(finding.kind for run in replay.snapshot.runs for finding in run.findings)
+        return Check("its recording gives the same findings", again == live, ", ".join(again), is_measurement=True)
+
     def close(self):
         for job in self.jobs:
             job.kill()
         if self.daemon:
             self.daemon.stop()  # not killed, since that can interrupt a call into the driver
+        self._save_recording()
+
+    def _save_recording(self):
         if self.recorder:
             self.recorder.save(self._recording, self.mask)
+            self.recorder = None

@@ -16,14 +16,10 @@ def lines_of(path):
 
 class Replay(Simulation):
     def __init__(self, lines, **settings):
-        """`had` is every kind of finding that the report held at any moment, also those that were withdrawn."""
         super().__init__(**settings)
-        self.had = set()
         for line in lines:
             self.wait(START + line["at"] - lines[0]["at"] - self.now)
             self._play(line)
-            self.had |= {finding.kind for run in self.snapshot.runs for finding in run.findings}
-            self.had |= {finding.kind for finding in self.machine.findings}
 
     def _play(self, line):
         if "nvml" in line:
