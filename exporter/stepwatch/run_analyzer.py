@@ -17,7 +17,7 @@ from stepwatch.runs.cascade import Death
 from stepwatch.runs.death import assess_death, were_outlived
 from stepwatch.runs.errors import FLUSH_SECONDS
 from stepwatch.runs.events import LogEvent, Report
-from stepwatch.runs.facts import ENDINGS, RunFacts
+from stepwatch.runs.facts import RunFacts
 from stepwatch.runs.log_state import LogState
 from stepwatch.runs.naming import LogFile
 from stepwatch.runs.run import Run
@@ -98,7 +98,7 @@ class RunAnalyzer:
         # A detector may know better than the log what kind of failure it was.
         if run.state == "failed" and (cause := self.findings.get(FAILURE if run.has_died else VANISHED)):
             self.apply(events.RootCauseFound(cause.kind))
-        if run.state in ENDINGS or run.is_gone:
+        if run.has_ended:
             for finding in self.findings:
                 if finding.holds_until is None:
                     self.findings.end(finding, run.written_at, run.records)

@@ -4,7 +4,6 @@ from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.findings.finding import Finding
 from stepwatch.findings.kinds import Severity, Source
 from stepwatch.runs.events import Stalled
-from stepwatch.runs.facts import ENDINGS
 from stepwatch.runs.readings import ProcessReading
 from stepwatch.text.quoting import quote
 from stepwatch.units import duration
@@ -40,7 +39,7 @@ class Stall(RunDetector):
         run = self.run
         if run.awaits_reports:
             self._review(now)
-        if self._finding and (run.state in ENDINGS or run.is_gone):
+        if self._finding and run.has_ended:
             self._recover(run.written_at)
 
     def _review(self, now: float) -> None:

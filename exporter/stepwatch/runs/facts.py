@@ -126,6 +126,11 @@ class RunFacts:
         return self.processes is not None and not self.processes.pids
 
     @property
+    def has_ended(self) -> bool:
+        """Whether its log or its processes show an end. Unlike for `is_over`, silence alone is not enough."""
+        return self.state in ENDINGS or self.is_gone
+
+    @property
     def records(self) -> int:
         return self.earlier_records + (self.counter.records if self.counter else 0)
 
