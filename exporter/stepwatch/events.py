@@ -16,6 +16,13 @@ class LogFound(NamedTuple):
     is_named: bool = False  # to `check`, so it is reported even if it shows no training
 
 
+class FileVersion(NamedTuple):
+    """What stays the same when a file is moved, until it is written again."""
+
+    inode: int
+    modified: float  # as the file system gives it; it is only ever compared for equality
+
+
 class LogChunk(NamedTuple):
     file: LogFile
     data: bytes
@@ -23,6 +30,7 @@ class LogChunk(NamedTuple):
     opens: Opens = ""  # the bytes begin another file under the same name
     is_behind: bool = False  # more is already waiting to be read
     is_preview: bool = False  # from the end of a long log, shown until its history has been read
+    version: FileVersion | None = None
 
 
 class LogEnded(NamedTuple):

@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from itertools import count
 
-from stepwatch.events import Event, LogChunk, LogFound, LogGone
+from stepwatch.events import Event, FileVersion, LogChunk, LogFound, LogGone
 from stepwatch.instant import Instant
 from stepwatch.monitor import KEEP_DELETED, Monitor
 from stepwatch.sources.roots import Listing, Root, roots_of
@@ -248,8 +248,9 @@ class Follower:
         task.changed_at = now if is_live else min(piece.modified - self._wall_offset, now)
         task.bytes_read += len(piece.data)
         self.bytes_read += len(piece.data)
-        written_at = None if is_live else piece.modified
-        self._send(LogChunk(task.file, piece.data, written_at, piece.opens, piece.remaining > 0, task.is_preview), now)
+        written_at, is_behind = None if is_live else piece.modified, piece.remaining > 0
+        version = FileVersion(piece.inode, piece.modified)
+        self._send(LogChunk(task.file, piece.data, written_at, piece.opens, is_behind, task.is_preview, version), now)
         if task.is_preview:
             return
         if task.path not in self._runs and self._monitor.is_run(task.file):

@@ -30,6 +30,7 @@ class Piece(NamedTuple):
     """Holds the bytes of one read from a log."""
 
     data: bytes
+    inode: int
     modified: float
     opens: Opens
     remaining: int  # bytes after it, as far as is known
@@ -219,7 +220,8 @@ class Tail:
                     raise OSError(errno.EAGAIN, "changed while it was read", path)
                 self._cursor, self.modified = self._cursor.after(data), max(self.modified, status.st_mtime)
                 opens, self._opens = self._opens, ""
-                yield Piece(data, status.st_mtime, opens, max(status.st_size - self._cursor.offset, path != self.path))
+                remaining = max(status.st_size - self._cursor.offset, path != self.path)
+                yield Piece(data, status.st_ino, status.st_mtime, opens, remaining)
 
     def _next_bytes(self, descriptor: int, size: int) -> bytes:
         offset = self._cursor.offset
@@ -242,7 +244,7 @@ class Tail:
             with file, gzip.open(file) as packed:
                 while data := packed.read(CHUNK):
                     opens, self._opens = self._opens, ""
-                    yield Piece(data, status.st_mtime, opens, status.st_size)
+                    yield Piece(data, status.st_ino, status.st_mtime, opens, status.st_size)
             self._opens = "rotation"
 
     def _skip(self, keep: int) -> None:
