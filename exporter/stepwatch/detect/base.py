@@ -59,9 +59,9 @@ class RunDetector(Detector):
         finding.evidence = [quote(record.text)]
         return finding
 
-    def end_at(self, finding: Finding, record: Record) -> None:
+    def recover_at(self, finding: Finding, record: Record) -> None:
         """Ends a condition that this report showed to be over."""
-        self.findings.end(finding, self.time_of(record), self.run.records)
+        self.findings.recover(finding, self.time_of(record), self.run.records)
 
     def unless_ended(self, finding: Finding | None) -> Finding | None:
         """None if the finding ended with the run and the run has gone on after all, so that it can be opened again."""

@@ -68,6 +68,6 @@ class Buffering(RunDetector):
     def _recover(self, at: float) -> None:
         self._bursts = 0
         if self._finding:
-            self.findings.end(self._finding, at)
+            self.findings.recover(self._finding, at)
             self._finding = None
             self.conclude(BufferingChanged(is_buffered=False))

@@ -40,7 +40,7 @@ class DataBound(RunDetector):
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self._score = 0
-        self._lasted = 0.0
+        self._lasted = self._lost = 0.0  # the seconds of the waiting samples, and the part of them that was the wait
         self._onset: tuple[float | None, int | None] = None, None  # the time and the step
         self._finding: Finding | None = None
 
@@ -71,7 +71,8 @@ class DataBound(RunDetector):
 
     def _add_waiting_sample(self, record: Record, sample: Sample, wait: float) -> None:
         if not self._score:
-            self._onset = self.time_of(record), self.run.step
+            self._onset, self._lost = (self.time_of(record), self.run.step), 0.0
+        self._lost += sample.span * min(wait / sample.seconds, 1)
         self._score, self._lasted = min(self._score + 1, GREATEST_SCORE), self._lasted + sample.span
         is_proven = any(self._score >= samples and self._lasted >= seconds for samples, seconds in EVIDENCE)
         if is_proven and not (self._finding and self._finding.active):
@@ -80,6 +81,8 @@ class DataBound(RunDetector):
             self._finding.details.update({} if step is None else {"since_step": step})
             _describe(self._finding, sample.seconds, wait)
             self._update_figures(self._finding)
+        if self._finding and self._finding.active:
+            self._finding.details["lost_seconds"] = self._lost
 
     def _update_figures(self, finding: Finding) -> None:
         step, wait = self.run.step_seconds, self.run.data_seconds
@@ -88,7 +91,7 @@ class DataBound(RunDetector):
 
     def _recover(self, record: Record) -> None:
         if self._finding:
-            self.end_at(self._finding, record)
+            self.recover_at(self._finding, record)
             if self._lasted < self.run.settings.alerts.condition_settle:
                 self._finding.severity = "info"  # too short to have been an alert
         self._finding, self._lasted = None, 0.0

@@ -33,6 +33,6 @@ class GpuHint(RunDetector):
         records, at = self._changed = self._changed or (run.records, now)
         if run.records - records >= LEAST_REPORTS and now - at >= run.settings.alerts.condition_settle:
             self._changed = None
-            self.findings.end(self.finding, now)
+            self.findings.recover(self.finding, now)
             self.finding = self.open(self.kind, at, severity="info", source="nvml") if sign_holds else None
         return self.finding if sign_holds else None

@@ -39,7 +39,7 @@ class GpuMemory(RunDetector):
                 self._finding = self.open_at("memory_growth", record)
                 self._describe(self._finding)
         elif self._finding:
-            self.end_at(self._finding, record)
+            self.recover_at(self._finding, record)
             self._finding = None
 
     def tick(self, now: float) -> None:

@@ -35,7 +35,7 @@ class HostMemory(RunDetector):
         self._read_at, self._finding = processes.at, self.unless_ended(self._finding)
         growth.add(processes.at, processes.resident_bytes, run.thresholds.memory_growth)
         if not (growth.is_growing and growth.slope > 0):
-            self.findings.end(self._finding, processes.at)
+            self.findings.recover(self._finding, processes.at)
             self._finding = None
             return
         left = processes.room_bytes / growth.slope

@@ -76,7 +76,7 @@ class NonFiniteLoss(RunDetector):
     def _recover(self, record: Record) -> None:
         if self._finding and self._reports >= LASTING_REPORTS:
             self.findings.release(self._finding)
-            self.end_at(self._finding, record)
+            self.recover_at(self._finding, record)
         else:
             self.findings.withdraw(self._finding)
         self._finding = self._first = self._latest = None

@@ -45,7 +45,7 @@ class Slowdown(RunDetector):
         self._slow_from = 0.0  # the step time at the edge of the allowance
         self._ramp: EarlyRamp | None = EarlyRamp()  # until the run is past its start
         self._slow: deque[Sample] = deque(maxlen=SLOW_SAMPLES)  # since the score left zero
-        self._lasted = 0.0
+        self._lasted = self._lost = 0.0  # the seconds of those samples, and the part of them above the baseline
         self._onset: tuple[Record, int | None] | None = None  # the first slow report, and its step
         self._finding: Finding | None = None
         self._notice: Finding | None = None  # an info finding: a gradual rise, or a slower attempt
@@ -105,7 +105,7 @@ class Slowdown(RunDetector):
 
     def _score_sample(self, record: Record, sample: Sample, excess: float) -> None:
         if not self._score:
-            self._onset, self._lasted = (record, self.run.step), 0.0
+            self._onset, self._lasted, self._lost = (record, self.run.step), 0.0, 0.0
             self._slow.clear()
         was_slow = self._score > STILL_SLOW * self._limit
         clipped = min(max(excess, -self._clip), self._clip)
@@ -113,7 +113,9 @@ class Slowdown(RunDetector):
         if excess > self._allowance or not self._finding:
             self._slow.append(sample)
             self._lasted += sample.span
+            self._lost += sample.span * (1 - exp(-excess))
         if self._finding:
+            self._finding.details["lost_seconds"] = self._lost
             if was_slow and self._score <= STILL_SLOW * self._limit:
                 self._describe(self._finding)
             if not self._score or not self._finding.active:
@@ -129,9 +131,9 @@ class Slowdown(RunDetector):
 
     def _open_slowdown(self, record: Record) -> None:
         self._ramp = None
-        if self._notice:
-            self.end_at(self._notice, record)
+        self.findings.end(self._notice, self.time_of(record), self.run.records)
         finding = self._finding = self.open_at("slowdown", record, severity="warning")
+        finding.details["lost_seconds"] = self._lost
         if self._onset:
             first, step = self._onset
             finding.started_at = first.timestamp or (finding.started_at and finding.started_at - self._lasted)
@@ -144,7 +146,7 @@ class Slowdown(RunDetector):
             slowdown_summary.describe(finding, self.run, self._unit, self._level, level_of(list(self._slow)))
 
     def _recover(self, finding: Finding, record: Record) -> None:
-        self.end_at(finding, record)
+        self.recover_at(finding, record)
         if self._lasted < self.run.settings.alerts.condition_settle:
             finding.severity = "info"  # too short to have been an alert
         self._finding = None
@@ -162,7 +164,7 @@ class Slowdown(RunDetector):
         assert level
         self._adopt(level)
         if self._notice and self._count > 2 * EARLY_SAMPLES:
-            self.end_at(self._notice, record)
+            self.findings.end(self._notice, self.time_of(record), self.run.records)  # the new pace is now its normal
         if self._previous_attempt and self._unit == "step" and self._baseline.samples >= 2 * BLOCK:
             before, self._previous_attempt = self._previous_attempt, None
             if level.seconds > before * (SLOWER_ATTEMPT + level.scatter) and not self._notice:

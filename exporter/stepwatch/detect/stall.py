@@ -40,13 +40,13 @@ class Stall(RunDetector):
         if run.awaits_reports:
             self._review(now)
         if self._finding and run.has_ended:
-            self._recover(run.written_at)
+            self._end(run.written_at)
 
     def _review(self, now: float) -> None:
         run = self.run
         is_server = not run.last and any(log.is_serving for log in run.logs.values())  # which owes no steps
         if is_server or run.is_gone:
-            self._recover(now)
+            self._end(now)
             return
         silence, limit = now - run.alive_at, run.silence_limit
         hang = self._sign_of_hang(run.processes, silence) if run.processes else None
@@ -55,7 +55,7 @@ class Stall(RunDetector):
         if hang or (silence > limit and is_news and not run.is_buffered):
             self._report(now, silence, hang)
         else:
-            self._recover(now)
+            self._end(now)
 
     def _sign_of_hang(self, processes: ProcessReading, silence: float) -> str | None:
         """A clause that says what shows the run to hang, if anything does."""
@@ -82,11 +82,12 @@ class Stall(RunDetector):
         run = self.run
         severity: Severity = "critical" if hang else "warning"
         if self._finding and self._finding.severity == "warning" and hang:
-            self._recover(now)  # an alert's labels are fixed, so a graver stall is another episode
+            self._end(now)  # an alert's labels are fixed, so a graver stall is another episode
         finding = self._finding or self._open(now, severity)
         if severity != finding.severity:
             return
         finding.details.update(cause="hung" if hang else "silent", silent_seconds=round(silence))
+        finding.details["lost_seconds"] = silence - (run.report_gap or 0)
         usual = f", where it usually reports every {duration(run.report_gap)}" if run.report_gap else ""
         since = f"since {run.position}" if run.last else "and no first step"
         why = hang or ("its processes are still busy" if run.processes else "its processes cannot be seen from here")
@@ -104,10 +105,14 @@ class Stall(RunDetector):
         self.conclude(Stalled())
         return finding
 
-    def _recover(self, at: float) -> None:
-        if self._finding:
-            self.findings.end(self._finding, at)
-            self._finding = None
+    def _end(self, at: float) -> None:
+        """Only a sign of life makes it a recovery. The processes may as well have gone, or be busy to no purpose."""
+        run, finding, self._finding = self.run, self._finding, None
+        if finding and finding.started_at and run.alive_at > finding.started_at:
+            finding.details["lost_seconds"] = max(run.alive_at - finding.started_at - (run.report_gap or 0), 0)
+            self.findings.recover(finding, at)
+        else:
+            self.findings.end(finding, at)
 
 
 def _last_active(before: ProcessReading | None, latest: ProcessReading, counts_cpu: bool) -> ProcessReading:

@@ -57,7 +57,7 @@ class Straggler(RunDetector):
                 f"Check the node of rank {rank}: its storage, the CPUs of its loader, and its share of the data."
             )
         elif self._finding:
-            self.end_at(self._finding, latest.record)
+            self.recover_at(self._finding, latest.record)
             self._finding = None
 
 

@@ -30,6 +30,7 @@ class Finding:
     # Only the FindingLog changes these.
     subject: Hashable = None  # by which it can be looked up while it is active
     active: bool = True
+    has_recovered: bool = False  # the trouble was seen to end; otherwise it ended with its run or its attempt
     ended_at: float | None = None
     ended_report: int | None = None
     publish_at: float = inf  # when it will have settled

@@ -74,10 +74,16 @@ class FindingLog:
         finding.holds_until = None
 
     def end(self, finding: Finding | None, at: float | None, report: int | None = None) -> None:
-        """The episode is over. `at` is None where the log does not say when."""
+        """The episode is over, perhaps only because its run is. `at` is None where the log does not say when."""
         if finding and finding.active:
             finding.active, finding.ended_at, finding.ended_report = False, at, report
             self._free_subject(finding)
+
+    def recover(self, finding: Finding | None, at: float | None, report: int | None = None) -> None:
+        """Like `end`, where the trouble itself was seen to end."""
+        if finding and finding.active:
+            finding.has_recovered = True
+            self.end(finding, at, report)
 
     def withdraw(self, finding: Finding | None) -> None:
         """Removes a finding that turned out to be nothing."""

@@ -31,8 +31,9 @@ class MachineDetector(Detector):
         finding.started_at = at
         return finding
 
-    def end(self, subject: Hashable, at: float | None) -> None:
-        self.findings.end(self.findings.get(subject), at)
+    def end(self, subject: Hashable, at: float | None, has_recovered: bool = True) -> None:
+        """`has_recovered` is false where the trouble can merely no longer be seen."""
+        (self.findings.recover if has_recovered else self.findings.end)(self.findings.get(subject), at)
 
     def subjects(self, topic: str) -> list[tuple[str, str]]:
         """The subjects of the active findings about single GPUs, each of which is this topic and a GPU's key."""
@@ -43,4 +44,4 @@ class MachineDetector(Detector):
         listed = {gpu.key for gpu in self.machine.gpus.values()}
         for subject in self.subjects(topic):
             if subject[1] not in listed:
-                self.end(subject, now)
+                self.end(subject, now, has_recovered=False)

@@ -21,7 +21,7 @@ class ThrottledGpu(MachineDetector):
         reason = gpu.throttle(WINDOW, KEEPING_SHARE if self.findings.get(subject) else BEGINNING_SHARE)
         clock, greatest = gpu.working_clock, gpu.values.get("max_clock_hertz:sm")
         if not reason or reason == "power_cap" or (clock and greatest and clock >= FULL_SPEED * greatest):
-            self.end(subject, now)
+            self.end(subject, now, has_recovered=bool(gpu.is_up))
             return
         finding = self.get_or_open(subject, "gpu_throttled", "nvml", now)
         self.findings.publish_condition(finding, since=finding.started_at or now)

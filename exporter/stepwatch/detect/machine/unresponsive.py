@@ -30,7 +30,7 @@ class UnresponsiveNvml(MachineDetector):
             finding = self._describe(which, silent[0].problem, min(gpu.troubled_since or now for gpu in silent), now)
             finding.details = dict(machine.names.details(silent[0].key)) if len(silent) == 1 else {}
         else:
-            self.end(SUBJECT, now)
+            self.end(SUBJECT, now, has_recovered=machine.nvml_state == "up")
 
     def _is_down_as_a_whole(self, now: float) -> bool:
         machine, error = self.machine, self.machine.nvml_error
