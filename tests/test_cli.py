@@ -6,7 +6,8 @@ import socket
 
 import pytest
 
-from stepwatch.cli import COMMANDS, main
+from stepwatch.cli import main
+from stepwatch.dispatch import COMMANDS
 from stepwatch.outputs.terminal import sparkline
 from support.folder import write
 from support.logs import OUT_OF_MEMORY, steps

@@ -1,80 +1,18 @@
-"""The `stepwatch` command."""
+"""The `stepwatch` command. It imports next to nothing until a daemon's signals are taken care of."""
 
-import argparse
-import gc
-import importlib
-import io
-import logging
-import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from contextlib import nullcontext
 
-from stepwatch import __version__
-from stepwatch.errors import UserError
-from stepwatch.text.quoting import mask
+from stepwatch import early_signals
 
-# Imports, a read and a scrape each allocate thousands of objects. At the default thresholds, those would often make
-# the garbage collector walk over all the others.
-GC_THRESHOLDS = 20_000, 1, 1
-
-COMMANDS = {
-    "serve": "watch logs and GPUs, and serve metrics, findings and the status page",
-    "check": "diagnose logs that are already written",
-    "parse": "print what is read from logs, as JSON Lines",
-    "demo": "serve simulated jobs and GPUs",
-    "doctor": "say what can and cannot be read here, and how to grant it",
-    "notify-test": "send a test message by each configured route",
-    "assets": "write out the alert rules, dashboards and example configurations",
-}
-
-
-class Parser(argparse.ArgumentParser):
-    """An argument parser that raises UserError, with secrets masked, instead of exiting."""
-
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{mask(message)}; see `{self.prog} --help`")
+DAEMON_COMMANDS = ("serve", "demo")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    logging.basicConfig(
-        format="%(levelname)s %(message)s"
-        if "JOURNAL_STREAM" in os.environ
-        else "%(asctime)s %(levelname)s %(message)s"
-    )
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a log may hold what this terminal cannot show
-    try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()
-    except UserError as error:
-        print(f"stepwatch: {error}", file=sys.stderr)
-        return 2
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except KeyboardInterrupt:
-        return 130
-    return status
+    words = list(sys.argv[1:] if argv is None else argv)
+    is_daemon = sys.platform == "linux" and bool(words) and words[0] in DAEMON_COMMANDS
+    with early_signals.handled() if is_daemon else nullcontext():
+        from stepwatch.dispatch import dispatch
 
-
-def _dispatch(words: list[str]) -> int:
-    """Imports the command that the first word names, and runs it with the other words."""
-    parser = Parser(
-        prog="stepwatch",
-        description="Why did my training job get slow or die: my code, my data or the machine?",
-        epilog="commands:\n" + "\n".join(f"  {name:<13}{text}" for name, text in COMMANDS.items()),
-        usage="stepwatch COMMAND [ARGUMENT...]",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("--version", action="version", version=f"stepwatch {__version__}")
-    parser.add_argument(
-        "command", choices=COMMANDS, metavar="COMMAND", help="one of those below; each has its own --help"
-    )
-    name = parser.parse_args(words[:1]).command
-    gc.set_threshold(*GC_THRESHOLDS)
-    command = importlib.import_module(f"stepwatch.commands.{name.replace('-', '_')}")
-    gc.freeze()
-    parser = Parser(prog=f"stepwatch {name}", description=command.__doc__, allow_abbrev=False)
-    command.add_arguments(parser)
-    return int(command.run(parser.parse_intermixed_args(words[1:])))
+        return dispatch(words)

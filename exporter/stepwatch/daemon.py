@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from math import inf
 
-from stepwatch import __version__, clock
+from stepwatch import __version__, clock, early_signals
 from stepwatch.errors import UserError
 from stepwatch.instant import Instant
 from stepwatch.metric import Family
@@ -78,6 +78,8 @@ class Daemon:
         }
         for number, handler in handlers.items():
             loop.add_signal_handler(number, handler)
+        for number in early_signals.deferred:
+            handlers[number]()
         server, self._notifier.url = await listen(
             routes(monitor, self._health, self._metrics), lambda: monitor.settings.web
         )

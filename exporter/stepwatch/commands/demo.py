@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from stepwatch import clock
+from stepwatch import clock, early_signals
 from stepwatch.commands.serve import serve
 from stepwatch.config import add_flags, load_settings
 from stepwatch.demo.node import HOST, RUN_RULES
@@ -65,7 +65,9 @@ def _temporary_folder(parent: Path | None) -> tempfile.TemporaryDirectory[str]:
     try:
         if parent:
             parent.mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryDirectory(prefix="stepwatch-demo-", dir=parent)
+        folder = tempfile.TemporaryDirectory(prefix="stepwatch-demo-", dir=parent)
     except OSError as error:
         place = printable(str(parent or "the temporary folder"))
         raise UserError(f"cannot write in {place}: {error.strerror}; give another --state-dir") from None
+    early_signals.cleanups.append(folder.cleanup)
+    return folder
