@@ -109,6 +109,7 @@ def _finding_view(finding: Finding, now: Instant) -> FindingView:
         started_at=now.to_wall(finding.started_at),
         ended_at=now.to_wall(finding.ended_at),
         active=finding.active,
+        has_recovered=finding.has_recovered,
         report=finding.report,
         ended_report=finding.ended_report,
         holds_until=now.to_wall(finding.holds_until),

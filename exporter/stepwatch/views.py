@@ -34,6 +34,7 @@ class FindingView:
     started_at: float | None
     ended_at: float | None
     active: bool
+    has_recovered: bool
     report: int | None
     ended_report: int | None
     holds_until: float | None
