@@ -14,7 +14,7 @@ from stepwatch.events import LogChunk, LogEnded, LogFound
 from stepwatch.monitor import Monitor
 from stepwatch.outputs.report import report, to_json
 from stepwatch.settings import Limits
-from stepwatch.sources.files import Log, find_logs, read
+from stepwatch.sources.files import LOG_HELP, Log, NotTextError, UnreadableError, find_logs, read
 from stepwatch.sources.scan_budget import UNPROVEN, ScanBudget
 from stepwatch.text.quoting import printable
 from stepwatch.views import Snapshot
@@ -24,9 +24,7 @@ PIPED_WIDTH = 120  # columns of the report when there is no terminal to measure
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "logs", nargs="*", metavar="LOG", help="A file, a .gz file, a folder, a glob, or - for standard input."
-    )
+    parser.add_argument("logs", nargs="*", metavar="LOG", help=LOG_HELP)
     parser.add_argument("--json", action="store_true", help="Print the report as JSON.")
     parser.add_argument("--html", type=Path, metavar="FILE", help="Also write the status page as one file.")
     add_flags(parser, "kernel_log", "include", "exclude", "thresholds")
@@ -39,49 +37,93 @@ def run(arguments: argparse.Namespace) -> int:
     # The file may be a daemon's, whose reasons for leaving runs out do not hold here.
     settings = settings.model_copy(update={"limits": Limits(runs=sys.maxsize), "local_only": False})
     monitor = Monitor(settings, is_offline=True)
-    _read_logs(arguments.logs, monitor)
+    reader = _LogReader(monitor)
+    reader.read_logs(arguments.logs)
+    knows_kernel = bool(settings.kernel_log and reader.read_kernel_log(settings.kernel_log))
     now = clock.now()
-    if settings.kernel_log:
-        from stepwatch.sources.kernel_log import kernel_lines
-
-        for line in kernel_lines(settings.kernel_log, now.wall):
-            monitor.feed(line, now)
     monitor.finish(now)
     snapshot = monitor.snapshot(now)
-    if arguments.logs and not snapshot.runs:
-        print(f"stepwatch: found no training log in {printable(', '.join(arguments.logs))}", file=sys.stderr)
-    _write_report(snapshot, arguments)
+    if not knows_kernel:  # or the report would say that the kernel log shows no fault
+        snapshot = snapshot._replace(settings=settings.model_copy(update={"kernel_log": None}))
+    _write_report(snapshot, reader.unreadable, arguments)
+    sys.stdout.flush()  # what is missing from the report is said last, where it is seen
+    for note in _notes(arguments.logs, snapshot, reader):
+        print(f"stepwatch: {note}", file=sys.stderr)
+    if reader.has_failed:
+        return 2
     findings = [*snapshot.machine.findings, *(finding for run in snapshot.runs for finding in run.findings)]
     return int(any(finding.severity != "info" for finding in findings))
 
 
-def _read_logs(paths: list[str], monitor: Monitor) -> None:
-    budget = ScanBudget()
-    for root, log in find_logs(paths, monitor.settings, budget):
-        monitor.feed(LogFound(log.file, log.is_named), clock.now())
+class _LogReader:
+    """Feeds files to the monitor, and keeps what could not be read. One bad file does not stop the others."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.unreadable: list[UnreadableError] = []
+        self.has_failed = False  # one of those was named
+        self.lengths: dict[str, int] = {}  # bytes of each named log that was read to its end
+        self._monitor = monitor
+
+    def read_logs(self, paths: list[str]) -> None:
+        monitor, budget = self._monitor, ScanBudget()
+        for root, log in find_logs(paths, monitor.settings, budget):
+            monitor.feed(LogFound(log.file, log.is_named), clock.now())
+            self._read_log(log)
+            if monitor.is_run(log.file) and not log.is_named:
+                budget.note_run(root, log.file.path)
+
+    def read_kernel_log(self, path: Path) -> bool:
+        """Returns whether it was read to its end, and held anything."""
+        from stepwatch.sources.kernel_log import kernel_lines
+
+        now = clock.now()
         try:
-            _read_log(log, monitor)
-        except UserError as error:
-            if log.is_named:
-                raise
-            print(f"stepwatch: {error}", file=sys.stderr)
-        if monitor.is_run(log.file) and not log.is_named:
-            budget.note_run(root, log.file.path)
+            for line in kernel_lines(path, now.wall):
+                self._monitor.feed(line, now)
+        except UnreadableError as error:
+            self._note(error, is_named=True)
+            return False
+        is_empty = path.is_file() and not path.stat().st_size  # as when `dmesg` was not permitted
+        if is_empty:
+            print(f"stepwatch: {printable(str(path))} is empty", file=sys.stderr)
+        return not is_empty
+
+    def _read_log(self, log: Log) -> None:
+        """Reads a log and its rotated files. Gives up early on a doubtful file that shows no run."""
+        monitor, length, failures = self._monitor, 0, len(self.unreadable)
+        for path in log.paths:
+            try:
+                with _progress(path) as advance:
+                    for data, modified in read(path, advance):
+                        monitor.feed(LogChunk(log.file, data, modified, is_behind=True), clock.now())
+                        length += len(data)
+                        if log.is_doubtful and length > UNPROVEN and not monitor.is_run(log.file):
+                            return
+            except UnreadableError as error:
+                self._note(error, log.is_named)
+            if path != log.paths[-1]:
+                monitor.feed(LogChunk(log.file, b"", opens="rotation", is_behind=True), clock.now())
+        monitor.feed(LogEnded(log.file), clock.now())
+        if log.is_named and len(self.unreadable) == failures:
+            self.lengths[log.file.path] = length
+
+    def _note(self, error: UnreadableError, is_named: bool) -> None:
+        if is_named or not isinstance(error, NotTextError):  # a search also meets files such as `a.out`
+            self.unreadable.append(error)
+            self.has_failed |= is_named
 
 
-def _read_log(log: Log, monitor: Monitor) -> None:
-    """Feeds a log and its rotated files to the monitor. Gives up early on a doubtful file that shows no run."""
-    length = 0
-    for path in log.paths:
-        with _progress(path) as advance:
-            for data, modified in read(path, advance):
-                monitor.feed(LogChunk(log.file, data, modified, is_behind=True), clock.now())
-                length += len(data)
-                if log.is_doubtful and length > UNPROVEN and not monitor.is_run(log.file):
-                    return
-        if path != log.paths[-1]:
-            monitor.feed(LogChunk(log.file, b"", opens="rotation", is_behind=True), clock.now())
-    monitor.feed(LogEnded(log.file), clock.now())
+def _notes(paths: list[str], snapshot: Snapshot, reader: _LogReader) -> Iterator[str]:
+    """Says where nothing was found, and why."""
+    if paths and not snapshot.runs:
+        yield f"found no training log in {printable(', '.join(paths))}"
+    for run in snapshot.runs:
+        for path in () if run.records or run.findings else filter(reader.lengths.__contains__, run.files):
+            if reader.lengths[path]:
+                yield f"found no training progress in {printable(path)}; `stepwatch parse` says what was tried"
+            else:
+                yield f"{'standard input' if path == '-' else printable(path)} is empty"
+    yield from map(str, reader.unreadable)
 
 
 @contextmanager
@@ -100,7 +142,7 @@ def _progress(path: str) -> Iterator[Callable[[int], object]]:
         yield lambda amount: bar.advance(task, amount)
 
 
-def _write_report(snapshot: Snapshot, arguments: argparse.Namespace) -> None:
+def _write_report(snapshot: Snapshot, unreadable: list[UnreadableError], arguments: argparse.Namespace) -> None:
     # The imports are local, so that `--json` in a script does not pay for the terminal's and the page's libraries.
     if arguments.html:
         from stepwatch.outputs.page.standalone import standalone_page
@@ -110,7 +152,8 @@ def _write_report(snapshot: Snapshot, arguments: argparse.Namespace) -> None:
         except OSError as error:
             raise UserError(f"cannot write {printable(str(arguments.html))}: {error.strerror}") from None
     if arguments.json:
-        print(to_json(report(snapshot), indent=2))
+        files = [{"path": error.path, "reason": error.reason} for error in unreadable]
+        print(to_json(report(snapshot) | {"unreadable": files or None}, indent=2))
     else:
         from rich.console import Console
 

@@ -12,7 +12,7 @@ from stepwatch.outputs.report import to_json
 from stepwatch.runs.tracker import LogTracker
 from stepwatch.runs.transcript import Transcript
 from stepwatch.settings import Settings
-from stepwatch.sources.files import find_logs, read
+from stepwatch.sources.files import LOG_HELP, NotTextError, UnreadableError, find_logs, read
 from stepwatch.sources.scan_budget import ScanBudget
 from stepwatch.text.quoting import printable
 
@@ -28,9 +28,7 @@ To teach it your lines, put a pattern in a YAML file and pass it with --config:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "logs", nargs="+", metavar="LOG", help="A file, a .gz file, a folder, a glob, or - for standard input."
-    )
+    parser.add_argument("logs", nargs="+", metavar="LOG", help=LOG_HELP)
     add_flags(parser, "include", "exclude")
 
 
@@ -38,13 +36,19 @@ def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(vars(arguments), os.environ)
     custom, error_counters, budget = [pattern.compile() for pattern in settings.patterns], ErrorCounters(), ScanBudget()
     has_explained = has_records = False
+    unreadable: list[UnreadableError] = []
     for root, log in find_logs(arguments.logs, settings, budget):
         transcript = Transcript()
         tracker = LogTracker(log.file, transcript.add, custom, error_counters)
+        failures = len(unreadable)
         for path in log.paths:
-            for data, modified in read(path):
-                tracker.feed(data, modified, live=False)
-                _print(path, transcript.take_complete())
+            try:
+                for data, modified in read(path):
+                    tracker.feed(data, modified, live=False)
+                    _print(path, transcript.take_complete())
+            except UnreadableError as error:
+                if log.is_named or not isinstance(error, NotTextError):
+                    unreadable.append(error)
             if path == log.paths[-1]:
                 tracker.finish()
             _print(path, transcript.take_all())
@@ -53,12 +57,15 @@ def run(arguments: argparse.Namespace) -> int:
         if transcript.records:
             has_records = True
             budget.note_run(root, log.file.path)
-        elif log.is_named:
+        elif log.is_named and len(unreadable) == failures:
             _explain(log.file.path, lines, settings, is_brief=has_explained)
             has_explained = True
-    if not has_records and not has_explained:
+    sys.stdout.flush()
+    for failure in unreadable:
+        print(f"stepwatch: {failure}", file=sys.stderr)
+    if not (has_records or has_explained or unreadable):
         print(f"stepwatch: found no progress reports in {printable(', '.join(arguments.logs))}", file=sys.stderr)
-    return 0
+    return 2 if unreadable else 0
 
 
 def _print(path: str, records: list[Record]) -> None:

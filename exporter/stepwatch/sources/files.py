@@ -1,25 +1,40 @@
 """Finds and reads logs that are already written, for `check` and `parse`.
 
-They may be given as files, folders, globs, `.gz` files or standard input.
+They may be given as files, folders, globs or standard input, and may be compressed.
 """
 
-import gzip
+import io
 import os
 import sys
 import time
-import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from stepwatch.errors import UserError
 from stepwatch.runs.naming import LogFile, live_name, log_file_of
 from stepwatch.settings import Settings
 from stepwatch.sources.roots import Listing, Root, oldest_first, roots_of
 from stepwatch.sources.scan_budget import ScanBudget
+from stepwatch.text.binary import holds_text, kind_of
 from stepwatch.text.quoting import printable
 
+LOG_HELP = "A file, a folder, a glob, or - for standard input. It may be compressed with gzip, xz, bzip2 or zstd."
+
 CHUNK = 256 * 1024
+PIECE = 512  # bytes that are decompressed at a time, since the piece in which a file breaks off is lost
+MAX_BINARY = 32  # chunks without text at a file's start, after which it is given up
+
+
+class UnreadableError(UserError):
+    """A file cannot be read, or not to its end."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(f"cannot read {printable(path)}: {reason}")
+        self.path, self.reason = path, reason
+
+
+class NotTextError(UnreadableError):
+    """A file is whole, but it is no log."""
 
 
 class Log(NamedTuple):
@@ -79,20 +94,87 @@ def _search(root: Root, budget: ScanBudget) -> Iterator[Log]:
 
 
 def read(path: str, advance: Callable[[int], object] = lambda _: None) -> Iterator[tuple[bytes, float]]:
-    """Yields the file's bytes in pieces, each with the time at which the file was last written.
+    """Yields the file's text in pieces, each with the time at which the file was last written.
 
-    `advance` is called with the number of bytes read from disk.
+    `advance` is called with the number of bytes read from disk. A damaged file yields its whole lines before it raises.
     """
     try:
-        with ExitStack() as stack:
-            raw: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-            modified = min(os.fstat(raw.fileno()).st_mtime, time.time()) if raw.seekable() else time.time()
-            file = stack.enter_context(gzip.open(raw)) if path.endswith(".gz") else raw
+        with _Input(io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)) as file:
+            modified = min(os.fstat(file.fileno()).st_mtime, time.time()) if file.seekable() else time.time()
             position = 0
-            while data := file.read(CHUNK):
+            for data in _text_of(path, _chunks(path, file)):
                 yield data, modified
-                reached = raw.tell() if raw.seekable() else position + len(data)
+                reached = file.tell() if file.seekable() else position + len(data)
                 advance(reached - position)
                 position = reached
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"cannot read {printable(path)}: {getattr(error, 'strerror', None) or error}") from None
+    except OSError as error:
+        raise UnreadableError(path, error.strerror or str(error)) from None
+
+
+class _Input(io.BufferedReader):
+    """Notes whether its reader stopped early, as Python's xz and bzip2 do without an error at a damaged stream."""
+
+    has_more = False
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        self.has_more = bool(data)
+        return data
+
+
+def _chunks(path: str, file: _Input) -> Iterator[bytes]:
+    if not file.peek().isascii():  # no compressed file is ASCII, so most logs are spared the import
+        from xopen import xopen
+
+        unpacked = xopen(file, "rb", threads=0)  # with threads, it would start other programs
+        if unpacked is not file:
+            with unpacked:
+                yield from _whole_lines(path, unpacked.read1)  # type: ignore[attr-defined]
+            if file.has_more:
+                raise UnreadableError(path, "its compressed data is followed by a part that is damaged")
+            return
+    yield from iter(lambda: file.read(CHUNK), b"")
+
+
+def _whole_lines(path: str, decompress: Callable[[int], bytes]) -> Iterator[bytes]:
+    """Yields chunks that end with a line, since a line that is cut off may show a wrong figure."""
+    data, reason = bytearray(), None
+    try:
+        while piece := decompress(PIECE):
+            data += piece
+            if len(data) >= CHUNK:
+                end = _end_of_last_line(data) or len(data)
+                yield bytes(data[:end])
+                del data[:end]
+    except EOFError:
+        reason = "it is cut short, so the end of the log is missing"
+    except Exception as error:  # each of xopen's libraries has a class of its own
+        reason = f"it is damaged ({error}), so what was read of it may be wrong"
+    if rest := data[: _end_of_last_line(data)] if reason else data:
+        yield bytes(rest)
+    if reason:
+        raise UnreadableError(path, reason)
+
+
+def _end_of_last_line(data: bytearray) -> int:
+    return max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+
+
+def _text_of(path: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Passes the chunks on once one of them holds text."""
+    held: list[bytes] = []
+    is_empty = True
+    for data in chunks:
+        if is_empty and (kind := kind_of(data)):
+            raise NotTextError(path, f"it is {kind}")
+        is_empty = False
+        if holds_text(data):
+            yield from (*held, data)
+            yield from chunks
+            return
+        if data.strip(b"\0"):  # a log that was truncated while open begins with any number of these
+            held.append(data)
+        if len(held) > MAX_BINARY:
+            break
+    if not is_empty:
+        raise NotTextError(path, "it is binary data, not text" if held else "it holds only NUL bytes")
