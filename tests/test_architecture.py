@@ -20,7 +20,8 @@ from support.programs import ROOT
 SOURCE = ROOT / "exporter/stepwatch"
 EDGES = ("sources", "outputs", "commands", "demo", "daemon")
 CORE = (
-    *("text", "formats", "runs", "gpus", "detect", "findings"),
+    *("text", "formats", "runs", "gpus", "detect", "findings", "restart"),
+    *("candidate", "copy_finder", "eviction"),
     *("events", "instant", "machine_analyzer", "monitor", "registry", "run_analyzer", "view_builders", "views"),
 )
 SHARED = ("errors", "settings", "stats", "units")

@@ -5,7 +5,6 @@ import logging
 import signal
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
-from math import inf
 
 from stepwatch import __version__, clock, early_signals
 from stepwatch.errors import UserError
@@ -29,13 +28,13 @@ from stepwatch.sources.nvml.supervisor import NvmlSource
 from stepwatch.sources.polling import Poller
 from stepwatch.sources.processes import ProcessSource
 from stepwatch.state import Store
+from stepwatch.state_keeper import StateKeeper
 from stepwatch.text.quoting import printable
 from stepwatch.threads import in_thread
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
-SAVE_SECONDS = 60.0  # for what changes all the time: summaries and baselines
 RELOAD_SECONDS = 30.0  # for reading the settings, after which their disk counts as hung
 RESTART_SECONDS = 1.0  # before a part that has raised is run again
 LEAST_POLL_AGE = 10.0  # seconds since the logs were polled, from which systemd's watchdog is no longer fed
@@ -49,10 +48,7 @@ class Daemon:
         """`load_settings` reads the settings anew, for SIGHUP. `extra` services run beside the usual ones."""
         self._monitor, self._store, self._load_settings = monitor, store, load_settings
         self._reload_wanted, self._has_reloaded = asyncio.Event(), True
-        self._saved_at = -inf
-        self._saved_alerts: object = None
-        saved = {"alerts": store.get("alerts", []), **{name: store.get(name, {}) for name in ("baselines", "names")}}
-        monitor.restore(saved, now := clock.now())
+        self._keeper = StateKeeper(monitor, store, now := clock.now())
         self._follower = Follower(monitor, now)
         self._poller = Poller(self._follower)
         self._file_events = FileEvents(self._follower, self._poller.hurry)
@@ -60,7 +56,7 @@ class Daemon:
         self._notifier = Notifier(monitor, store, routes_of(monitor.settings), now)
         # Each with the component that its exceptions are counted under.
         self._services: list[tuple[str, Service]] = [
-            ("processes", ProcessSource(monitor)),
+            ("processes", ProcessSource(monitor, store)),
             ("gpus", self._nvml),
             ("gpus", KernelLogSource(monitor, store)),
             ("notifications", self._notifier),
@@ -115,14 +111,8 @@ class Daemon:
             await asyncio.sleep(min(TICK_SECONDS, watchdog or TICK_SECONDS))
 
     def _tick(self, now: Instant, is_last: bool = False) -> None:
-        monitor = self._monitor
-        monitor.tick(now, is_last)
-        alerts = monitor.alerts(now)
-        episodes = [(alert.id, alert.starts_at, alert.ends_at) for alert in (*alerts.firing, *alerts.resolved)]
-        if episodes != self._saved_alerts or now.monotonic > self._saved_at + SAVE_SECONDS or is_last:
-            self._saved_at, self._saved_alerts = now.monotonic, episodes
-            runs = monitor.save_runs() if self._follower.is_ready else {}  # until then they are not all known
-            self._store.put(**monitor.save_alerts(now), **runs)
+        self._monitor.tick(now, is_last)
+        self._keeper.save(now, self._follower.is_ready, is_last)
         self._notifier.tick(now)
 
     async def _shut_down(self) -> None:

@@ -1,6 +1,9 @@
 """The time, as the core is told it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+# In what is saved as JSON, a key that is `at` or has one of these endings holds a time.
+TIME_KEYS = ("_at", "_until")
 
 
 class Instant(NamedTuple):
@@ -24,3 +27,21 @@ class Instant(NamedTuple):
     def to_wall(self, monotonic: float | None) -> float | None:
         """A time that is not known, None or 0, stays so."""
         return monotonic and monotonic + self.wall_offset
+
+    def times_to_wall(self, saved: Any) -> Any:
+        """Converts every time in a JSON value."""
+        return _shifted(saved, self.wall_offset) if self.wall_offset else saved
+
+    def times_from_wall(self, saved: Any) -> Any:
+        return _shifted(saved, -self.wall_offset) if self.wall_offset else saved
+
+
+def _shifted(value: Any, seconds: float) -> Any:
+    if isinstance(value, list | tuple):
+        return [_shifted(item, seconds) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: item and item + seconds if key == "at" or key.endswith(TIME_KEYS) else _shifted(item, seconds)
+        for key, item in value.items()
+    }

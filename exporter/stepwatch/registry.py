@@ -1,68 +1,37 @@
 """Decides which groups of files are shown as runs, and under what names."""
 
-from collections import Counter
 from itertools import chain, count
 
+from stepwatch.candidate import RunCandidate
+from stepwatch.copy_finder import CopyFinder
 from stepwatch.errors import ErrorCounters
+from stepwatch.eviction import EvictionOrder
 from stepwatch.run_analyzer import RunAnalyzer
-from stepwatch.runs.copies import is_copy
 from stepwatch.runs.events import BaselineRestored, CopyFound, EarlierRunFound
-from stepwatch.runs.facts import RunFacts
-from stepwatch.runs.run import FIRST_LOSSES
 from stepwatch.settings import Settings
 
 RETRY_SECONDS = 60.0  # until a run for which there was no room is tried again
-# A log is compared with its neighbours again when it has this many times the losses, so the work stays small.
-COMPARE_AGAIN = 1.5
-
-
-class RunCandidate:
-    """A group of files that is a run, or may yet become one."""
-
-    def __init__(self, analyzer: RunAnalyzer, now: float) -> None:
-        self.analyzer = analyzer
-        self.preview: RunAnalyzer | None = None  # of the end of a long log, until its history has been read
-        self.is_table = True  # until it has a text log
-        self.behind: set[str] = set()  # paths that have more waiting to be read
-        self.deleted: set[str] = set()
-        self.touched_at = now
-        self.tick_at = now
-        self.is_shown = False
-        self.is_named = False  # to `check`
-        self.copy_of: RunCandidate | None = None
-        self.compared_losses = 0  # how many it had when it was last compared with the logs near it
-
-    @property
-    def current(self) -> RunAnalyzer:
-        return self.preview or self.analyzer
-
-    @property
-    def run(self) -> RunFacts:
-        return self.current.run
-
-    @property
-    def is_run(self) -> bool:
-        return self.is_shown or self.is_named or self.run.is_training or self.analyzer.run.is_training
 
 
 class RunRegistry:
     def __init__(self, settings: Settings, error_counters: ErrorCounters) -> None:
         self.settings, self._error_counters = settings, error_counters
         self.candidates: dict[str, RunCandidate] = {}  # by the key of their files
-        self.tables: dict[str, RunCandidate] = {}  # those that began as JSON or CSV
         self.by_name: dict[str, RunCandidate] = {}  # those that are shown
         # From an earlier daemon: names by their files' key, and baselines by name.
         self.restored_names: dict[str, str] = {}
         self.restored_baselines: dict[str, float] = {}
+        self._copy_finder = CopyFinder()
+        self._eviction_order: EvictionOrder | None = None
 
     def shown(self) -> list[RunAnalyzer]:
         return [candidate.current for candidate in self.candidates.values() if candidate.is_shown]
 
-    def admit(self, candidate: RunCandidate) -> bool:
+    def admit(self, candidate: RunCandidate, now: float) -> bool:
         """Gives the run its name, which never changes, and a place among the runs. False if it gets none."""
         if self.settings.local_only and not candidate.run.processes:
             return False
-        if len(self.by_name) >= self.settings.limits.runs and not self._make_room(candidate):
+        if len(self.by_name) >= self.settings.limits.runs and not self._make_room(candidate, now):
             return False
         file = candidate.analyzer.run.main_log.file  # which may not be the first file that was read
         base = self.settings.workload or self.restored_names.pop(file.key, file.name)
@@ -78,21 +47,14 @@ class RunRegistry:
 
     def fold_copies(self, candidate: RunCandidate) -> None:
         """Folds a JSON or CSV log into the text log whose steps it repeats. The candidate may be either."""
-        run, compared = candidate.run, candidate.compared_losses
-        known = len(run.first_losses) or min(run.records, 1)
-        if candidate.copy_of or known == compared or known < min(COMPARE_AGAIN * compared, FIRST_LOSSES):
-            return
-        candidate.compared_losses, is_table = known, candidate.is_table
-        for other in self.candidates.values() if is_table else self.tables.values():
-            table, text = (candidate, other) if is_table else (other, candidate)
-            if other.is_table != is_table and not table.copy_of and text.is_run and is_copy(table.run, text.run):
-                text.analyzer.apply(CopyFound(table.run.files))
-                self._hide(table)
-                table.copy_of = text
+        for table, text in self._copy_finder.pairs_with(candidate):
+            text.analyzer.apply(CopyFound(table.run.files))
+            self._hide(table)
+            table.copy_of = text
 
     def remove(self, key: str) -> None:
-        self.tables.pop(key, None)
-        self._hide(self.candidates.pop(key))
+        self._hide(candidate := self.candidates.pop(key))
+        self._copy_finder.forget(candidate)
 
     def names_to_save(self) -> dict[str, str]:
         """Those that reading the logs again would not give back, since the run's main file came after another."""
@@ -109,26 +71,21 @@ class RunRegistry:
     def _merge_pods(self, *pods: RunCandidate) -> RunCandidate:
         """A pod that is made again under its old name is the same run's next attempt. Returns the later one."""
         earlier, later = sorted(pods, key=lambda pod: pod.run.written_at)
-        later.analyzer.apply(EarlierRunFound(earlier.run.attempt, earlier.run.records))
+        if not later.is_restored:  # or the earlier pod has been counted already
+            later.analyzer.apply(EarlierRunFound(earlier.run.attempt, earlier.run.records))
         self._hide(earlier)
         earlier.copy_of = later
         return later
 
-    def _make_room(self, newcomer: RunCandidate) -> bool:
-        """A run that is over gives way first; then the oldest of whoever has the most, if that is far more."""
+    def _make_room(self, newcomer: RunCandidate, now: float) -> bool:
         self._error_counters.drop("runs", f"more than {self.settings.limits.runs:,} runs (limits.runs)")
-        shown = {key: candidate.run for key, candidate in self.candidates.items() if candidate.is_shown}
-        written = newcomer.run.written_at
-        removable = [key for key, run in shown.items() if run.is_over and run.written_at <= written]
-        if not removable:
-            owners = Counter(run.main_log.file.owner for run in shown.values())
-            (owner, most), own = owners.most_common(1)[0], owners[newcomer.run.main_log.file.owner]
-            removable = [key for key, run in shown.items() if most > own + 1 and run.main_log.file.owner == owner]
-        if removable:
-            self.remove(min(removable, key=lambda key: shown[key].written_at))
+        if not self._eviction_order or self._eviction_order.is_outdated(now):
+            self._eviction_order = EvictionOrder(self.by_name.values(), now)
+        if evicted := self._eviction_order.make_room_for(newcomer, now):
+            self.remove(evicted.key)
         else:
             newcomer.tick_at += RETRY_SECONDS
-        return bool(removable)
+        return evicted is not None
 
     def _hide(self, candidate: RunCandidate) -> None:
         if candidate.is_shown:

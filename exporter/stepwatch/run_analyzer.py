@@ -1,6 +1,7 @@
 """Owns one run. It applies each event to the run, tells its attempts apart, and passes the event to the detectors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from stepwatch.detect.base import FAILURE, VANISHED, RunContext
 from stepwatch.detect.detector import DetectorSet
@@ -21,6 +22,7 @@ from stepwatch.runs.facts import RunFacts
 from stepwatch.runs.log_state import LogState
 from stepwatch.runs.naming import LogFile
 from stepwatch.runs.run import Run
+from stepwatch.runs.saved import saved_facts
 from stepwatch.runs.tracker import LogTracker
 from stepwatch.settings import Settings
 
@@ -60,10 +62,11 @@ class RunAnalyzer:
     def add_log(self, file: LogFile) -> None:
         self._tracker(file)
 
-    def feed(self, file: LogFile, data: bytes, seen: float, live: bool, wall_offset: float) -> None:
+    def feed(self, file: LogFile, data: bytes, seen: float, live: bool, wall_offset: float, is_recent: bool) -> None:
         """Reads a piece of one of the run's files. `seen` is now if it is `live`, and else when it was written."""
         run, tracker = self._run, self._tracker(file)
         log = tracker.log
+        log.is_recent = is_recent
         if not (live or log.lines):  # a file that a watched run has just begun is news, and not history
             live = any(other.live and seen > other.seen - FLUSH_SECONDS for other in run.logs.values())
         if file.generation > run.generation:
@@ -110,6 +113,17 @@ class RunAnalyzer:
             self.findings.hurry_failures(now, due_by=now + settings.alerts.failure_settle)
         else:
             self.findings.hurry_failures(now)
+
+    def save(self) -> dict[str, Any]:
+        return {"facts": saved_facts(self.run), "findings": self.findings.save(), "detectors": self._detectors.save()}
+
+    def restore(self, saved: dict[str, Any], paths: Mapping[str, str]) -> None:
+        """Call once the logs have been read up to where this was saved. `paths` are the new ones by the saved ones."""
+        if self.run.log and self.run.last and not saved["facts"]["has_stepped"]:
+            self._start_attempt(self.run.log)  # only its processes showed that one had ended
+        self.apply(events.Restored(saved["facts"], paths))
+        self.findings.restore(saved["findings"], paths)
+        self._detectors.restore(saved["detectors"])
 
     def shown_findings(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.kind not in self.run.rule.disable]
@@ -230,8 +244,8 @@ class RunAnalyzer:
         for finding in self.findings:
             if finding.active and not (keeps_errors and finding is failure):
                 report = finding.report if finding is failure else self.run.records
-                self.findings.end(finding, log.seen if log.live else None, report)
-                if not log.live:
+                self.findings.end(finding, log.seen if log.is_news else None, report)
+                if not log.is_news:
                     self.findings.release(finding)  # when it happened is not known, only that it is over
         self.is_routine = False
         self.apply(events.AttemptStarted(log, keeps_errors))

@@ -14,6 +14,7 @@ from stepwatch.state_file import StateFile
 
 log = logging.getLogger(__name__)
 
+RUN = "run "  # begins the name of each run's value
 RETRY_SECONDS = 3.0  # after a write has failed
 HUNG_SECONDS = 10.0  # for which a write may take before the state counts as not being saved
 CLOSE_SECONDS = 0.5  # for the last write; what is left of the five seconds that SIGTERM allows
@@ -36,7 +37,7 @@ class Store:
     def __init__(self, folder: Path | None) -> None:
         """Blocks while it reads the file, so make it before the event loop starts."""
         self._folder, self._file = folder, StateFile()
-        self._unsaved: dict[str, str] = {}
+        self._unsaved: dict[str, str | None] = {}  # None is to be deleted
         self._writing_since: float | None = None
         self._has_failed, self._is_closing = not folder, False
         self._changed = threading.Condition()
@@ -59,12 +60,15 @@ class Store:
 
     def put(self, **values: Any) -> None:
         """Returns at once. Values that are put together are written together, and only if they have changed."""
-        texts = {name: json.dumps(value) for name, value in values.items()}
-        if changes := {name: text for name, text in texts.items() if self._values.get(name) != text}:
-            self._values.update(changes)
-            with self._changed:
-                self._unsaved.update(changes)
-                self._changed.notify_all()
+        self._put_texts({name: json.dumps(value) for name, value in values.items()})
+
+    def runs(self) -> dict[str, str]:
+        """The JSON of each saved run, by the key of its files."""
+        return {json.loads(name[len(RUN) :]): text for name, text in self._values.items() if name.startswith(RUN)}
+
+    def put_run(self, key: str, text: str | None) -> None:
+        """Like `put`. None deletes the run."""
+        self._put_texts({RUN + json.dumps(key): text})  # a path need not be UTF-8, but SQLite's text must
 
     def wait_until_saved(self, seconds: float) -> None:
         """Blocks until all that was put is on disk, the disk has failed, or the time is up."""
@@ -77,6 +81,18 @@ class Store:
             self._changed.notify_all()
         self._writer.join(seconds)
 
+    def _put_texts(self, texts: dict[str, str | None]) -> None:
+        if not (changes := {name: text for name, text in texts.items() if self._values.get(name) != text}):
+            return
+        for name, text in changes.items():
+            if text is None:
+                del self._values[name]
+            else:
+                self._values[name] = text
+        with self._changed:
+            self._unsaved.update(changes)
+            self._changed.notify_all()
+
     def _write_until_closed(self) -> None:
         is_last = False
         while self._file.is_open and not is_last:
@@ -86,13 +102,13 @@ class Store:
             is_written = not batch or self._write(batch)
             with self._changed:
                 if is_written:
-                    self._unsaved = {name: text for name, text in self._unsaved.items() if batch.get(name) != text}
+                    self._unsaved = dict(self._unsaved.items() - batch.items())
                 self._changed.notify_all()
                 if not is_written:
                     self._changed.wait_for(lambda: self._is_closing, RETRY_SECONDS)
         self._file.close()  # also if it never opened, since its folder may be locked all the same
 
-    def _write(self, batch: dict[str, str]) -> bool:
+    def _write(self, batch: dict[str, str | None]) -> bool:
         self._writing_since = time.monotonic()
         try:
             self._file.write(batch)

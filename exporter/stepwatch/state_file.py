@@ -11,7 +11,7 @@ from stepwatch.errors import UserError
 
 log = logging.getLogger(__name__)
 
-VERSION = 1
+VERSION = 2  # it added a value for each run, and fields with defaults to the others; so version 1 is read as it is
 FILE = "state.db"
 
 
@@ -25,11 +25,15 @@ class StateFile:
     def is_open(self) -> bool:
         return self._database is not None
 
-    def write(self, values: dict[str, str]) -> None:
-        """Writes all of them or none."""
+    def write(self, values: dict[str, str | None]) -> None:
+        """Writes all of them or none. A value of None is deleted."""
         assert self._database
         with self._database:
-            self._database.executemany("REPLACE INTO state VALUES (?, ?)", values.items())
+            for name, text in values.items():
+                if text is None:
+                    self._database.execute("DELETE FROM state WHERE name = ?", (name,))
+                else:
+                    self._database.execute("REPLACE INTO state VALUES (?, ?)", (name, text))
 
     def close(self) -> None:
         if self._database:

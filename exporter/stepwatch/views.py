@@ -12,7 +12,7 @@ from stepwatch.gpus.readings import GpuProcess, MigDevice, NvmlState
 from stepwatch.runs.facts import STATES as STATES
 from stepwatch.runs.facts import State, describe_position
 from stepwatch.runs.history import History
-from stepwatch.runs.readings import GpuUse
+from stepwatch.runs.readings import GpuUse, ProcessReading
 from stepwatch.settings import Settings
 from stepwatch.stats import middle
 
@@ -156,6 +156,7 @@ class RunFiles(NamedTuple):
     pod_uid: str | None
     labels: Mapping[str, str]
     written_at: float  # on the monotonic clock, since it is not for people
+    processes: ProcessReading | None  # the last reading, which may be an earlier daemon's
 
 
 class Snapshot(NamedTuple):

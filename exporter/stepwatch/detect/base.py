@@ -1,7 +1,7 @@
 """What every detector of a run is given, and the ways in which it opens and ends findings."""
 
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stepwatch.detect.detector import Detector
 from stepwatch.findings.finding import Finding
@@ -29,6 +29,13 @@ class RunContext(NamedTuple):
 class RunDetector(Detector):
     def __init__(self, context: RunContext) -> None:
         self.run, self.findings, self.machine, self.conclude, self.tell_machine = context
+        self.finding: Finding | None = None  # the one that it keeps up to date
+
+    def save(self) -> dict[str, Any]:
+        return {"finding": self.finding.id} if self.finding else {}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.finding = self.findings.with_id(saved.get("finding"))
 
     def open(
         self,
@@ -69,5 +76,4 @@ class RunDetector(Detector):
 
     def time_of(self, record: Record) -> float | None:
         """None for a line without a timestamp that was already in the file."""
-        log = self.run.log
-        return record.timestamp or record.received or (log.seen if log and log.live else None)
+        return (self.run.log or self.run.main_log).time_of(record.timestamp or record.received)

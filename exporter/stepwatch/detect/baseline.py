@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-from stepwatch.runs.timing import Sample
+from stepwatch.runs.timing import Sample, restore_samples, save_samples
 from stepwatch.stats import middle
 
 BLOCK = 8  # samples in a block, at first
@@ -66,6 +66,22 @@ class Baseline:
         self._block: list[Sample] = []
         self._blocks: list[Level] = []
         self._size, self._filled = BLOCK, 0
+
+    def save(self) -> dict[str, Any]:
+        """Its level stands for all the blocks, which keeps it small."""
+        return {"level": self.level, "samples": self.samples, "block": [] if self.level else save_samples(self._block)}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        baseline = cls()
+        if saved["level"]:
+            baseline.level, baseline.samples = Level(*saved["level"]), saved["samples"]
+            while baseline.samples >= BLOCKS * baseline._size:
+                baseline._size *= 2
+            baseline._blocks = [baseline.level] * (baseline.samples // baseline._size)
+        for sample in restore_samples(saved["block"]):
+            baseline.add(sample)
+        return baseline
 
     def add(self, sample: Sample) -> bool:
         """Adds a sample, and returns whether it completed a block and so updated the level."""

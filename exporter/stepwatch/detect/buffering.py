@@ -1,7 +1,6 @@
 """Finds that a log arrives too late to be watched, and names the setting that cures it."""
 
 from stepwatch.detect.base import RunContext, RunDetector
-from stepwatch.findings.finding import Finding
 from stepwatch.formats.marks import Mark
 from stepwatch.runs.events import AttemptStarted, BufferingChanged, LogWritten, Marked
 from stepwatch.runs.timing import is_burst
@@ -23,7 +22,6 @@ class Buffering(RunDetector):
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
-        self._finding: Finding | None = None
         self._bursts = self._prompt_arrivals = 0
         self._is_silenced = False
 
@@ -34,12 +32,12 @@ class Buffering(RunDetector):
         elif isinstance(event, Marked):
             self._is_silenced |= event.mark is Mark.SILENCED
         else:
-            self._finding = None
+            self.finding = None
 
     def tick(self, now: float) -> None:
         """Before the first report, only the start-up banner or the processes can show it."""
         run = self.run
-        if run.last or self._finding or not run.awaits_reports:
+        if run.last or self.finding or not run.awaits_reports:
             return
         waited, processes = now - run.alive_at, run.processes
         is_working_unseen = processes and processes.is_buffered and processes.cores > WORKING_CORES
@@ -61,13 +59,13 @@ class Buffering(RunDetector):
                 self._recover(at)
 
     def _report(self, at: float, summary: str, advice: str) -> None:
-        self._finding = self._finding or self.open("output_buffered", at)
-        self._finding.summary, self._finding.advice = summary, advice
+        self.finding = self.finding or self.open("output_buffered", at)
+        self.finding.summary, self.finding.advice = summary, advice
         self.conclude(BufferingChanged(is_buffered=True))
 
     def _recover(self, at: float) -> None:
         self._bursts = 0
-        if self._finding:
-            self.findings.recover(self._finding, at)
-            self._finding = None
+        if self.finding:
+            self.findings.recover(self.finding, at)
+            self.finding = None
             self.conclude(BufferingChanged(is_buffered=False))

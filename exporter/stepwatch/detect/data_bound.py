@@ -1,5 +1,7 @@
 """Finds that a large share of each step goes to waiting for data, by the wait that the log prints."""
 
+from typing import Any
+
 from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
@@ -42,7 +44,6 @@ class DataBound(RunDetector):
         self._score = 0
         self._lasted = self._lost = 0.0  # the seconds of the waiting samples, and the part of them that was the wait
         self._onset: tuple[float | None, int | None] = None, None  # the time and the step
-        self._finding: Finding | None = None
 
     def observe(self, event: Report) -> None:
         sample = event.sample
@@ -51,23 +52,34 @@ class DataBound(RunDetector):
         share, threshold = sample.data_seconds / sample.seconds, self.run.thresholds.data_bound
         if (share < threshold and not self._score) or share > GREATEST_SHARE:
             return
-        if is_wait_hidden(self.run, HIDDEN_AGAIN_RATIO if self._finding else RECOVERY_RATIO):
+        if is_wait_hidden(self.run, HIDDEN_AGAIN_RATIO if self.finding else RECOVERY_RATIO):
             share = 0.0
         if share >= threshold:
             self._add_waiting_sample(event.record, sample, sample.data_seconds)
-        elif self._score and (not self._finding or share < RECOVERY_RATIO * threshold):
-            self._score = max(self._score - (1 if self._finding else GOOD_SAMPLE_PENALTY), 0)
+        elif self._score and (not self.finding or share < RECOVERY_RATIO * threshold):
+            self._score = max(self._score - (1 if self.finding else GOOD_SAMPLE_PENALTY), 0)
             if not self._score:
                 self._recover(event.record)
 
     def tick(self, now: float) -> None:
-        finding = self._finding
+        finding = self.finding
         # Until the GPUs have been watched for a while, as when a daemon first reads a log, it rests on the log alone.
         if finding and finding.active and not finding.is_due(now) and is_wait_hidden(self.run):
             self.findings.withdraw(finding)
-            self._finding, self._score, self._lasted = None, 0, 0.0
+            self.finding, self._score, self._lasted = None, 0, 0.0
         elif finding:
             self._update_figures(finding)
+
+    def save(self) -> dict[str, Any]:
+        if not self._score:
+            return super().save()
+        onset = dict(zip(("onset_at", "onset_step"), self._onset, strict=True))
+        return super().save() | {"score": self._score, "lasted": self._lasted, "lost": self._lost, **onset}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self._score, self._lasted, self._lost = (saved.get(key, 0) for key in ("score", "lasted", "lost"))
+        self._onset = saved.get("onset_at"), saved.get("onset_step")
 
     def _add_waiting_sample(self, record: Record, sample: Sample, wait: float) -> None:
         if not self._score:
@@ -75,14 +87,14 @@ class DataBound(RunDetector):
         self._lost += sample.span * min(wait / sample.seconds, 1)
         self._score, self._lasted = min(self._score + 1, GREATEST_SCORE), self._lasted + sample.span
         is_proven = any(self._score >= samples and self._lasted >= seconds for samples, seconds in EVIDENCE)
-        if is_proven and not (self._finding and self._finding.active):
-            self._finding = self.open_at("data_bound", record)
-            self._finding.started_at, step = self._onset
-            self._finding.details.update({} if step is None else {"since_step": step})
-            _describe(self._finding, sample.seconds, wait)
-            self._update_figures(self._finding)
-        if self._finding and self._finding.active:
-            self._finding.details["lost_seconds"] = self._lost
+        if is_proven and not (self.finding and self.finding.active):
+            self.finding = self.open_at("data_bound", record)
+            self.finding.started_at, step = self._onset
+            self.finding.details.update({} if step is None else {"since_step": step})
+            _describe(self.finding, sample.seconds, wait)
+            self._update_figures(self.finding)
+        if self.finding and self.finding.active:
+            self.finding.details["lost_seconds"] = self._lost
 
     def _update_figures(self, finding: Finding) -> None:
         step, wait = self.run.step_seconds, self.run.data_seconds
@@ -90,11 +102,11 @@ class DataBound(RunDetector):
             _describe(finding, step, wait)
 
     def _recover(self, record: Record) -> None:
-        if self._finding:
-            self.recover_at(self._finding, record)
+        if self.finding:
+            self.recover_at(self.finding, record)
             if self._lasted < self.run.settings.alerts.condition_settle:
-                self._finding.severity = "info"  # too short to have been an alert
-        self._finding, self._lasted = None, 0.0
+                self.finding.severity = "info"  # too short to have been an alert
+        self.finding, self._lasted = None, 0.0
 
 
 def _describe(finding: Finding, step: float, wait: float) -> None:

@@ -1,6 +1,7 @@
 """The interface of a detector, and the set that calls detectors so that none can silence another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from stepwatch.errors import ErrorCounters
@@ -9,7 +10,7 @@ from stepwatch.errors import ErrorCounters
 class Detector:
     """Answers one question about a run or the machine. It reads their facts, and writes only to the finding log."""
 
-    name: ClassVar[str]  # its label in stepwatch_detector_errors_total
+    name: ClassVar[str]  # its label in stepwatch_detector_errors_total, and the key under which it is saved
     wants: ClassVar[tuple[type, ...]] = ()  # the types of event that `observe` is given
 
     def __init__(self, context: Any) -> None:
@@ -20,6 +21,13 @@ class Detector:
 
     def tick(self, now: float) -> None:
         """Brings its findings up to date. It is called every few seconds, and soon after anything unusual."""
+
+    def save(self) -> dict[str, Any]:
+        """What it knows that the logs would not tell it again, as JSON. The name of a time must end in `_at`."""
+        return {}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Takes that up after a restart, once it has been given the logs again. Its findings have been replaced."""
 
 
 class DetectorSet:
@@ -52,9 +60,29 @@ class DetectorSet:
             except Exception:
                 self._error_counters.detector_error(observe.__self__.name)
 
+    def save(self) -> dict[str, dict[str, Any]]:
+        saved = {}
+        for name, detector in self._detectors.items():
+            with self._guarded(name):
+                saved[name] = detector.save()
+        return {name: state for name, state in saved.items() if state}
+
+    def restore(self, saved: dict[str, dict[str, Any]]) -> None:
+        for name, detector in self._detectors.items():
+            with self._guarded(name):
+                detector.restore(saved.get(name, {}))
+
     def tick(self, now: float) -> None:
         for detector in self._ticking:
             try:
                 detector.tick(now)
             except Exception:
                 self._error_counters.detector_error(detector.name)
+
+    @contextmanager
+    def _guarded(self, name: str) -> Iterator[None]:
+        """It costs too much for `observe` and `tick`."""
+        try:
+            yield
+        except Exception:
+            self._error_counters.detector_error(name)

@@ -1,8 +1,11 @@
 """Tells a run that slows gradually from its very first steps, as many models do, from one that was slowed down."""
 
+from typing import Any, Self
+
 from stepwatch.detect.baseline import BLOCK, Level, level_of
-from stepwatch.runs.timing import Sample
+from stepwatch.runs.timing import Sample, restore_samples, save_samples
 from stepwatch.stats import middle
+from stepwatch.text.quoting import quote
 
 EARLY_SAMPLES = 100  # within which a gradual rise is the run settling in
 # A rise is worth a notice from this ratio, and from this many times the scatter. It is looked for every few samples.
@@ -18,6 +21,15 @@ class EarlyRamp:
     def __init__(self) -> None:
         self.first_line = ""  # of a report from before the rise
         self._samples: list[Sample] = []
+
+    def save(self) -> dict[str, Any]:
+        return {"first_line": quote(self.first_line), "samples": save_samples(self._samples)}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        ramp = cls()
+        ramp.first_line, ramp._samples = saved["first_line"], restore_samples(saved["samples"])
+        return ramp
 
     @property
     def seconds(self) -> float:

@@ -1,5 +1,7 @@
 """Reports the errors that ended an attempt as one finding. runs/death.py decides whether they did."""
 
+from typing import Any
+
 from stepwatch.detect.base import FAILURE, RunContext, RunDetector
 from stepwatch.detect.failure_summary import describe
 from stepwatch.formats.signatures import RECOVERED
@@ -20,6 +22,11 @@ class Failure(RunDetector):
             self._report(event.death)
         elif isinstance(event, DeathAssessed) or (_dismisses_errors(event) and self.run.errors.is_empty):
             self.findings.withdraw(self.findings.get(FAILURE))
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        if self.run.errors.is_empty:  # they were in a file that has gone
+            self.findings.end(self.findings.get(FAILURE), None, self.run.records)
+        self._described_revision = self.run.errors.revision
 
     def _report(self, death: Death) -> None:
         finding = self.findings.get(FAILURE)

@@ -1,6 +1,6 @@
 """Joins a run's death to what the driver or the kernel saw at that moment, so that the two are one finding."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stepwatch.detect.base import FAILURE, VANISHED, RunContext, RunDetector
 from stepwatch.findings.finding import Finding
@@ -40,7 +40,6 @@ class FaultCorrelator(RunDetector):
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
-        self._failure: Finding | None = None
         self._cause: Incident | None = None  # kept here, since the machine forgets it before the failure ends
         self._original = Original("", "", "", [])
         self._amended_summary = ""
@@ -53,9 +52,20 @@ class FaultCorrelator(RunDetector):
                 if incident.event.kind == "oom_kill" and incident.event.pid in self.run.attempt_pids:
                     self.tell_machine(IncidentDeferred(incident, until=incident.seen + DEFERRAL_SECONDS))
 
+    def save(self) -> dict[str, Any]:
+        if not self._cause:
+            return {}
+        return super().save() | {"cause": self._cause.save(), "original": self._original}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        if self.finding:
+            self._cause, self._original = Incident.from_saved(saved["cause"]), Original(*saved["original"])
+            self._amended_summary = self.finding.summary
+
     def _correlate(self, failure: Finding) -> None:
-        if failure is not self._failure:
-            self._failure, self._cause, self._amended_summary = failure, None, ""
+        if failure is not self.finding:
+            self.finding, self._cause, self._amended_summary = failure, None, ""
         if failure.summary != self._amended_summary:  # its detector has described it anew
             self._original = Original(failure.kind, failure.summary, failure.details.get("cause", ""), failure.evidence)
         related = [incident for incident in self.machine.incidents.all() if self._is_related(incident, failure)]

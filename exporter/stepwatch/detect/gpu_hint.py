@@ -17,7 +17,6 @@ class GpuHint(RunDetector):
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
-        self.finding: Finding | None = None
         self._changed: tuple[int, float] | None = None  # the report and time since which sign and finding disagree
 
     def update(self, now: float, sign_holds: bool) -> Finding | None:

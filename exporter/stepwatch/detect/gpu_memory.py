@@ -1,5 +1,7 @@
 """Finds that the GPU memory which a log prints keeps rising, and says when the card will be full."""
 
+from typing import Any
+
 from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.detect.growth import Growth
 from stepwatch.findings.finding import Finding
@@ -22,7 +24,6 @@ class GpuMemory(RunDetector):
         super().__init__(context)
         self._growth = Growth()
         self._steps = self._read_at_step = 0
-        self._finding: Finding | None = None
 
     def observe(self, event: Report) -> None:
         record = event.record
@@ -35,17 +36,28 @@ class GpuMemory(RunDetector):
             self._read_at_step = self._steps
         self._growth.add(self._steps, record.memory_bytes, self.run.thresholds.memory_growth)
         if self._growth.is_growing:
-            if not self._finding:
-                self._finding = self.open_at("memory_growth", record)
-                self._describe(self._finding)
-        elif self._finding:
-            self.recover_at(self._finding, record)
-            self._finding = None
+            if not self.finding:
+                self.finding = self.open_at("memory_growth", record)
+                self._describe(self.finding)
+        elif self.finding:
+            self.recover_at(self.finding, record)
+            self.finding = None
 
     def tick(self, now: float) -> None:
-        self._finding = self.unless_ended(self._finding)
-        if self._finding and self._finding.active:
-            self._describe(self._finding)
+        self.finding = self.unless_ended(self.finding)
+        if self.finding and self.finding.active:
+            self._describe(self.finding)
+
+    def save(self) -> dict[str, Any]:
+        """The readings behind a finding may be in a rotation that has gone by the next start."""
+        return super().save() | {"steps": self._steps, "growth": self._growth.save()} if self.finding else {}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        if saved:
+            self._read_at_step += saved["steps"] - self._steps
+            self._steps = saved["steps"]
+            self._growth.restore(saved["growth"])
 
     def _describe(self, finding: Finding) -> None:
         growth, run = self._growth, self.run

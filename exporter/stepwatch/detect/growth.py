@@ -3,7 +3,7 @@
 In a healthy run a logged peak also climbs, as a staircase with ever longer treads, so only persistence counts.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 SETTLING_READINGS = 30  # that are not scored, while the allocator and the caches fill
 WINDOW = 20  # readings
@@ -37,6 +37,17 @@ class Growth:
         if self._count == self._window_end:
             self._window_end += WINDOW
             self._close_window(position, least_growth)
+
+    def save(self) -> list[Any]:
+        """It is stored in this order."""
+        peaks = self.origin, self.latest, self._streak_origin
+        counts = self._count, self._rises, self._score, self._window_end
+        return [self.is_growing, self.peak, self._window_peak, peaks, counts]
+
+    def restore(self, saved: list[Any]) -> None:
+        self.is_growing, self.peak, self._window_peak, peaks, counts = saved
+        self.origin, self.latest, self._streak_origin = (Peak(*peak) for peak in peaks)
+        self._count, self._rises, self._score, self._window_end = counts
 
     @property
     def distance(self) -> float:

@@ -3,9 +3,10 @@
 Growth alone is no finding, because caches fill for hours in healthy jobs.
 """
 
+from typing import Any
+
 from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.detect.growth import Growth
-from stepwatch.findings.finding import Finding
 from stepwatch.units import duration, size
 
 READ_EVERY_SECONDS = 10.0  # so that a window of readings covers minutes
@@ -23,8 +24,18 @@ class HostMemory(RunDetector):
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self._growth = Growth()
-        self._read_at = 0.0
-        self._finding: Finding | None = None
+        self._first_read_at = self._read_at = 0.0
+
+    def save(self) -> dict[str, Any]:
+        if not self._read_at:
+            return {}
+        return super().save() | {"first_read_at": self._first_read_at, "growth": self._growth.save()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        if saved:
+            self._first_read_at = self._read_at = saved["first_read_at"]
+            self._growth.restore(saved["growth"])
 
     def tick(self, now: float) -> None:
         run, processes, growth = self.run, self.run.processes, self._growth
@@ -32,15 +43,16 @@ class HostMemory(RunDetector):
             return
         if processes.at < self._read_at + READ_EVERY_SECONDS:
             return
-        self._read_at, self._finding = processes.at, self.unless_ended(self._finding)
-        growth.add(processes.at, processes.resident_bytes, run.thresholds.memory_growth)
+        self._read_at, self.finding = processes.at, self.unless_ended(self.finding)
+        self._first_read_at = self._first_read_at or processes.at
+        growth.add(processes.at - self._first_read_at, processes.resident_bytes, run.thresholds.memory_growth)
         if not (growth.is_growing and growth.slope > 0):
-            self.findings.recover(self._finding, processes.at)
-            self._finding = None
+            self.findings.recover(self.finding, processes.at)
+            self.finding = None
             return
         left = processes.room_bytes / growth.slope
-        if self._finding or left < min(run.seconds_left or HORIZON_SECONDS, HORIZON_SECONDS):
-            finding = self._finding = self._finding or self.open("memory_growth", processes.at, source="process")
+        if self.finding or left < min(run.seconds_left or HORIZON_SECONDS, HORIZON_SECONDS):
+            finding = self.finding = self.finding or self.open("memory_growth", processes.at, source="process")
             finding.details.update(cause="host", memory_bytes=growth.peak, seconds_until_full=left)
             finding.summary = (
                 f"Host memory keeps rising: from {size(growth.origin.amount)} to {size(growth.peak)} "

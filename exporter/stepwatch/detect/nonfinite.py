@@ -4,7 +4,6 @@ import re
 from math import isfinite, isnan
 
 from stepwatch.detect.base import FAILURE, RunContext, RunDetector
-from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
 from stepwatch.runs.events import Figures, OtherReport, Report, Reviewed
 from stepwatch.runs.log_state import LogState
@@ -27,7 +26,6 @@ class NonFiniteLoss(RunDetector):
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
-        self._finding: Finding | None = None
         self._first: Record | None = None
         self._latest: Record | None = None
         self._reports = 0
@@ -62,30 +60,30 @@ class NonFiniteLoss(RunDetector):
     def _report(self, log: LogState, record: Record, symptom: str) -> None:
         self._latest, self._reports = record, self._reports + 1
         gap = self.run.report_gap or 0
-        if not self._finding:
-            self._first, self._finding = record, self.open_at("loss_nonfinite", record, log=log)
+        if not self.finding:
+            self._first, self.finding = record, self.open_at("loss_nonfinite", record, log=log)
             where = f"epoch {record.epoch:g}" if record.step is None and record.epoch is not None else self.run.position
-            self._finding.summary, self._finding.advice = f"The loss {symptom} since {where}.", ADVICE
-            self._finding.details.update({} if record.rank is None else {"rank": record.rank})
-            self.findings.publish_failure(self._finding, log.seen, not_before=log.seen + LASTING_REPORTS * gap)
+            self.finding.summary, self.finding.advice = f"The loss {symptom} since {where}.", ADVICE
+            self.finding.details.update({} if record.rank is None else {"rank": record.rank})
+            self.findings.publish_failure(self.finding, log.seen, not_before=log.seen + LASTING_REPORTS * gap)
         if self._reports == LASTING_REPORTS:
-            self.findings.publish_by(self._finding, log.seen + self.findings.settings.failure_settle)
+            self.findings.publish_by(self.finding, log.seen + self.findings.settings.failure_settle)
         # It is held as a failure is, because the run may well go on to its normal end.
-        self.findings.hold(self._finding, since=log.seen, at_least=HELD_REPORTS * gap)
+        self.findings.hold(self.finding, since=log.seen, at_least=HELD_REPORTS * gap)
 
     def _recover(self, record: Record) -> None:
-        if self._finding and self._reports >= LASTING_REPORTS:
-            self.findings.release(self._finding)
-            self.recover_at(self._finding, record)
+        if self.finding and self._reports >= LASTING_REPORTS:
+            self.findings.release(self.finding)
+            self.recover_at(self.finding, record)
         else:
-            self.findings.withdraw(self._finding)
-        self._finding = self._first = self._latest = None
+            self.findings.withdraw(self.finding)
+        self.finding = self._first = self._latest = None
         self._reports = 0
 
     def _merge_with_failure(self) -> None:
         """A trainer that raises on seeing the NaN has died of it, and one death is one finding."""
-        if self._finding and self.run.has_died and (failure := self.findings.get(FAILURE)):
+        if self.finding and self.run.has_died and (failure := self.findings.get(FAILURE)):
             if failure.kind == "crash" and _NAN.search(" ".join(failure.evidence)):
                 failure.kind = "loss_nonfinite"
             if failure.kind == "loss_nonfinite":
-                self.findings.withdraw(self._finding)
+                self.findings.withdraw(self.finding)

@@ -6,6 +6,7 @@ allowance. Clipping means that no spike can fire it, however large: only a dozen
 
 from collections import deque
 from math import exp, log, sqrt
+from typing import Any, NamedTuple
 
 from stepwatch.detect import slowdown_summary
 from stepwatch.detect.base import RunContext, RunDetector
@@ -14,7 +15,7 @@ from stepwatch.detect.early_ramp import EARLY_SAMPLES, EarlyRamp
 from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
 from stepwatch.runs.events import BaselineLearnt, BaselineRestored, Configured, Report
-from stepwatch.runs.timing import Sample
+from stepwatch.runs.timing import Sample, restore_samples, save_samples
 from stepwatch.text.quoting import quote
 
 WARM_UP_SAMPLES = 3  # that hold compilation and cold caches
@@ -28,6 +29,14 @@ THRESHOLD_MARGIN = 0.002  # so that steps which are slow by exactly the threshol
 SCATTER_SHARE, UNCERTAINTY = 0.5, 1.5
 RESTORED_SAMPLES = 4 * BLOCK  # the weight of a baseline that an earlier daemon learnt
 SLOWER_ATTEMPT = 1.15  # the ratio to the previous attempt's baseline that is worth a notice, scatter aside
+
+
+class Onset(NamedTuple):
+    """The first slow report."""
+
+    stamped_at: float | None
+    step: int | None
+    text: str
 
 
 class Slowdown(RunDetector):
@@ -46,8 +55,7 @@ class Slowdown(RunDetector):
         self._ramp: EarlyRamp | None = EarlyRamp()  # until the run is past its start
         self._slow: deque[Sample] = deque(maxlen=SLOW_SAMPLES)  # since the score left zero
         self._lasted = self._lost = 0.0  # the seconds of those samples, and the part of them above the baseline
-        self._onset: tuple[Record, int | None] | None = None  # the first slow report, and its step
-        self._finding: Finding | None = None
+        self._onset = Onset(None, None, "")
         self._notice: Finding | None = None  # an info finding: a gradual rise, or a slower attempt
         self._take_settings()
 
@@ -60,7 +68,7 @@ class Slowdown(RunDetector):
             if record.step is not None or self.run.samples or not (sample := event.counter.epochs.fresh):
                 return
         elif self.run.restored_baseline_seconds and sample.basis == "arrival":
-            self._restore(self.run.restored_baseline_seconds)
+            self._take_earlier_baseline(self.run.restored_baseline_seconds)
         self._count += 1
         if self._count <= EARLY_SAMPLES + 1:
             self._note_early_sample(record, sample)
@@ -72,8 +80,35 @@ class Slowdown(RunDetector):
             self._learn(record)
 
     def tick(self, now: float) -> None:
-        if self._finding and self._finding.active and self._score > STILL_SLOW * self._limit:
-            self._describe(self._finding)
+        if self.finding and self.finding.active and self._score > STILL_SLOW * self._limit:
+            self._describe(self.finding)
+
+    def save(self) -> dict[str, Any]:
+        saved = super().save()
+        saved |= {"count": self._count, "unit": self._unit, "previous_attempt": self._previous_attempt}
+        saved["baseline"], saved["notice"] = self._baseline.save(), self._notice and self._notice.id
+        if self._ramp:
+            saved["ramp"] = self._ramp.save()
+        if self._score:
+            onset = self._onset._replace(text=quote(self._onset.text))._asdict()
+            figures = {"share": self._score / self._limit, "lasted": self._lasted, "lost": self._lost}
+            saved["slow"] = {**figures, "onset": onset, "samples": save_samples(self._slow)}
+        return saved
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self._notice = self.findings.with_id(saved["notice"])
+        if saved["count"] == self._count:
+            return  # the log has given the same samples again
+        self._count, self._unit, self._previous_attempt = saved["count"], saved["unit"], saved["previous_attempt"]
+        self._baseline, self._level, self._score = Baseline.from_saved(saved["baseline"]), None, 0.0
+        self._ramp = EarlyRamp.from_saved(saved["ramp"]) if "ramp" in saved else None
+        self.conclude(BaselineLearnt(None))
+        self._take_settings()
+        if slow := saved.get("slow"):
+            self._score, self._lasted, self._lost = slow["share"] * self._limit, slow["lasted"], slow["lost"]
+            self._onset = Onset(**slow["onset"])
+            self._slow = deque(restore_samples(slow["samples"]), SLOW_SAMPLES)
 
     def _take_settings(self) -> None:
         """New settings count at once, and not at the next change of the baseline, which a slowdown holds still."""
@@ -81,8 +116,8 @@ class Slowdown(RunDetector):
         if level := self._baseline.level or (expected and Level(expected)):
             self._adopt(level)
 
-    def _restore(self, seconds: float) -> None:
-        """Takes up a baseline that an earlier daemon learnt from arrival times, which the log cannot give back."""
+    def _take_earlier_baseline(self, seconds: float) -> None:
+        """State of version 1 holds no more of a run than a baseline that was learnt from arrival times."""
         if not self._level:
             for _ in range(RESTORED_SAMPLES):
                 self._baseline.add(Sample(seconds, None, seconds, "arrival"))
@@ -105,21 +140,21 @@ class Slowdown(RunDetector):
 
     def _score_sample(self, record: Record, sample: Sample, excess: float) -> None:
         if not self._score:
-            self._onset, self._lasted, self._lost = (record, self.run.step), 0.0, 0.0
+            self._onset, self._lasted, self._lost = Onset(record.timestamp, self.run.step, record.text), 0.0, 0.0
             self._slow.clear()
         was_slow = self._score > STILL_SLOW * self._limit
         clipped = min(max(excess, -self._clip), self._clip)
         self._score = min(max(self._score + clipped - self._allowance, 0), self._limit)
-        if excess > self._allowance or not self._finding:
+        if excess > self._allowance or not self.finding:
             self._slow.append(sample)
             self._lasted += sample.span
             self._lost += sample.span * (1 - exp(-excess))
-        if self._finding:
-            self._finding.details["lost_seconds"] = self._lost
+        if self.finding:
+            self.finding.details["lost_seconds"] = self._lost
             if was_slow and self._score <= STILL_SLOW * self._limit:
-                self._describe(self._finding)
-            if not self._score or not self._finding.active:
-                self._recover(self._finding, record)
+                self._describe(self.finding)
+            if not self._score or not self.finding.active:
+                self._recover(self.finding, record)
         elif self._score >= self._limit and self._lasted >= LEAST_SECONDS:
             if self._ramp and self._ramp.is_gradual():
                 self._accept_ramp(self._ramp, record)
@@ -132,13 +167,13 @@ class Slowdown(RunDetector):
     def _open_slowdown(self, record: Record) -> None:
         self._ramp = None
         self.findings.end(self._notice, self.time_of(record), self.run.records)
-        finding = self._finding = self.open_at("slowdown", record, severity="warning")
+        finding = self.finding = self.open_at("slowdown", record, severity="warning")
         finding.details["lost_seconds"] = self._lost
-        if self._onset:
-            first, step = self._onset
-            finding.started_at = first.timestamp or (finding.started_at and finding.started_at - self._lasted)
-            finding.evidence.insert(0, quote(first.text))
-            finding.details.update({} if step is None else {"since_step": step})
+        stamp, step, text = self._onset
+        is_stamp_believed = stamp and finding.started_at == record.timestamp
+        finding.started_at = stamp if is_stamp_believed else finding.started_at and finding.started_at - self._lasted
+        finding.evidence.insert(0, quote(text))
+        finding.details.update({} if step is None else {"since_step": step})
         self._describe(finding)
 
     def _describe(self, finding: Finding) -> None:
@@ -149,7 +184,7 @@ class Slowdown(RunDetector):
         self.recover_at(finding, record)
         if self._lasted < self.run.settings.alerts.condition_settle:
             finding.severity = "info"  # too short to have been an alert
-        self._finding = None
+        self.finding = None
 
     def _accept_ramp(self, ramp: EarlyRamp, record: Record) -> None:
         """The run has been slowing from its first steps. That gets a notice, and the baseline is learnt anew."""

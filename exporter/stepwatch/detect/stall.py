@@ -1,5 +1,7 @@
 """Finds that a run has made no progress for far longer than it ever pauses, and whether its processes hang."""
 
+from typing import Any
+
 from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.findings.finding import Finding
 from stepwatch.findings.kinds import Severity, Source
@@ -30,17 +32,25 @@ class Stall(RunDetector):
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
-        self._finding: Finding | None = None
         self._last_busy: ProcessReading | None = None  # the last reading at which the processes had done something
         self._last_io: ProcessReading | None = None  # likewise, for input and output alone
         self._stopped_at: float | None = None
+        self._hang: str | None = None  # what last showed the run to hang
+        self._is_hang_restored = False  # an earlier daemon saw that, and this one has yet to watch for as long
 
     def tick(self, now: float) -> None:
         run = self.run
         if run.awaits_reports:
             self._review(now)
-        if self._finding and run.has_ended:
+        if self.finding and run.has_ended:
             self._end(run.written_at)
+
+    def save(self) -> dict[str, Any]:
+        return super().save() | ({"hang": self._hang} if self._hang else {})
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self._hang, self._is_hang_restored = saved.get("hang"), "hang" in saved
 
     def _review(self, now: float) -> None:
         run = self.run
@@ -49,9 +59,11 @@ class Stall(RunDetector):
             self._end(now)
             return
         silence, limit = now - run.alive_at, run.silence_limit
-        hang = self._sign_of_hang(run.processes, silence) if run.processes else None
+        hang = self._sign_of_hang(run.processes, silence) if run.processes and not run.processes.is_restored else None
+        self._is_hang_restored &= run.has_stalled and not hang
+        hang = self._hang = self._hang if self._is_hang_restored else hang
         # A log that fell silent long before it was first read is history.
-        is_news = run.processes or self._finding or silence < limit + run.settings.alerts.failure_hold
+        is_news = run.processes or run.arrived_at or self.finding or silence < limit + run.settings.alerts.failure_hold
         if hang or (silence > limit and is_news and not run.is_buffered):
             self._report(now, silence, hang)
         else:
@@ -81,9 +93,11 @@ class Stall(RunDetector):
     def _report(self, now: float, silence: float, hang: str | None) -> None:
         run = self.run
         severity: Severity = "critical" if hang else "warning"
-        if self._finding and self._finding.severity == "warning" and hang:
+        if self.finding and self.finding.severity == "warning" and hang:
             self._end(now)  # an alert's labels are fixed, so a graver stall is another episode
-        finding = self._finding or self._open(now, severity)
+        elif self.finding and not run.has_stalled:
+            self._end(now)  # it went on while the daemon was down, and has stopped again
+        finding = self.finding or self._open(now, severity)
         if severity != finding.severity:
             return
         finding.details.update(cause="hung" if hang else "silent", silent_seconds=round(silence))
@@ -97,7 +111,7 @@ class Stall(RunDetector):
     def _open(self, now: float, severity: Severity) -> Finding:
         run = self.run
         source: Source = "process" if severity == "critical" else "log"
-        finding = self._finding = self.open("stall", now, severity=severity, source=source)
+        finding = self.finding = self.open("stall", now, severity=severity, source=source)
         finding.started_at = run.alive_at
         self.findings.publish_by(finding, now)  # the silence has already lasted far longer than a condition must
         if run.last:
@@ -107,7 +121,7 @@ class Stall(RunDetector):
 
     def _end(self, at: float) -> None:
         """Only a sign of life makes it a recovery. The processes may as well have gone, or be busy to no purpose."""
-        run, finding, self._finding = self.run, self._finding, None
+        run, finding, self.finding = self.run, self.finding, None
         if finding and finding.started_at and run.alive_at > finding.started_at:
             finding.details["lost_seconds"] = max(run.alive_at - finding.started_at - (run.report_gap or 0), 0)
             self.findings.recover(finding, at)

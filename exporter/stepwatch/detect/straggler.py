@@ -2,9 +2,9 @@
 
 from collections import deque
 from statistics import median
+from typing import Any
 
 from stepwatch.detect.base import RunContext, RunDetector
-from stepwatch.findings.finding import Finding
 from stepwatch.formats.decoder import MAX_RANKS
 from stepwatch.runs.events import RankWait
 from stepwatch.text.quoting import quote
@@ -24,7 +24,6 @@ class Straggler(RunDetector):
         self._waits: dict[int, deque[float]] = {}
         self._latest: dict[int, RankWait] = {}
         self._has_news = False
-        self._finding: Finding | None = None
 
     def observe(self, event: RankWait) -> None:
         rank = event.rank
@@ -32,10 +31,14 @@ class Straggler(RunDetector):
             self._waits.setdefault(rank, deque(maxlen=WINDOW)).append(event.seconds)
             self._latest[rank], self._has_news = event, True
 
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self._has_news = False  # the reports that were read again have been judged
+
     def tick(self, now: float) -> None:
         if not self._has_news or len(self._waits) < 2 or not (step := self.run.step_seconds):
             return
-        self._has_news, self._finding = False, self.unless_ended(self._finding)
+        self._has_news, self.finding = False, self.unless_ended(self.finding)
         waits = {rank: sorted(recent) for rank, recent in self._waits.items() if len(recent) >= LEAST_REPORTS}
         if len(waits) < 2:
             return
@@ -43,10 +46,10 @@ class Straggler(RunDetector):
         rank = max(waits, key=lambda rank: _lower_quartile(waits[rank]))
         own = waits.pop(rank)
         others = median(median(recent) for recent in waits.values())
-        threshold = self.run.thresholds.straggler * (RECOVERY_RATIO if self._finding else 1)
+        threshold = self.run.thresholds.straggler * (RECOVERY_RATIO if self.finding else 1)
         latest = self._latest[rank]
         if _lower_quartile(own) - others > threshold * step and median(own) > LEAST_RATIO * others:
-            finding = self._finding = self._finding or self.open_at("straggler", latest.record, log=latest.log)
+            finding = self.finding = self.finding or self.open_at("straggler", latest.record, log=latest.log)
             finding.details.update(rank=rank, data_seconds=median(own), others_data_seconds=others)
             finding.evidence = [quote(latest.record.text), quote(self._latest[min(waits)].record.text)]
             finding.summary = (
@@ -56,9 +59,9 @@ class Straggler(RunDetector):
             finding.advice = (
                 f"Check the node of rank {rank}: its storage, the CPUs of its loader, and its share of the data."
             )
-        elif self._finding:
-            self.recover_at(self._finding, latest.record)
-            self._finding = None
+        elif self.finding:
+            self.recover_at(self.finding, latest.record)
+            self.finding = None
 
 
 def _lower_quartile(ordered: list[float]) -> float:

@@ -1,6 +1,6 @@
 """Reports a printed step time that is really the time since the start. runs/cumulative.py finds that out."""
 
-from stepwatch.detect.base import RunContext, RunDetector
+from stepwatch.detect.base import RunDetector
 from stepwatch.findings.finding import Finding
 from stepwatch.runs.events import CumulativeTimerFound
 from stepwatch.units import duration
@@ -12,21 +12,17 @@ class TimerNotReset(RunDetector):
     name = "timer_not_reset"
     wants = (CumulativeTimerFound,)
 
-    def __init__(self, context: RunContext) -> None:
-        super().__init__(context)
-        self._finding: Finding | None = None
-
     def observe(self, event: CumulativeTimerFound) -> None:
-        self._finding = self.open_at("timer_not_reset", event.record)
-        self._describe(self._finding)
+        self.finding = self.open_at("timer_not_reset", event.record)
+        self._describe(self.finding)
 
     def tick(self, now: float) -> None:
-        if self._finding and self.run.last and self.run.has_cumulative_timer:
-            self._finding = self.unless_ended(self._finding) or self.open_at("timer_not_reset", self.run.last)
-            self._describe(self._finding)
-        elif self._finding:
-            self.findings.withdraw(self._finding)
-            self._finding = None
+        if self.finding and self.run.last and self.run.has_cumulative_timer:
+            self.finding = self.unless_ended(self.finding) or self.open_at("timer_not_reset", self.run.last)
+            self._describe(self.finding)
+        elif self.finding:
+            self.findings.withdraw(self.finding)
+            self.finding = None
 
     def _describe(self, finding: Finding) -> None:
         run = self.run

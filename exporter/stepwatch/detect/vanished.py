@@ -2,6 +2,7 @@
 
 import re
 from math import inf
+from typing import Any
 
 from stepwatch.detect.base import VANISHED, RunContext, RunDetector
 from stepwatch.formats.record import DetailLevel, Record
@@ -47,6 +48,12 @@ class VanishedProcesses(RunDetector):
             return
         if now >= max(gone.at, run.written_at) + LAST_OUTPUT_SECONDS and _was_cut_short(run, run.last, gone):
             self._report(run.last, gone.at)
+
+    def save(self) -> dict[str, Any]:
+        return {"is_explained": True} if self._is_explained else {}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._is_explained = "is_explained" in saved
 
     def _report(self, last: Record, at: float) -> None:
         finding = self.open("vanished", at, source="process", subject=VANISHED)

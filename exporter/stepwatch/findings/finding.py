@@ -10,7 +10,10 @@ from stepwatch.findings.kinds import Severity, Source
 
 @dataclass(slots=True, eq=False)
 class Finding:
-    """A condition lasts while it is active, as a slowdown does. A failure happens once, and is held for a time."""
+    """A condition lasts while it is active, as a slowdown does. A failure happens once, and is held for a time.
+
+    A run's findings are stored under these field names, so they must not change.
+    """
 
     id: str
     kind: str

@@ -1,12 +1,16 @@
 """Keeps the findings of one run or of the machine, and decides when each is published and for how long."""
 
 import hashlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import fields
 from math import inf
+from typing import Any
 
 from stepwatch.findings.finding import Finding
 from stepwatch.findings.kinds import Severity, Source
 from stepwatch.settings import Alerts
+
+_FIELDS = tuple(field.name for field in fields(Finding))
 
 
 class FindingLog:
@@ -32,6 +36,9 @@ class FindingLog:
     def get(self, subject: Hashable) -> Finding | None:
         """The active finding that was opened with this subject."""
         return self._by_subject.get(subject)
+
+    def with_id(self, finding_id: str | None) -> Finding | None:
+        return next((finding for finding in reversed(self._findings) if finding.id == finding_id), None)
 
     def open(
         self, identity: tuple[object, ...], kind: str, severity: Severity, source: Source, subject: Hashable = None
@@ -100,6 +107,16 @@ class FindingLog:
 
     def forget_ended(self, before: float) -> None:
         self._findings = [f for f in self._findings if f.active or (f.ended_at or before) >= before]
+
+    def save(self) -> list[dict[str, Any]]:
+        return [{name: getattr(finding, name) for name in _FIELDS} for finding in self._findings]
+
+    def restore(self, saved: list[dict[str, Any]], paths: Mapping[str, str]) -> None:
+        """Puts the saved findings in place of all others. `paths` gives each file's path now by its saved one."""
+        self._findings = [Finding(**one) for one in saved]
+        for finding in self._findings:
+            finding.path = finding.path and paths.get(finding.path, finding.path)
+        self._by_subject = {f.subject: f for f in self._findings if f.active and f.subject is not None}
 
     def _free_subject(self, finding: Finding) -> None:
         if self._by_subject.get(finding.subject) is finding:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
 
 from stepwatch.gpus.kernel import KernelEvent
 from stepwatch.units import size
@@ -22,6 +22,16 @@ class Incident:
     was_on_gpu: bool = False  # NVML listed its process
     is_claimed: bool = False  # a run's failure or a hardware fault accounts for it
     deferred_until: float = 0.0  # its alert waits, because a run may be about to claim it
+
+    def save(self) -> dict[str, Any]:
+        event = asdict(self.event)
+        flags = {"was_on_gpu": self.was_on_gpu, "is_claimed": self.is_claimed}
+        return {"event": event, "first_at": self.since, "seen_at": self.seen, **flags}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        event = KernelEvent(**saved["event"])
+        return cls(event, saved["first_at"], saved["seen_at"], saved["was_on_gpu"], saved["is_claimed"])
 
 
 class IncidentClaimed(NamedTuple):

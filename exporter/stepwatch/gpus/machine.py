@@ -129,6 +129,7 @@ class Machine:
                 key: {name: asdict(fault) | {"at": now.to_wall(fault.at)} for name, fault in faults.items()}
                 for key, faults in held.items()
             },
+            "incidents": now.times_to_wall([incident.save() for incident in self.incidents.all()]),
             # Rounded down to a power of two, so that it is seldom written; it only has to show a fall to zero.
             "energy": {
                 key: 1 << int(joules).bit_length() >> 1 for key in held if (joules := self.faults.energy.get(key))
@@ -138,6 +139,8 @@ class Machine:
     def restore(self, saved: dict[str, Any], now: Instant) -> None:
         self.names.update((key, Identity(*fields)) for key, fields in saved["identities"].items())
         self.faults.energy = saved["energy"]
+        for incident in now.times_from_wall(saved.get("incidents", [])):
+            self.incidents.add(Incident.from_saved(incident))
         for key, faults in saved["faults"].items():
             self.faults.held[key] = {name: Fault(**fields) for name, fields in faults.items()}
             for fault in self.faults.held[key].values():

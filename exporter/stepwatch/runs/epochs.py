@@ -43,6 +43,13 @@ class EpochClock:
             self._recent.append(self.fresh)
             self._since = at, record.epoch
 
+    def save(self) -> list[float]:
+        """The recent times that were taken from arrival."""
+        return [sample.seconds for sample in self._recent if sample.basis == "arrival"]
+
+    def restore(self, saved: list[float]) -> None:
+        self._recent.extend(Sample(seconds, None, seconds, "arrival") for seconds in saved)
+
     @property
     def seconds(self) -> float | None:
         return middle([sample.seconds for sample in self._recent]) if self._recent else None

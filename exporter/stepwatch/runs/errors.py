@@ -1,6 +1,8 @@
 """Holds the errors that a run has printed since its last step, until later steps dismiss them or the attempt ends."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from stepwatch.formats.record import Record
 from stepwatch.formats.signatures import PREFACE, RECOVERED, Weight
@@ -107,6 +109,23 @@ class ErrorLog:
             self.pending = [error for error in self.pending if error not in errors]
             self._choose_root_anew()
 
+    def save(self) -> list[dict[str, Any]]:
+        """When each pending error was written, which its file does not tell."""
+        errors = dict.fromkeys([*self.pending, self.latest]) if self.pending and self.latest else {}
+        return [
+            {"path": e.log.file.path, "line": e.line, "seen_at": e.seen, "live": e.live, "stamped_at": e.timestamp}
+            for e in errors
+        ]
+
+    def restore(self, saved: list[dict[str, Any]], paths: Mapping[str, str], earlier_records: int) -> None:
+        """Dates the errors that were read again, and dismisses those that the job had been seen to outlive."""
+        times = {(paths.get(error["path"]), error["line"]): error for error in saved}
+        self.dismiss([error for error in self.pending if (error.log.file.path, error.line) not in times])
+        for error in {*self.pending, *self._hints, *filter(None, [self.latest])}:
+            error.records += earlier_records
+            if known := times.get((error.log.file.path, error.line)):
+                error.seen, error.live, error.timestamp = known["seen_at"], known["live"], known["stamped_at"]
+
     def _keep(self, error: Error) -> None:
         if any(_is_repeat(old, error) for old in self.pending):
             return
@@ -136,7 +155,7 @@ def _error_of(event: ErrorLogged, records: int) -> Error:
         rank = named  # a launcher speaks of another process than itself
     elif rank is None and (match := _RANK.search(what.text[:RANK_WITHIN])):
         rank = int(match[1])
-    return Error(what, log, line, rank, local, log.seen, log.live, timestamp, records, log.resumes)
+    return Error(what, log, line, rank, local, log.seen, log.live, log.time_of(timestamp), records, log.resumes)
 
 
 def _is_repeat(old: Error, new: Error) -> bool:

@@ -1,7 +1,8 @@
 """The events of one run. `Run.apply` takes each of them in, and then the detectors that want it observe it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stepwatch.formats.marks import Mark
 from stepwatch.formats.record import Record
@@ -117,6 +118,13 @@ class Configured(NamedTuple):
 
 class BaselineRestored(NamedTuple):
     seconds: float | None  # learnt by an earlier daemon from arrival times; None once it has been used
+
+
+class Restored(NamedTuple):
+    """Its files have been read again up to where these facts were saved."""
+
+    facts: dict[str, Any]  # as runs/saved.py gave them
+    paths: Mapping[str, str]  # of its files now, by what they were then
 
 
 class CopyFound(NamedTuple):

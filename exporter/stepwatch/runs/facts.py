@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from stepwatch.formats.record import DetailLevel, Record
-from stepwatch.gpus.gpu import Gpu
 from stepwatch.runs.counter import StepCounter
 from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.history import History
@@ -46,6 +45,7 @@ class RunFacts:
     earlier_records: int = 0  # of the counters of earlier attempts
     history: History = field(default_factory=History)
     first_losses: dict[float, float] = field(default_factory=dict)  # by step; a copy of the log is known by them
+    has_timed_arrivals: bool = False  # some of the history's step times are from when its lines arrived
     reported_at: float | None = None
     arrived_at: float | None = None  # when reports were last seen arriving
     alive_at: float = 0.0  # the last report, evaluation or checkpoint
@@ -77,7 +77,7 @@ class RunFacts:
     has_vanished: bool = False
     root_cause: str | None = None
     attempt_pids: dict[int, None] = field(default_factory=dict)  # all that it has had, oldest first
-    attempt_gpus: dict[str, Gpu] = field(default_factory=dict)  # all that it has been on, by key
+    attempt_gpus: set[str] = field(default_factory=set)  # the keys of all that it has been on
 
     @property
     def main_log(self) -> LogState:

@@ -1,6 +1,8 @@
 """Keeps a run's past in a fixed amount of memory, for charts and medians."""
 
 from array import array
+from base64 import b64decode, b64encode
+from bisect import bisect_right
 from math import isnan, nan
 from struct import Struct
 from typing import NamedTuple
@@ -22,6 +24,7 @@ class Point(NamedTuple):
 
 _WIDTH = len(Point._fields)
 _POINT = Struct(f"{_WIDTH}d")
+_SAVED_POINT = Struct("<Iff")  # its report, step time and baseline
 
 
 class History(NamedTuple):
@@ -44,6 +47,24 @@ class History(NamedTuple):
             for index in range(Point._fields.index(name), len(values), _WIDTH):
                 values[index] = nan
         return self._replace(packed=values.tobytes())
+
+    def save_step_times(self) -> str:
+        points = _POINT.iter_unpack(self.packed)
+        return b64encode(b"".join(_SAVED_POINT.pack(int(point[0]), *point[2:4]) for point in points)).decode()
+
+    def with_step_times(self, saved: str) -> "History":
+        """Each point takes the figures of the saved one at its report or, if they are spaced otherwise, before it."""
+        known = list(_SAVED_POINT.iter_unpack(b64decode(saved)))
+        reports, points = [report for report, _, _ in known], []
+        for point in self.points():
+            _, seconds, baseline = known[index - 1] if (index := bisect_right(reports, point.report)) else (0, nan, nan)
+            points.append(point._replace(step_seconds=seconds, baseline_seconds=baseline))
+        return self._replace(packed=b"".join(_POINT.pack(*point) for point in points))
+
+    def renumbered(self, earlier_reports: int) -> "History":
+        """For a run that had this many more reports before its first point."""
+        packed = b"".join(_POINT.pack(report + earlier_reports, *figures) for report, *figures in self.points())
+        return History(packed, self.every, self.due + earlier_reports)
 
     def points(self) -> list[Point]:
         return [Point(*figures) for figures in _POINT.iter_unpack(self.packed)]

@@ -3,6 +3,10 @@
 from stepwatch.formats.decoder import Decoder
 from stepwatch.runs.naming import LogFile
 
+# A line that was seen arriving was stamped at most this many seconds before, even if a buffer held it, or after, by a
+# clock that runs ahead. Any other stamp is in another time zone, or was misread.
+STAMPED_BEFORE, STAMPED_AFTER = 900.0, 60.0
+
 
 class LogState:
     """Its LogTracker keeps it up to date."""
@@ -11,6 +15,7 @@ class LogState:
         self.file = file
         self.seen = 0.0  # when the latest text arrived, or for history when the file was last written
         self.live = False  # that text was seen arriving
+        self.is_recent = False  # or else it was written while the daemon was down, which was not for long
         self.pauses = 0  # lines that showed an evaluation or a checkpoint
         self.resumes = 0  # of those, the ones in which a checkpoint was loaded
         self.planned_steps: int | None = None
@@ -21,6 +26,17 @@ class LogState:
     @property
     def lines(self) -> int:
         return self._decoder.lines
+
+    @property
+    def is_news(self) -> bool:
+        """Whether the latest text is known to be new, whatever its timestamps say."""
+        return self.live or self.is_recent
+
+    def time_of(self, stamp: float | None) -> float | None:
+        """When a line of the latest text with this timestamp was written. None if that cannot be told."""
+        if not self.is_news or (stamp and -STAMPED_AFTER < self.seen - stamp < STAMPED_BEFORE):
+            return stamp
+        return self.seen
 
     @property
     def is_training(self) -> bool:

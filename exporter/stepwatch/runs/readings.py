@@ -20,6 +20,7 @@ class ProcessReading:
     is_buffered: bool = False  # Python writes the log as its standard output, with buffering on
     labels: tuple[tuple[str, str], ...] = ()
     is_opaque: bool = False  # their I/O cannot be seen, so `io_bytes` means nothing
+    is_restored: bool = False  # taken by an earlier daemon, and not yet confirmed; it has no figures
 
 
 class GpuUse(NamedTuple):

@@ -12,6 +12,9 @@ from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.facts import RunFacts, State
 from stepwatch.runs.history import History
 from stepwatch.runs.log_state import LogState
+from stepwatch.runs.readings import GpuUse, ProcessReading
+from stepwatch.runs.saved import PLAIN_FACTS
+from stepwatch.runs.timing import restore_samples
 from stepwatch.settings import Settings, Thresholds
 
 FIRST_LOSSES = 200  # that are kept
@@ -64,7 +67,7 @@ class Run(RunFacts):
                 self.baseline_seconds = seconds
             case events.GpusLocated(_, uses, gpus):
                 self.gpus = uses
-                self.attempt_gpus.update((gpu.key, gpu) for gpu in gpus)
+                self.attempt_gpus.update(gpu.key for gpu in gpus)
             case events.SlowGpuFound(slow_gpu):
                 self.slow_gpu = slow_gpu
             case events.GpuIdlenessMeasured(share):
@@ -103,6 +106,8 @@ class Run(RunFacts):
                 self._configure(name, settings)
             case events.BaselineRestored(seconds):
                 self.restored_baseline_seconds = seconds
+            case events.Restored():
+                self._restore(event)
             case events.CopyFound(paths):
                 self.copies += paths
             case events.EarlierRunFound(attempts, records):
@@ -129,6 +134,7 @@ class Run(RunFacts):
                 self._note_loss(record)
         if report.counter.records + self.earlier_records >= self.history.due:
             latest = sample or report.counter.clock.latest
+            self.has_timed_arrivals |= latest is not None and latest.basis == "arrival"
             self.history = self.history.with_point(
                 self.records,
                 self.step if record.step is not None else record.epoch,
@@ -162,14 +168,15 @@ class Run(RunFacts):
     def _note_writing(self, event: events.LogWritten) -> None:
         seen, live = event.log.seen, event.log.live
         self.log_tail = event.tail
-        self.is_old_copy = not live and seen - ((self.last and self.last.timestamp) or seen) > OLD_COPY_SECONDS
+        stamp = event.log.time_of(self.last.timestamp if self.last else None)
+        self.is_old_copy = seen - (stamp or seen) > OLD_COPY_SECONDS
         if event.shows_life or not self.last:  # until the first step, any output is a sign of life
             if live and self.last and self.arrived_at:
                 self._note_pause(seen - self.alive_at)
             self.alive_at, self.has_stalled = max(self.alive_at, seen), False
         if event.reports:
-            self.reported_at = seen
-        if live and (event.reports or not self.arrived_at):
+            self.reported_at, self.arrived_at = seen, None
+        if live and not self.arrived_at:
             self.arrived_at = seen
 
     def _review(self, event: events.Reviewed) -> None:
@@ -209,15 +216,38 @@ class Run(RunFacts):
         self.earlier_baseline_seconds, self.restored_baseline_seconds = self.baseline_seconds, None
         self.last = self.figures = self.baseline_seconds = self.root_cause = None
         self.samples.clear()
-        self.longest_pause, self.attempt_pids, self.attempt_gpus = 0.0, {}, {}
+        self.longest_pause, self.attempt_pids, self.attempt_gpus = 0.0, {}, set()
         self.has_cumulative_timer = self.is_buffered = self.has_stalled = False
         self.said_finished = self.has_died = self.has_vanished = False
         if not event.keeps_errors:
             self.errors = ErrorLog()
         if self.counter:
             self.counter.clock.drop_span()
-        if event.log.live and self.is_gone:
+        if (event.log.live and self.is_gone) or (self.processes and self.processes.is_restored):
             self.processes = None  # the new attempt's are yet to be found
+
+    def _restore(self, event: events.Restored) -> None:
+        saved = event.facts
+        for name in PLAIN_FACTS:
+            setattr(self, name, saved[name])
+        if missing := max(saved["records"] - self.records, 0):  # they were in files that have gone
+            self.earlier_records += missing
+            self.history = self.history.renumbered(missing)
+        self.errors.restore(saved["errors"], event.paths, missing)
+        if "processes" in saved:
+            at, pids, labels = (saved["processes"][key] for key in ("at", "pids", "labels"))
+            labels = tuple((name, value) for name, value in labels)
+            self.processes = ProcessReading(at, frozenset(pids), 0.0, 0, 0, labels=labels, is_restored=True)
+            self.known_pids, self.attempt_pids = frozenset(saved["known_pids"]), dict.fromkeys(saved["attempt_pids"])
+        if "gpus" in saved:
+            self.gpus, self.attempt_gpus = tuple(GpuUse(*gpu) for gpu in saved["gpus"]), set(saved["attempt_gpus"])
+        if "step_times" in saved:
+            self.history, self.has_timed_arrivals = self.history.with_step_times(saved["step_times"]), True
+        if self.counter:
+            self.counter.epochs.restore(saved.get("epochs", []))
+        if self.counter and "samples" in saved:
+            self.samples.extend(restore_samples(saved["samples"]))
+            self.counter.clock.latest = self.samples[-1]
 
     def _follow(self, event: events.CounterChosen) -> None:
         if not event.is_next_attempt:

@@ -1,7 +1,9 @@
 """Works out the true step time: from the printed figure, else the log's timestamps, else when its lines arrived."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 from stepwatch.formats.record import Record
 from stepwatch.formats.values import unix_seconds
@@ -58,6 +60,14 @@ class Sample:
     span: float  # how much of the run's time it covers
     basis: str
     phases: dict[str, float] | None = None
+
+
+def save_samples(samples: Iterable[Sample]) -> list[tuple[float, float | None, float, str]]:
+    return [(sample.seconds, sample.data_seconds, sample.span, sample.basis) for sample in samples]
+
+
+def restore_samples(saved: Iterable[list[Any]]) -> list[Sample]:
+    return [Sample(*fields) for fields in saved]
 
 
 _new = object.__new__

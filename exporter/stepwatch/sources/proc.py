@@ -43,6 +43,12 @@ class Proc:
     def pids(self) -> list[int]:
         return [int(name) for name in os.listdir(self._root) if name.isdecimal()]
 
+    def view(self) -> str:
+        """Names what decides which processes can be seen: the pid namespace, and the user."""
+        with suppress(OSError):
+            return f"{os.readlink(f'{self._root}/self/ns/pid')} {os.geteuid()}"
+        return ""
+
     def status(self, pid: int) -> Status | None:
         """Returns None if the process is gone, or has ended and is waiting for its parent to notice."""
         head, _, tail = self._read(pid, "stat").rpartition(")")

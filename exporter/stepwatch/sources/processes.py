@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from stepwatch import clock
@@ -15,6 +15,7 @@ from stepwatch.service import Service
 from stepwatch.sources.proc import Proc, Status
 from stepwatch.sources.process_tree import ProcessTree
 from stepwatch.sources.writers import Wanted, WriterSearch
+from stepwatch.state import Store
 from stepwatch.threads import in_thread
 from stepwatch.views import RunFiles
 
@@ -72,6 +73,17 @@ class ProcessReader:
         self.pause = CONFIRM_AFTER if has_found else min(max(INTERVAL, cost / CPU_SHARE), MAX_INTERVAL)
         return {key: state.job.reading if state.job else None for key, state in self._searches.items()}
 
+    def carry_over(self, key: str, last: ProcessReading, written_at: float) -> ProcessReading | None:
+        """What has become of the processes that an earlier daemon `last` saw, if `read` has just found none."""
+        job = self._searches[key].job
+        if job and not job.is_empty:
+            return last  # until those that were found are confirmed
+        if not last.pids:
+            return last if written_at <= last.at + INTERVAL else None
+        if any(self._proc.status(pid) for pid in last.pids):
+            return None  # they no longer write the log, or their numbers have gone to other processes
+        return replace(last, at=max(last.at, written_at), pids=frozenset())
+
     def _needs_search(self, state: SearchState, written_at: float, now: float) -> bool:
         """Whether to search for the run's processes now. Also resets the back-off when its log comes back to life."""
         reading = state.job.reading if state.job else None
@@ -96,24 +108,35 @@ class ProcessReader:
 class ProcessSource(Service):
     """Feeds the readings of each run's processes to the core."""
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, store: Store) -> None:
         self._monitor = monitor
-        self._reader = ProcessReader(Proc())
+        self._reader = ProcessReader(proc := Proc())
+        # A daemon that sees other processes than the last one did must not take that one's jobs for dead.
+        self._sees_the_same = store.get("process_view") == proc.view()
+        store.put(process_view=proc.view())
 
     async def run(self) -> None:
         while True:
-            runs = {files.key: (_wanted(files), files.written_at) for files in self._monitor.run_files()}
+            runs = self._monitor.run_files()
             readings = await in_thread(partial(self._read, runs), "processes") if runs else {}
             now = clock.now()
             for key, reading in readings.items():
                 self._monitor.feed(ProcessesRead(key, reading), now)
             await asyncio.sleep(self._reader.pause if runs else CONFIRM_AFTER)
 
-    def _read(self, runs: Mapping[str, tuple[Wanted, float]]) -> dict[str, ProcessReading | None]:
+    def _read(self, runs: list[RunFiles]) -> dict[str, ProcessReading | None]:
+        """Leaves out the runs of which nothing is known, and nothing was."""
         try:
-            return self._reader.read(runs, clock.now().monotonic)
+            wanted = {files.key: (_wanted(files), files.written_at) for files in runs}
+            readings = self._reader.read(wanted, clock.now().monotonic)
+            for key, *_, written_at, last in runs:
+                if not readings[key] and not last:
+                    del readings[key]
+                elif not readings[key] and last and last.is_restored and (self._sees_the_same or not last.pids):
+                    readings[key] = self._reader.carry_over(key, last, written_at)
         except OSError:  # out of descriptors, which the follower reports
             return {}
+        return readings
 
 
 def _wanted(files: RunFiles) -> Wanted:

@@ -1,0 +1,47 @@
+"""The stored form of one run: a JSON object, whose keys later releases must go on reading."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from stepwatch.instant import Instant
+from stepwatch.restart.position import ReadPosition
+from stepwatch.run_analyzer import RunAnalyzer
+
+
+class SavedLog(NamedTuple):
+    path: str
+    offset: int
+    digest: str
+    inode: int
+    modified: float
+    seen_at: float
+    is_followed: bool  # the run's figures come from this file
+
+
+class SavedRun(NamedTuple):
+    saved_at: float
+    logs: list[SavedLog]
+    state: dict[str, Any]  # for RunAnalyzer.restore
+
+    @classmethod
+    def of(cls, analyzer: RunAnalyzer, positions: Mapping[str, ReadPosition], now: float) -> "SavedRun":
+        run = analyzer.run
+        logs = [
+            SavedLog(path, at.offset, at.digest, at.version.inode, at.version.modified, log.seen, log is run.log)
+            for path, log in run.logs.items()
+            if (at := positions.get(path)) and at.offset and at.version
+        ]
+        return cls(now, logs, analyzer.save())
+
+    def to_json(self, now: Instant) -> str:
+        fields = self._asdict() | {"logs": [log._asdict() for log in self.logs]}
+        return json.dumps(now.times_to_wall(fields), separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str, now: Instant) -> "SavedRun":
+        fields = json.loads(text)
+        # If the clock was set back while no daemon ran, the run would otherwise seem to be alive in the future.
+        set_back = max(fields["saved_at"] - now.wall, 0)
+        fields = Instant(now.monotonic, now.wall_offset + set_back).times_from_wall(fields)
+        return cls(fields["saved_at"], [SavedLog(**log) for log in fields["logs"]], fields["state"])

@@ -1,0 +1,155 @@
+"""Decides when each run is saved, and finds the saved run that a newly found file belongs to."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stepwatch.candidate import RunCandidate
+from stepwatch.errors import ErrorCounters
+from stepwatch.events import LogChunk
+from stepwatch.instant import Instant
+from stepwatch.restart.catch_up import CatchUp
+from stepwatch.restart.saved_run import SavedRun
+
+# A run is saved at once when its state or its findings change. As it goes on, it is saved again after this share of the
+# time since that change, within these bounds in seconds. That is how much a killed daemon can lose.
+RESAVE_SHARE, SHORTEST_RESAVE, LONGEST_RESAVE = 0.25, 2.0, 60.0
+UNCLAIMED_SECONDS = 3600.0  # after the start, by which the files of a saved run have been found if they still exist
+OLDEST_SECONDS = 7 * 86_400.0  # an older one is dropped at the start, in case no daemon ever lives that long
+PRUNE_SECONDS = 60.0  # between two searches for runs to delete
+MOVE_SECONDS = 900.0  # for which a run that has left its place is looked for in others
+# Two jobs that fail alike may write the same bytes in the same instant. A file that turns up later than this is a copy.
+TWIN_SECONDS = 10.0
+
+# Stores a run's JSON under the key of its files, or deletes it if that is None. It must not block.
+Write = Callable[[str, str | None], None]
+
+
+class Entry(NamedTuple):
+    key: str
+    text: str
+    saved_at: float
+
+
+@dataclass(slots=True)
+class Schedule:
+    summary: object  # of the state and the findings, as last saved
+    changed_at: float
+    saved_at: float
+
+
+class SavedRuns:
+    def __init__(
+        self,
+        stored: Mapping[str, str],
+        write: Write,
+        was_down_briefly: bool,
+        error_counters: ErrorCounters,
+        now: Instant,
+    ) -> None:
+        """`stored` is what an earlier daemon wrote. If it `was_down_briefly`, a failure since then is still news."""
+        self._write, self._was_down_briefly, self._error_counters = write, was_down_briefly, error_counters
+        self._started_at = self._pruned_at = now.monotonic
+        self._wall_offset = now.wall_offset
+        self._entries: dict[str, Entry] = {}  # the latest of each run, by key
+        self._schedules: dict[str, Schedule] = {}  # of the runs that this daemon has saved
+        self._by_inode: dict[int, Entry] = {}
+        self._by_modified: dict[float, Entry] = {}
+        self._left_at: dict[Entry, float] = {}
+        for key, text in stored.items():
+            try:
+                saved = SavedRun.from_json(text, now)
+            except (ValueError, LookupError, TypeError):
+                saved = None
+            if saved and now.monotonic - saved.saved_at < OLDEST_SECONDS:
+                self._add(Entry(key, text, saved.saved_at), saved)
+            else:
+                write(key, None)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._entries
+
+    def look_up(self, candidate: RunCandidate, chunk: LogChunk, now: Instant) -> None:
+        """Begins a catch-up if a new candidate's file may be a saved run's: at the same path, or moved from another."""
+        if candidate.was_looked_up:
+            return
+        entry, version = self._entries.get(candidate.key), chunk.version
+        if version and not entry:
+            copied = self._by_modified.get(version.modified)
+            is_copy = copied and now.monotonic - copied.saved_at > TWIN_SECONDS
+            entry = self._by_inode.get(version.inode) or (copied if is_copy else None)
+        if entry:
+            has_moved, candidate.was_looked_up = entry.key != candidate.key, True
+            candidate.catch_up = CatchUp(SavedRun.from_json(entry.text, now), has_moved, now.monotonic)
+
+    def restore(self, candidate: RunCandidate, catch_up: CatchUp) -> None:
+        """Call when the catch-up is over. It does nothing unless the files proved to be the saved run's."""
+        if not catch_up.has_matched:
+            return
+        try:
+            candidate.analyzer.restore(catch_up.saved.state, catch_up.paths)
+        except Exception:
+            self._error_counters.error("runs")
+        candidate.is_restored = True
+        candidate.is_history_recent = self._was_down_briefly or catch_up.saved.saved_at > self._started_at
+
+    def save_if_due(self, candidate: RunCandidate, now: Instant) -> None:
+        if not candidate.is_shown or candidate.preview or candidate.catch_up:
+            return
+        at, summary = now.monotonic, _summary(candidate)
+        schedule = self._schedules.get(candidate.key)
+        if schedule is None or schedule.summary != summary:
+            self._schedules[candidate.key] = Schedule(summary, at, at)
+            self._save(candidate, now)
+        elif candidate.touched_at >= schedule.saved_at or candidate.run.has_processes:
+            wait = min(max(RESAVE_SHARE * (at - schedule.changed_at), SHORTEST_RESAVE), LONGEST_RESAVE)
+            if at >= schedule.saved_at + wait:
+                self._save(candidate, now)
+
+    def tick(self, candidates: Mapping[str, RunCandidate], now: Instant, is_last: bool) -> None:
+        has_clock_moved, self._wall_offset = now.wall_offset != self._wall_offset, now.wall_offset
+        if is_last or has_clock_moved:
+            for key, schedule in self._schedules.items():
+                candidate = candidates.get(key)
+                if not candidate or not candidate.is_shown or candidate.preview or candidate.catch_up:
+                    continue
+                if has_clock_moved or candidate.touched_at >= schedule.saved_at or candidate.run.has_processes:
+                    self._save(candidate, now)
+        if is_last or now.monotonic > self._pruned_at + PRUNE_SECONDS:
+            self._pruned_at = now.monotonic
+            self._keep_only({key for key, candidate in candidates.items() if candidate.is_shown}, now.monotonic)
+
+    def _save(self, candidate: RunCandidate, now: Instant) -> None:
+        at = self._schedules[candidate.key].saved_at = now.monotonic
+        try:
+            saved = SavedRun.of(candidate.analyzer, candidate.positions, at)
+            entry = Entry(candidate.key, saved.to_json(now), at)
+        except Exception:
+            self._error_counters.error("runs")
+            return
+        self._add(entry, saved)
+        self._write(entry.key, entry.text)
+
+    def _keep_only(self, keys: set[str], now: float) -> None:
+        """Deletes the runs that are no longer shown, and in time those that never were found again."""
+        is_late = now > self._started_at + UNCLAIMED_SECONDS
+        for key in [key for key in self._entries if key not in keys and (is_late or key in self._schedules)]:
+            del self._entries[key]
+            self._schedules.pop(key, None)
+            self._write(key, None)
+        latest = set(self._entries.values())
+        self._left_at = {entry: self._left_at.get(entry, now) for entry in set(self._by_inode.values()) - latest}
+        kept = latest | {entry for entry, left_at in self._left_at.items() if now < left_at + MOVE_SECONDS}
+        self._by_inode = {inode: entry for inode, entry in self._by_inode.items() if entry in kept}
+        self._by_modified = {modified: entry for modified, entry in self._by_modified.items() if entry in kept}
+
+    def _add(self, entry: Entry, saved: SavedRun) -> None:
+        self._entries[entry.key] = entry
+        for log in saved.logs:
+            self._by_inode[log.inode] = self._by_modified[log.modified] = entry
+
+
+def _summary(candidate: RunCandidate) -> object:
+    run, findings = candidate.run, candidate.analyzer.findings
+    episodes = [(finding.id, finding.kind, finding.active) for finding in findings] if findings else None
+    return run.attempt, run.state, run.has_processes, run.errors.is_empty, episodes
