@@ -4,6 +4,8 @@ import pytest
 
 from stepwatch.config import load_settings, options
 from stepwatch.errors import UserError
+from stepwatch.outputs.web_config import load_policy
+from support.tls import hashed
 
 CONFIG = "paths: [/logs]\nsite: café\nthresholds:\n  hung_after: 5m\nruns:\n  - match: 'sweep/*'\n    disable: stall\n"
 
@@ -59,9 +61,14 @@ def test_a_file_is_read_however_it_was_saved(load, saved):
         ("web.listen_address: ':1'", "write the section and its key on separate lines"),
         ("runs: [{match: x, disabel: stall}]", "runs[0].disabel: no such setting; did you mean disable?"),
         ("runs: [{match: x, disable: stal}]", "'stal' is no kind of finding"),
-        ("thresholds: {slowdown: 10}", "thresholds.slowdown: expected less than 1 (got 10)"),
+        ("thresholds: {slowdown: 10}", "thresholds.slowdown: expected less than 1 (got '10')"),
         ("thresholds: {hung_after: soon}", "thresholds.hung_after: expected a valid number"),
         ("thresholds: {hung_after: 1.2.3m}", "thresholds.hung_after: expected a valid number"),
+        ("thresholds: {hung_after: yes}", "thresholds.hung_after: expected a valid number"),
+        ("thresholds: {hung_after: 1:75}", "thresholds.hung_after: expected a valid number"),
+        ("thresholds: {hung_after: inf}", "thresholds.hung_after: expected a finite number"),
+        ("limits: {runs: 1.5}", "limits.runs: expected a valid integer"),
+        ("local_only: 2026-01-02", "local_only: expected a valid boolean"),
         ("web: {listen_address: 10777}", "expected HOST:PORT or :PORT"),
         ("site: a\nsite: b", "line 2: not valid YAML: site is given twice"),
         ("site: a\n\thost: b", "line 2: not valid YAML"),
@@ -93,3 +100,41 @@ def test_rules_that_match_a_run_add_up(load):
     rules = "runs:\n- {match: '*', disable: stall, expected_step_seconds: 1}\n- {match: 'a/*', disable: slowdown}\n"
     rule = load(rules).rule_for("a/train.log")
     assert (rule.disable, rule.expected_step_seconds) == (["stall", "slowdown"], 1)
+
+
+NAMES = ["007", "0120", "0x1F", "0b11", "1:30", "1_000", "1.10", "+1", "1e3", "1.0e+3", ".inf", "no", "On", "true", "="]
+NAMES += ["2026-01-02", "2026-13-45", "2026-01-02 03:04:05"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_name_stays_as_it_was_typed(load, name):
+    settings = load(f"site: {name}\nstate_dir: {name}\npaths: [{name}]\n", STEPWATCH_RUNS=f"- match: {name}")
+    assert (settings.site, str(settings.state_dir), *settings.paths, settings.runs[0].match) == (name,) * 4
+
+
+def test_a_users_name_stays_as_it_was_typed(tmp_path):
+    names, password = [*NAMES, "7", "null", "~"], hashed("x")
+    users = "".join(f"  {name}: {password}\n" for name in names)
+    (tmp_path / "web.yml").write_text(f"http_server_config: {{http2: no}}\nbasic_auth_users:\n{users}")
+    assert list(load_policy(tmp_path / "web.yml").users) == names
+
+
+@pytest.mark.parametrize(
+    ("typed", "number"), [("0120", 120), ("090", 90), ("1_000", 1000), ("1e3", 1000), ("0x10", 16), ("20.0", 20)]
+)
+def test_a_number_is_what_it_looks_like(load, typed, number):
+    settings = load(f"limits: {{runs: {typed}, retention: {typed}}}")
+    assert (settings.limits.runs, settings.limits.retention) == (number, number)
+
+
+@pytest.mark.parametrize(("typed", "seconds"), [("1:30", 90), ("01:30", 90), ("1:30:00", 5400), ("1:00.5", 60.5)])
+def test_a_time_with_colons_ends_in_seconds(load, typed, seconds):
+    assert load(f"thresholds:\n  hung_after: {typed}").thresholds.hung_after == seconds
+
+
+def test_switches_nulls_and_anchors_mean_what_they_do_in_yaml(load):
+    rules = "runs:\n- &rule {match: a, gpus: [0, 01]}\n- {<<: *rule, match: b}\n"
+    settings = load(f"local_only: yes\ngpu: {{enabled: Off}}\nstate_dir: ~\nworkload: null\nexclude: [null]\n{rules}")
+    assert (settings.local_only, settings.gpu.enabled) == (True, False)
+    assert (settings.state_dir, settings.workload, settings.exclude) == (None, None, ["null"])
+    assert settings.rule_for("b").gpus == ["0", "1"]

@@ -16,13 +16,30 @@ from stepwatch.units import SECONDS
 
 MAX_PORT = 65535
 _DURATION_PART = rf"(\d+(?:\.\d+)?) ?({'|'.join(SECONDS)})(?![a-z])"
+_CLOCK = r"\d{1,9}(?::[0-5]?\d){1,2}(?:\.\d*)?"
+
+
+def _number(value: Any) -> Any:
+    """Converts text such as `0120` (which is 120), `1_000`, `1e3` or `0x10`. What is no number is left to pydantic."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return int(value, 0)
+        with suppress(ValueError):
+            return float(value)
+    return value
 
 
 def _seconds(value: Any) -> Any:
-    """Converts a duration such as `5m` or `1h30m` to seconds. Any other value, such as `90`, is left to pydantic."""
+    """Converts a duration such as `90`, `5m`, `1h30m` or `1:30:00` to seconds."""
+    if isinstance(value, str) and re.fullmatch(_CLOCK, value):
+        return sum(float(part) * 60**place for place, part in enumerate(reversed(value.split(":"))))
     if isinstance(value, str) and re.fullmatch(f"(?:{_DURATION_PART} *)+", value.strip()):
         return sum(float(amount) * SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, value))
-    return value
+    return _number(value)
+
+
+def _gpu(name: str) -> str:
+    return str(int(name)) if name.isdecimal() else name  # the index `01` is 1
 
 
 def _as_list(value: Any) -> Any:
@@ -57,8 +74,8 @@ def _kind(kind: str) -> str:
 
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=False)]
 Interval = Annotated[Seconds, Field(gt=0)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-Count = Annotated[int, Field(gt=0)]
+Share = Annotated[float, BeforeValidator(_number), Field(gt=0, lt=1)]
+Count = Annotated[int, BeforeValidator(_number), Field(gt=0)]
 Texts = Annotated[list[str], BeforeValidator(_as_list)]
 Url = Annotated[str, AfterValidator(_http_url)]
 File = Annotated[Path, AfterValidator(Path.expanduser)]
@@ -133,7 +150,9 @@ class RunRule(Section):
         [], "Kinds of finding to turn off."
     )
     expected_step_seconds: Interval | None = setting(None, "The baseline to use instead of a learnt one.")
-    gpus: Texts = setting([], "The run's GPUs, by index or UUID, or `all`, where its processes cannot be seen.")
+    gpus: Annotated[list[Annotated[str, AfterValidator(_gpu)]], BeforeValidator(_as_list)] = setting(
+        [], "The run's GPUs, by index or UUID, or `all`, where its processes cannot be seen."
+    )
 
 
 class Pattern(Section):

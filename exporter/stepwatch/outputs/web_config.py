@@ -35,6 +35,12 @@ def _header_value(text: str) -> str:
     return text
 
 
+def _off(is_on: bool) -> bool:
+    if is_on:
+        raise ValueError("expected False")
+    return is_on
+
+
 HeaderName = Literal[
     "Content-Security-Policy",
     "Strict-Transport-Security",
@@ -67,7 +73,7 @@ class TlsSection(Section):
 
 
 class HttpSection(Section):
-    http2: Literal[False] = False
+    http2: Annotated[bool, AfterValidator(_off)] = False
     headers: Annotated[dict[HeaderName, Annotated[str, AfterValidator(_header_value)]], _MayBeNull] = Field(default={})
 
 
