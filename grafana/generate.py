@@ -12,7 +12,9 @@ WAIT = "stepwatch_run_data_wait_seconds"
 PHASES = "stepwatch_run_phase_duration_seconds"
 SLOWER = f"round({STEP} / {BASELINE} - 1, 0.001)"
 END = "stepwatch_run_expected_end_timestamp_seconds * 1000"
-STATE = "stepwatch_run_state == 1"
+OVERDUE = "stepwatch_run_overdue_seconds"
+# An overdue run's state is still `running`, which must not be all that people see of it.
+STATE = f'label_replace({OVERDUE} * 0 + 1, "state", "overdue", "", "") or on (instance, run) stepwatch_run_state == 1'
 RUNNING = 'stepwatch_run_state{state="running"} == 1'
 RUN_TROUBLE = 'stepwatch_finding{run!="", severity!="info"}'
 MACHINE_TROUBLE = 'stepwatch_finding{host!="", severity!="info"}'
@@ -66,10 +68,14 @@ def machine_findings(width: int) -> Json:
 
 def overview() -> Json:
     down = "up == 0 and on (job, instance) last_over_time(stepwatch_build_info[1d])"
+    on_time = f"max by (instance, run) ({RUNNING} unless on (instance, run) {OVERDUE})"
     panels = [
-        stat("Running", "Runs that are making progress.", count(f"max by (instance, run) ({RUNNING})")),
-        stat("Need attention", "Runs with an alert.", count(f"max by (site, run) ({RUN_TROUBLE})"), alarm=WARN),
-        stat("Failed", "Failed runs that are still kept.", count('stepwatch_run_state{state="failed"} == 1')),
+        stat("Running", "Runs that have stepped, and are not overdue.", count(on_time), width=3),
+        stat("Overdue", "Runs that are silent for far longer than usual.", count(OVERDUE), alarm=WARN, width=3),
+        stat(
+            "Need attention", "Runs with an alert.", count(f"max by (site, run) ({RUN_TROUBLE})"), alarm=WARN, width=3
+        ),
+        stat("Failed", "Failed runs that are still kept.", count('stepwatch_run_state{state="failed"} == 1'), width=3),
         stat("Machine faults", "Alerts about GPUs and drivers.", count(MACHINE_TROUBLE), alarm=BAD),
         stat("GPU-hours lost", "To slowdowns, stalls and data wait, in the last day.", f"sum({HOURS_LOST})", "short"),
         stat("Daemons down", "Their runs are missing from this page.", count(down), alarm=BAD),
@@ -95,6 +101,7 @@ def overview() -> Json:
                 "Above baseline": Column(SLOWER, "percentunit", warn_at=0.1),
                 "Data wait": Column(f"{WAIT} / {STEP}", "percentunit", warn_at=0.3),
                 "Loss": Column("stepwatch_run_loss"),
+                "Last report": Column("stepwatch_run_last_step_timestamp_seconds * 1000", "dateTimeFromNow"),
                 "Ends": Column(END, "dateTimeFromNow"),
             },
             "-Above baseline",
@@ -139,7 +146,7 @@ def run() -> Json:
         stat("Progress", "Of the planned steps or epochs.", "stepwatch_run_progress_ratio", "percentunit"),
         stat("Step time", "The true current time, whatever the log prints.", STEP, "s"),
         stat("Above baseline", "Against what is normal for this run.", SLOWER, "percentunit"),
-        stat("Ends", "At the current pace.", END, "dateTimeFromNow"),
+        stat("Ends", "At the current pace. Empty once the run is overdue.", END, "dateTimeFromNow"),
         chart("Step time", "The baseline is learnt from the run itself.", "s", {"Step": STEP, "Baseline": BASELINE}),
         chart(
             "Where the step's time goes",

@@ -49,12 +49,14 @@ def scoped(query: str, is_of_run: bool) -> str:
     return _SELECTOR.sub(narrow, query)
 
 
-def stat(title: str, about: str, query: str, unit: str = "none", *, alarm: str = "", label: str = "") -> Json:
+def stat(
+    title: str, about: str, query: str, unit: str = "none", *, alarm: str = "", label: str = "", width: int = 4
+) -> Json:
     """`alarm` is the colour of any value above 0. With `label`, that label is shown in place of the value."""
     target = {"expr": query, "instant": True, "legendFormat": f"{{{{{label}}}}}" if label else title}
     steps = _thresholds(GOOD, 1, alarm) if alarm else _thresholds("text")
     options = {"reduceOptions": {"calcs": ["lastNotNull"]}, "textMode": "name" if label else "value"}
-    return _panel("stat", title, about, [target], {"unit": unit, "thresholds": steps}, options, width=4, height=4)
+    return _panel("stat", title, about, [target], {"unit": unit, "thresholds": steps}, options, width=width, height=4)
 
 
 def chart(title: str, about: str, unit: str, series: dict[str, str], width: int = 12, style: str = "lines") -> Json:

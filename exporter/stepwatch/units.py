@@ -33,6 +33,14 @@ def duration(seconds: float) -> str:
     return f"{seconds / 86400:,.1f} days"
 
 
+def roughly(seconds: float) -> str:
+    """An age in whole units, such as "5 min"."""
+    for limit, unit, name in (MINUTES_FROM, 1, "s"), (HOURS_FROM, 60, "min"), (DAYS_FROM, 3600, "h"):
+        if seconds < limit:
+            return f"{max(seconds, 0) / unit:.0f} {name}"
+    return f"{seconds / 86400:,.0f} days"
+
+
 def size(amount: float) -> str:
     if amount >= GIB_FROM:
         return f"{amount / 2**30:,.1f} GiB"

@@ -11,6 +11,7 @@ from stepwatch.gpus.gpu import Gpu
 from stepwatch.instant import Instant
 from stepwatch.machine_analyzer import MachineAnalyzer
 from stepwatch.run_analyzer import RunAnalyzer
+from stepwatch.runs.standing import standing_of
 from stepwatch.views import AlertsView, FindingView, GpuView, MachineView, RunView
 
 
@@ -18,6 +19,10 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
     run, last = analyzer.run, analyzer.run.last
     processes = run.processes if run.has_processes else None
     has_findings = len(analyzer.findings) > 0
+    standing, written_at = standing_of(run, now.monotonic), run.written_at
+    # A file that was copied, or that has had other output since, is newer than its last report.
+    is_older = standing.silence.is_file_newer and not standing.silence.may_be_time_zone
+    reported_at = now.monotonic - standing.silence.seconds if is_older else run.reported_at
     return RunView(
         name=run.name,
         files=tuple(run.files),
@@ -48,15 +53,19 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
         samples_per_second=run.figure("samples_per_second"),
         tokens_per_second=run.figure("tokens_per_second"),
         mfu_ratio=run.figure("mfu_ratio"),
-        reported_at=now.to_wall(run.reported_at),
+        reported_at=now.to_wall(reported_at),
         alive_at=run.alive_at + now.wall_offset,
-        written_at=run.written_at + now.wall_offset,
+        written_at=written_at + now.wall_offset,
+        unwritten_seconds=now.monotonic - written_at,
+        may_be_buffered=run.is_buffered or bool(processes and processes.is_buffered),
+        standing=standing,
         has_processes=processes is not None,
         resident_bytes=processes.resident_bytes if processes else None,
         cpu_seconds=processes.cpu_seconds if processes else None,
         gpus=run.gpus,
         findings=tuple(_finding_view(finding, now) for finding in analyzer.shown_findings()) if has_findings else (),
         active_kinds=frozenset(f.kind for f in analyzer.findings if f.active) if has_findings else frozenset(),
+        hidden_kinds=_hidden_kinds(analyzer) if has_findings and run.rule.disable else (),
         history=run.history,
     )
 
@@ -92,6 +101,11 @@ _EMPTY: Mapping[Any, Any] = MappingProxyType({})
 
 def frozen(mapping: Mapping[Any, Any] | None) -> Mapping[Any, Any]:
     return MappingProxyType(dict(mapping)) if mapping else _EMPTY
+
+
+def _hidden_kinds(analyzer: RunAnalyzer) -> tuple[str, ...]:
+    troubles = {finding.kind for finding in analyzer.findings if finding.active and finding.severity != "info"}
+    return tuple(sorted(troubles.intersection(analyzer.run.rule.disable)))
 
 
 def _finding_view(finding: Finding, now: Instant) -> FindingView:

@@ -13,6 +13,8 @@ from stepwatch.runs.facts import STATES as STATES
 from stepwatch.runs.facts import State, describe_position
 from stepwatch.runs.history import History
 from stepwatch.runs.readings import GpuUse, ProcessReading
+from stepwatch.runs.standing import Standing as Standing
+from stepwatch.runs.standing import Status as Status
 from stepwatch.settings import Settings
 from stepwatch.stats import middle
 
@@ -78,6 +80,9 @@ class RunView(NamedTuple):
     reported_at: float | None
     alive_at: float  # the last report, evaluation or checkpoint
     written_at: float
+    unwritten_seconds: float  # since then
+    may_be_buffered: bool
+    standing: Standing
 
     has_processes: bool
     resident_bytes: int | None
@@ -86,6 +91,7 @@ class RunView(NamedTuple):
 
     findings: tuple[FindingView, ...]  # without the kinds that the settings turn off
     active_kinds: frozenset[str]  # with them
+    hidden_kinds: tuple[str, ...]  # of the active warnings and critical findings that the settings turn off
     history: History
 
     @property
@@ -98,9 +104,15 @@ class RunView(NamedTuple):
 
     @property
     def expected_end(self) -> float | None:
-        if self.is_over or not self.reported_at or self.seconds_left is None:
+        if not (self.standing.has_known_end and self.reported_at) or self.seconds_left is None:
             return None
-        return self.reported_at + self.seconds_left
+        # The steps that are left cannot begin before an evaluation is over.
+        return (self.alive_at if self.standing.status == "evaluating" else self.reported_at) + self.seconds_left
+
+    @property
+    def overdue_seconds(self) -> float | None:
+        """For how long it has been silent, if it is overdue and not yet given up."""
+        return self.standing.silence.seconds if self.standing.status == "overdue" and not self.is_over else None
 
     @property
     def median_step_seconds(self) -> float | None:

@@ -5,6 +5,7 @@ import html
 import re
 import subprocess
 import sys
+from unittest import mock
 from urllib.parse import quote
 
 import aiohttp
@@ -37,7 +38,8 @@ def fetch(simulation, path="/", status=200, **health):
         finally:
             await server.cleanup()
 
-    return asyncio.run(ask())
+    with mock.patch("stepwatch.clock.now", lambda: simulation.instant):
+        return asyncio.run(ask())
 
 
 def words(page):

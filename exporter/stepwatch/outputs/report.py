@@ -51,6 +51,7 @@ def _run_report(run: RunView, quotes: bool) -> dict[str, Any]:
         **{name: getattr(run, name) for name in _FIGURES},
         "last_step_at": run.reported_at,
         "expected_end_at": run.expected_end,
+        "overdue_seconds": run.overdue_seconds,
         "gpus": [gpu.uuid for gpu in run.gpus] or None,
         "gpu_memory_bytes": max((gpu.memory_bytes or 0 for gpu in run.gpus), default=0) or None,
         "gpu_utilization_ratio": fmean(utilizations) if utilizations else None,
@@ -61,6 +62,7 @@ def _run_report(run: RunView, quotes: bool) -> dict[str, Any]:
 
 def _finding_report(finding: FindingView, quotes: bool) -> dict[str, Any]:
     fields = {key: getattr(finding, key) for key in _FINDING_KEYS}
+    fields["has_recovered"] = None if finding.active else finding.has_recovered
     return {**fields, "evidence": list(finding.evidence) if quotes else [], "details": dict(finding.details)}
 
 

@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from stepwatch.findings.kinds import KINDS
-from stepwatch.outputs.verdict import verdict, worst
+from stepwatch.outputs.labels import cost, outcome, run_label
+from stepwatch.outputs.verdict import caveat, verdict, worst
 from stepwatch.stats import middle
 from stepwatch.text.quoting import printable
 from stepwatch.units import duration, size
@@ -16,14 +17,7 @@ from stepwatch.views import FindingView, RunView, Snapshot
 WIDTH = 48  # characters of a sparkline
 LEAST_SPAN = 0.25  # a sparkline spans at least this share of its lowest value, so that a steady run looks steady
 _BLOCKS = "▁▂▃▄▅▆▇█"
-_COLOURS = {
-    "info": "cyan",
-    "warning": "yellow",
-    "critical": "red",
-    "failed": "red",
-    "finished": "green",
-    "running": "green",
-}
+_COLOURS = {"good": "green", "quiet": "", "info": "cyan", "warning": "yellow", "critical": "red"}
 
 
 def sparkline(values: list[float]) -> str:
@@ -42,7 +36,7 @@ def show(snapshot: Snapshot, console: Console) -> None:
     if snapshot.machine.findings:
         console.print(Text("This machine", "bold"))
         for finding in snapshot.machine.findings:
-            _show_finding(finding, console)
+            _show_finding(finding, None, console)
     elif snapshot.settings.kernel_log:
         console.print(Text("The kernel log shows no GPU fault."))
 
@@ -55,22 +49,24 @@ def _show_run(run: RunView, console: Console) -> None:
     facts += [f"attempt {run.attempt}"] * (run.attempt > 1)
     facts += [f"loss {run.loss:.4g}"] if run.loss is not None else []
     facts += [size(run.memory_bytes)] if run.memory_bytes else []
-    state = "no ending" if run.state == "unknown" else run.state
-    console.print(
-        Text.assemble((run.name, "bold"), "  ", (state, _COLOURS.get(run.state, "")), "  ", (" · ".join(facts), "dim"))
-    )
+    word, tone = run_label(run)
+    console.print(Text.assemble((run.name, "bold"), "  ", (word, _COLOURS[tone]), "  ", (" · ".join(facts), "dim")))
     if len(times := run.history.column("step_seconds")) > 1 and run.step_seconds:
         line = sparkline(times) if console.encoding.startswith("utf") else ""
-        figures = f"  {duration(run.step_seconds)} now, median {duration(run.median_step_seconds or 0)} ({run.basis})"
+        latest = "now" if run.standing.status in ("on_time", "early") else "last"
+        figures = (
+            f"  {duration(run.step_seconds)} {latest}, median {duration(run.median_step_seconds or 0)} ({run.basis})"
+        )
         console.print(Text.assemble(("  step time  ", "dim"), (line, "blue"), figures))
-    if not worst(run.findings):
-        _indented(console, Text(verdict(run)), 2)
+    if text := caveat(run) if worst(run.findings) else verdict(run):
+        _indented(console, Text(text), 2)
     for finding in run.findings:
-        _show_finding(finding, console)
+        _show_finding(finding, run, console)
 
 
-def _show_finding(finding: FindingView, console: Console) -> None:
-    title = f"{KINDS[finding.kind].title} ({finding.severity}{'' if finding.active else ', ended'})"
+def _show_finding(finding: FindingView, run: RunView | None, console: Console) -> None:
+    notes = [finding.severity, "" if finding.active else outcome(finding, run), cost(finding)]
+    title = f"{KINDS[finding.kind].title} ({', '.join(filter(None, notes))})"
     _indented(console, Text.assemble((title, f"bold {_COLOURS[finding.severity]}"), ": ", finding.summary), 2)
     if finding.path and finding.line:
         _indented(console, Text(f"{printable(finding.path)}:{finding.line}", "dim"), 4)

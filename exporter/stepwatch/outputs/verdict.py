@@ -1,16 +1,18 @@
 """Sums a run up in a sentence or two, for people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from stepwatch.findings.kinds import SEVERITIES
-from stepwatch.units import duration, size
+from stepwatch.findings.kinds import KINDS, SEVERITIES
+from stepwatch.outputs.doubts import doubt
+from stepwatch.outputs.labels import cost, lasted_to_the_end
+from stepwatch.units import duration, roughly, size
 from stepwatch.views import FindingView, RunView
 
 NO_WAIT = 0.02  # of the step; a shorter wait for data is not worth a figure
 WORK_SHARES = 0.5, 1.1  # of the step; phases that add up to a share between these account for it
 MEMORY_GAP = 1.25  # NVML's figure over the framework's, from which people start to suspect a leak
 
-_ENDINGS = {"finished": "Finished", "stopped": "Stopped by Ctrl-C"}
+_ENDINGS = {"finished": "Finished", "stopped": "Stopped by Ctrl-C", "failed": "Failed"}
 
 
 def worst(findings: Sequence[FindingView]) -> FindingView | None:
@@ -20,23 +22,79 @@ def worst(findings: Sequence[FindingView]) -> FindingView | None:
 
 
 def verdict(run: RunView) -> str:
-    """The summary of the run's worst finding or, if it has none, how the run ended or how it is doing."""
-    if finding := worst(run.findings):
-        return finding.summary
+    """How the run ended or how it is doing. It is called healthy only on evidence."""
+    trouble = worst(run.findings)
+    if run.standing.status == "ended":
+        sentences = [_ending(run, trouble), trouble.summary if trouble else None]
+    elif trouble:
+        sentences = [caveat(run), trouble.summary]
+    else:
+        sentences = [doubt(run) or _opening(run), *_figures(run)]
+    return " ".join(filter(None, [*sentences, _hidden_trouble(run)]))
+
+
+def caveat(run: RunView) -> str | None:
+    """What must be said beside the run's findings, since they speak of its last report and that may be long past."""
+    is_told = any(finding.active and finding.kind == "stall" for finding in run.findings)
+    return None if is_told or run.standing.status == "not_training" else doubt(run)
+
+
+def in_sentence(kind: str) -> str:
+    """The title of a kind of finding, for use inside a sentence."""
+    title = KINDS[kind].title
+    return title if title[1].isupper() else title[0].lower() + title[1:]
+
+
+def _ending(run: RunView, trouble: FindingView | None) -> str | None:
+    if run.state == "failed" and trouble:
+        return None  # the failure's summary says it all
+    ending = _ENDINGS[run.state] + (f" at {run.position}" if run.has_stepped else "")
+    lasting = [finding for finding in run.findings if finding.severity != "info" and lasted_to_the_end(finding, run)]
+    costs = {in_sentence(finding.kind): cost(finding) for finding in lasting}
+    troubles = ", ".join(f"{title} ({lost})" if lost else title for title, lost in costs.items())
+    return f"{ending}, with trouble that lasted to the end: {troubles}." if troubles else f"{ending}."
+
+
+def _opening(run: RunView) -> str:
+    """For a run with no trouble, whose reports are not late."""
     if not run.has_stepped:
-        return f"{_ENDINGS[run.state]}." if run.state in _ENDINGS else "No training progress in this log."
-    if run.state in _ENDINGS:
-        return f"{_ENDINGS[run.state]} at {run.position}."
-    is_clean = all(finding.severity == "info" for finding in run.findings)
-    text = ("Healthy" if is_clean else "Recovered") + (" as far as the log goes" if run.state == "unknown" else "")
-    if not (step := run.step_seconds):
-        return f"{text}. The log shows no timing; `stepwatch serve` takes it from when the lines arrive."
-    text += f": a step takes {duration(step)}{_step_breakdown(run, step)}."
+        again = " since its restart" if run.attempt > 1 else " yet"
+        return f"No training progress{again}. Its last output was {roughly(run.unwritten_seconds)} ago."
+    pace = run.standing.silence.pace
+    if step := run.step_seconds:
+        speed = f": a step takes {duration(step)}{_step_breakdown(run, step)}"
+    else:
+        speed = f": an epoch takes {duration(pace.seconds)}" if pace and pace.of == "epoch" else ""
+    return f"{_health(run)}{speed}."
+
+
+def _health(run: RunView) -> str:
+    if not run.history_complete:
+        return "Not judged yet, since its history is still being read"
+    if run.standing.status == "early":
+        return "Reporting, but too little is known yet to judge its speed"
+    if run.hidden_kinds:
+        return "Reporting on time"
+    past = [finding for finding in run.findings if finding.severity != "info"]
+    if all(finding.has_recovered for finding in past):
+        return "Recovered" if past else "Healthy"
+    return "Healthy since its restart" if run.attempt > 1 else "Healthy now"
+
+
+def _figures(run: RunView) -> Iterator[str | None]:
+    """The sentences that follow the opening or the doubt."""
+    if (step := run.step_seconds) and run.standing.status not in ("on_time", "early"):
+        yield f"Its last steps took {duration(step)} each{_step_breakdown(run, step)}."
     if run.is_wait_hidden:
-        text += " The GPU stays busy during that wait, so a faster loader would gain little."
-    if left := run.seconds_left:
-        text += f" At this pace it ends {duration(left)} after its last report."
-    return f"{text} {gap}" if (gap := memory_gap(run)) else text
+        yield "The GPU stays busy during that wait, so a faster loader would gain little."
+    if run.expected_end and (left := run.seconds_left):
+        yield f"At this pace it ends {duration(left)} after its last report."
+    yield memory_gap(run)
+
+
+def _hidden_trouble(run: RunView) -> str | None:
+    titles = ", ".join(map(in_sentence, run.hidden_kinds))
+    return f"It has trouble that the settings turn off: {titles}." if titles else None
 
 
 def memory_gap(run: RunView) -> str | None:

@@ -32,7 +32,12 @@ GAUGES = {
     _per_run("mfu_ratio", "Model FLOPs utilisation, as printed."): "mfu_ratio",
     _per_run("memory_bytes", "GPU memory by the framework's own count."): "memory_bytes",
     _per_run("last_step_timestamp_seconds", "When the run last reported a step."): "reported_at",
-    _per_run("expected_end_timestamp_seconds", "When the run will end at its current pace."): "expected_end",
+    _per_run(
+        "expected_end_timestamp_seconds", "When the run will end at its current pace. Left out once it is overdue."
+    ): "expected_end",
+    _per_run(
+        "overdue_seconds", "For how long an overdue run has been silent. Left out for any other."
+    ): "overdue_seconds",
     _per_run("resident_memory_bytes", "Host memory of the run's processes."): "resident_bytes",
     Metric(
         "stepwatch_run_cpu_seconds_total", "CPU time of the run's processes since they were found.", ("run",), "counter"

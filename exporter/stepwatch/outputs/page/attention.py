@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from math import ceil
 from typing import NamedTuple
 
-from stepwatch.findings.kinds import KINDS, SEVERITIES
-from stepwatch.outputs.verdict import worst
+from stepwatch.findings.kinds import SEVERITIES
+from stepwatch.outputs.labels import Label, run_label
+from stepwatch.outputs.verdict import in_sentence, worst
 from stepwatch.views import FindingView, GpuView, RunView
 
 MAX_CARDS = 8  # runs in trouble that are explained in full; any others come first in the table
@@ -15,14 +16,22 @@ MAX_ENDED = 4  # findings that are over and still shown in full
 MAX_GPU_USERS = 3  # runs that are named on a GPU
 MAX_PATHS = 16  # paths in a list
 
-STATE_WORDS = {
+# Maps the words of the runs' labels, in the order of the table, to the phrases that count them.
+COUNTED_AS = {
+    "overdue": "overdue",
+    "unclear": "unclear",
     "running": "running",
+    "paused": "paused",
     "starting": "starting",
     "failed": "failed",
-    "unknown": "no ending",
+    "no ending": "with no ending",
     "stopped": "stopped",
     "finished": "finished",
+    "no training": "with no training",
 }
+# A run keeps its row through an evaluation.
+_PLACES = {word: place for place, word in enumerate(COUNTED_AS)}
+_PLACES["paused"] = _PLACES["running"]
 
 
 class RunEntry(NamedTuple):
@@ -31,20 +40,22 @@ class RunEntry(NamedTuple):
     run: RunView
     findings: list[FindingView]  # the active ones, most severe first; then the ended ones, latest first
     trouble: FindingView | None  # the active finding that most needs attention
+    label: Label
 
     @property
     def tone(self) -> str:
         """The CSS class that colours the run."""
-        if self.trouble:
-            return self.trouble.severity
-        return "good" if self.run.state in ("running", "finished") else "quiet"
+        return self.trouble.severity if self.trouble else self.label.tone
+
+    @property
+    def ended_in_trouble(self) -> bool:
+        return not self.trouble and self.label == Label("finished", "warning")
 
     @property
     def other_trouble(self) -> list[str]:
         """The titles of its other active warnings and critical findings, for use inside a sentence."""
         others = [f for f in self.findings if f.active and f.severity != "info" and f is not self.trouble]
-        titles = dict.fromkeys(KINDS[finding.kind].title for finding in others)
-        return [title if title[1].isupper() else title[0].lower() + title[1:] for title in titles]
+        return list(dict.fromkeys(in_sentence(finding.kind) for finding in others))
 
     @property
     def data_share(self) -> float | None:
@@ -69,7 +80,7 @@ def most_severe_first(findings: Iterable[FindingView]) -> list[FindingView]:
 
 
 def entry_of(run: RunView) -> RunEntry:
-    return RunEntry(run, most_severe_first(run.findings), worst(run.findings))
+    return RunEntry(run, most_severe_first(run.findings), worst(run.findings), run_label(run))
 
 
 def by_urgency(runs: Iterable[RunView]) -> list[RunEntry]:
@@ -82,7 +93,7 @@ def _urgency(entry: RunEntry) -> tuple[int, int, float, str]:
     run, trouble = entry.run, entry.trouble
     if trouble:
         return 0, -SEVERITIES.index(trouble.severity), -(trouble.started_at or 0), run.name
-    return 1, list(STATE_WORDS).index(run.state), -run.written_at if run.is_over else 0, run.name
+    return 1, _PLACES[entry.label.word], -run.written_at if run.is_over else 0, run.name
 
 
 def listing(entries: list[RunEntry], query: str = "", page: int = 1, rows: int = ROWS_PER_PAGE) -> Listing:
@@ -101,7 +112,9 @@ def listing(entries: list[RunEntry], query: str = "", page: int = 1, rows: int =
 
 
 def _search_text(entry: RunEntry) -> str:
-    return f"{entry.run.name} {entry.run.state} {entry.trouble.kind if entry.trouble else ''}".lower()
+    return (
+        f"{entry.run.name} {entry.run.state} {entry.label.word} {entry.trouble.kind if entry.trouble else ''}".lower()
+    )
 
 
 def trouble_of(gpu: GpuView, machine: Sequence[FindingView]) -> FindingView | None:
@@ -127,16 +140,36 @@ def headline(entries: list[RunEntry], machine: Sequence[FindingView], without_ru
     subjects = [counted(runs, "run")] * bool(runs)
     subjects += [counted(gpus, "GPU") if gpus else "this machine"] * bool(blamed)
     if not subjects:
-        return "Nothing needs attention" if entries else without_runs
+        return _without_trouble(entries) if entries else without_runs
     text = " and ".join(subjects) + (" need" if runs + max(gpus, bool(blamed)) > 1 else " needs") + " attention"
+    if overdue := sum(entry.label.word == "overdue" and not entry.trouble for entry in entries):
+        text += f", and {_are_overdue(overdue, 'other run' if runs else 'run')}"
     return text[0].upper() + text[1:]
+
+
+def _without_trouble(entries: list[RunEntry]) -> str:
+    """All is said to be well only if every run has ended or shows evidence of health."""
+    words = Counter(entry.label.word for entry in entries)
+    if overdue := words["overdue"]:
+        return _are_overdue(overdue, "run")
+    if troubled := sum(entry.ended_in_trouble for entry in entries):
+        return f"{counted(troubled, 'run')} finished in trouble"
+    if words["no training"] == len(entries):
+        return "No training found"
+    if unknown := words["unclear"] + words["no ending"] + words["no training"]:
+        return f"No trouble found, but {counted(unknown, 'run')} cannot be judged"
+    is_known = all(entry.run.standing.status in ("on_time", "ended") for entry in entries)
+    return "Nothing needs attention" if is_known else "No trouble found so far"
+
+
+def _are_overdue(count: int, noun: str) -> str:
+    return f"{counted(count, noun)} {'is' if count == 1 else 'are'} overdue"
 
 
 def count_by_state(entries: list[RunEntry]) -> str:
     """A phrase such as "3 running, 1 failed"."""
-    states: Counter[str] = Counter(entry.run.state for entry in entries)
-    words = STATE_WORDS | {"unknown": "with no ending"}
-    return ", ".join(f"{states[state]:,} {word}" for state, word in words.items() if states[state])
+    words = Counter(entry.label.word for entry in entries)
+    return ", ".join(f"{words[word]:,} {phrase}" for word, phrase in COUNTED_AS.items() if words[word])
 
 
 def counted(count: int, noun: str) -> str:

@@ -12,17 +12,16 @@ from urllib.parse import quote
 from stepwatch import __version__
 from stepwatch.findings.kinds import KINDS
 from stepwatch.gpus.problems import explain
+from stepwatch.outputs.labels import cost, outcome
 from stepwatch.outputs.page import attention
 from stepwatch.outputs.page.charts import Charts, number, sparkline
-from stepwatch.outputs.verdict import memory_gap, verdict
+from stepwatch.outputs.verdict import caveat, memory_gap, verdict
 from stepwatch.text.quoting import printable
-from stepwatch.units import duration, size
+from stepwatch.units import duration, roughly, size
 from stepwatch.views import Snapshot
 
 if TYPE_CHECKING:
     import jinja2
-
-DAYS_FROM = 48 * 3600  # seconds; a shorter age is given in hours, since "1 day" would be too coarse
 
 
 def render(template: str, snapshot: Snapshot, *, is_live: bool, quotes: bool, **values: Any) -> str:
@@ -51,14 +50,6 @@ def run_link(name: str) -> str:
     """The link to a run's page."""
     # It is relative, like every link on the page, so that a proxy may serve the page under any path.
     return "run?name=" + quote(name, safe="/")
-
-
-def roughly(seconds: float) -> str:
-    """An age in whole units, such as "5 min"."""
-    for limit, unit, name in (60, 1, "s"), (3600, 60, "min"), (DAYS_FROM, 3600, "h"):
-        if seconds < limit:
-            return f"{max(seconds, 0) // unit:.0f} {name}"
-    return f"{seconds / 86400:,.0f} days"
 
 
 def _date(timestamp: float) -> str:
@@ -109,8 +100,11 @@ def _environment() -> "jinja2.Environment":
         Charts=Charts,
         KINDS=KINDS,
         asset=_asset,
+        caveat=caveat,
+        cost=cost,
         explain=explain,
         memory_gap=memory_gap,
+        outcome=outcome,
         run_link=run_link,
         security_policy=security_policy,
         sparkline=sparkline,

@@ -1,0 +1,96 @@
+"""Says why a run cannot be called healthy: what is late or not known, and how to let it be seen."""
+
+from stepwatch.units import duration, roughly
+from stepwatch.views import RunView
+
+_PACES = {
+    "report": "it usually reports every {}",
+    "epoch": "an epoch usually takes {}",
+    "longest_gap": "its longest silence before was {}",
+}
+_ADD_TIMESTAMPS = "Print a timestamp with each report, or watch the log with `stepwatch serve`."
+
+
+def doubt(run: RunView) -> str | None:
+    """None for a run that has ended, or that is starting or reporting as it should."""
+    silence, written = run.standing.silence, _written(run)
+    match run.standing.status:
+        case "overdue":
+            return " ".join(filter(None, [_lateness(run), _since_last_report(run), _next_step(run)]))
+        case "evaluating":
+            return f"{_lateness(run)} It seems to be in an evaluation or a checkpoint; its log {written}."
+        case "paused":
+            return f"{_lateness(run)} It has come back from a pause of {duration(silence.longest_pause)} before."
+        case "other_zone":
+            return (
+                f"{_lateness(run)} But the file {written}, so it is a copy or its timestamps are in another time "
+                "zone. If they are, set TZ to that zone."
+            )
+        case "gone":
+            where = f"at {run.position}" if run.has_stepped else "before its first step"
+            return (
+                f"Its processes ended {where} and the log shows no ending, so whether it finished is not known. "
+                "A last line such as `Training finished` would tell."
+            )
+        case "error":
+            return "It has printed an error, and whether it carries on is not known yet."
+        case "piped":
+            return (
+                "Whether it still runs is not known: neither its reports nor standard input say when they were "
+                "written. Name the file itself."
+            )
+        case "chatter":
+            other = "an evaluation or much other output" if silence.is_in_pause else "much other output"
+            return (
+                f"Whether it still takes steps is not known: the log {written}, but {other} follows its last report, "
+                f"which has no timestamp. {_ADD_TIMESTAMPS}"
+            )
+        case "untimed" if silence.clock == "file":
+            return (
+                f"The log {written} and shows no timing, so whether the run is late or slow is not known. "
+                f"{_ADD_TIMESTAMPS}"
+            )
+        case "untimed":
+            return (
+                f"Its last report was {roughly(silence.seconds)} ago. There are too few to show a pace, so whether the "
+                "next is late is not known."
+            )
+        case "not_training":
+            return (
+                "No training progress in this log, so there is nothing to judge. If it is a training log, describe "
+                "its reports under `patterns` in the settings."
+            )
+    return None
+
+
+def _written(run: RunView) -> str:
+    return f"was last written {roughly(run.unwritten_seconds)} ago"
+
+
+def _lateness(run: RunView) -> str:
+    silence = run.standing.silence
+    if not silence.pace:
+        return f"No first step, and no output for {roughly(silence.seconds)}."
+    clock = " by the log's timestamps" if silence.is_file_newer else ""
+    usual = _PACES[silence.pace.of].format(duration(silence.pace.seconds))
+    return f"No report for {roughly(silence.seconds)}{clock}; {usual}."
+
+
+def _since_last_report(run: RunView) -> str | None:
+    """What the log has shown during the silence."""
+    silence = run.standing.silence
+    if silence.is_file_newer:
+        return f"The file {_written(run)}: it is a copy, has had only other output since, or is in another time zone."
+    if silence.is_in_pause:
+        return "An evaluation or a checkpoint followed that report."
+    if silence.seconds - run.unwritten_seconds > silence.due:
+        return f"The log {_written(run)}, but not with a report."
+    return None
+
+
+def _next_step(run: RunView) -> str:
+    if run.may_be_buffered:
+        return "Its output may only be held back: set PYTHONUNBUFFERED=1."
+    if run.has_processes:
+        return "Its processes are still there; `py-spy dump --pid` shows what they are doing."
+    return "The log shows no ending." if run.is_over else "Ask the scheduler whether the job still runs."

@@ -1,0 +1,75 @@
+"""The few words, and the colour, that stand beside a run or a finding in the terminal and on the page."""
+
+from typing import Literal, NamedTuple
+
+from stepwatch.units import duration
+from stepwatch.views import FindingView, RunView, Status
+
+LEAST_COST = 1.0  # seconds; a smaller loss of time is not worth a figure
+
+
+class Label(NamedTuple):
+    word: str
+    tone: Literal["good", "quiet", "warning", "critical"]
+
+
+# Only a run that shows evidence of health is green.
+_UNCLEAR = Label("unclear", "quiet")
+_BY_STATUS: dict[Status, Label] = {
+    "on_time": Label("running", "good"),
+    "early": Label("running", "quiet"),
+    "starting": Label("starting", "quiet"),
+    "evaluating": Label("paused", "quiet"),
+    "paused": Label("paused", "quiet"),
+    "overdue": Label("overdue", "warning"),
+    "gone": Label("no ending", "quiet"),
+    "not_training": Label("no training", "quiet"),
+    "error": _UNCLEAR,
+    "other_zone": _UNCLEAR,
+    "piped": _UNCLEAR,
+    "chatter": _UNCLEAR,
+    "untimed": _UNCLEAR,
+}
+_BY_STATE = {
+    "finished": Label("finished", "good"),
+    "failed": Label("failed", "critical"),
+    "stopped": Label("stopped", "quiet"),
+    "unknown": Label("no ending", "quiet"),
+}
+
+
+def run_label(run: RunView) -> Label:
+    status = run.standing.status
+    label = _BY_STATE[run.state] if run.is_over and status != "not_training" else _BY_STATUS[status]
+    if label.tone != "good":
+        return label
+    if any(f.severity != "info" and (f.active or lasted_to_the_end(f, run)) for f in run.findings):
+        return label._replace(tone="warning")
+    return label._replace(tone="quiet") if run.hidden_kinds else label
+
+
+def lasted_to_the_end(finding: FindingView, run: RunView) -> bool:
+    """Whether it has ended only because the run has."""
+    if finding.active or finding.has_recovered or not run.is_over:
+        return False
+    is_of_last_attempt = run.has_stepped or run.attempt == 1
+    return is_of_last_attempt and (finding.ended_report or finding.report or 0) >= run.records
+
+
+def outcome(finding: FindingView, run: RunView | None) -> str:
+    """How a finding that is no longer active came to end. `run` is None for one of the machine's."""
+    if finding.has_recovered:
+        return "recovered"
+    if run and lasted_to_the_end(finding, run):
+        return "lasted until the run ended"
+    if run and run.attempt > 1 and finding.severity != "info" and finding.ended_report is not None:
+        return "ended by a restart"
+    return "ended"
+
+
+def cost(finding: FindingView) -> str:
+    """A phrase such as "cost 12 min", or "" if the time that the episode has lost is not known."""
+    seconds = finding.details.get("lost_seconds", 0)
+    if seconds < LEAST_COST:
+        return ""
+    return f"has cost {duration(seconds)}" if finding.active else f"cost {duration(seconds)}"

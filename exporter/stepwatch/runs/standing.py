@@ -1,0 +1,180 @@
+"""Judges a run's silence against its own pace, and says whether there is evidence that it is well.
+
+This decides what people are told, and whether an end is promised. It raises no finding: detect/stall.py does that,
+much later, since an alert must not be wrong.
+"""
+
+from typing import Literal, NamedTuple
+
+from stepwatch.formats.record import Record
+from stepwatch.runs.counter import StepCounter
+from stepwatch.runs.death import STARTING_SECONDS
+from stepwatch.runs.errors import OVERDUE_REPORTS
+from stepwatch.runs.facts import ENDINGS, SILENT_GAPS, RunFacts
+from stepwatch.runs.log_state import LogState
+
+# Seconds. A checkpoint, a loader's restart or a network file system's cache can delay any run's report by a minute.
+LEAST_OVERDUE = 120.0
+PAUSE_MARGIN = 1.5  # times the longest pause so far, since pauses vary in length
+EVALUATION_SECONDS = 900.0  # for which an evaluation may print nothing, where the run has shown no pause that long
+JUDGED_REPORTS = 11  # the slowdown detector passes over three, and learns its first baseline from the next eight
+ZONE_STEP, WIDEST_ZONES = 1800, 26 * 3600  # seconds; nearly all time zones differ by half hours, and none by more
+# Output after the last report hides that report's age from this many lines, and this many times the usual number.
+CHATTER_LINES, CHATTER_RATIO = 20, 10
+_PIPES = ("/dev/stdin", "/dev/fd/", "/proc/self/fd/")
+
+Status = Literal[
+    "ended",  # it finished, failed or was stopped
+    "gone",  # its processes have ended, and its log shows no ending
+    "not_training",  # a named file in which no training was found
+    "starting",
+    "overdue",
+    "error",  # it has printed one, and may yet carry on
+    "evaluating",  # a report is late, and an evaluation or a checkpoint explains that
+    "paused",  # a report is late, but by no more than this run has paused before
+    "other_zone",  # its last report looks late by just the difference between two time zones
+    "piped",  # neither its reports nor its file have a time
+    "chatter",  # much other output follows its last report, which has no time
+    "untimed",  # it has shown no pace
+    "early",  # it reports on time, but too little has been seen to judge its speed
+    "on_time",
+]
+# What tells the time of the last report. Its arrival is believed first, and its file's time last.
+Clock = Literal["arrival", "timestamp", "file"]
+
+
+class Pace(NamedTuple):
+    seconds: float
+    of: Literal["report", "epoch", "longest_gap"]
+
+
+class Silence(NamedTuple):
+    """The time since a run's last report or, before the first, since its last output."""
+
+    seconds: float
+    due: float  # the seconds after which a report is late
+    pace: Pace | None = None
+    clock: Clock = "file"
+    lag: float = 0.0  # seconds by which the report's timestamp is older than its file
+    is_in_pause: bool = False  # an evaluation or a checkpoint followed the report
+    longest_pause: float = 0.0
+
+    @property
+    def is_file_newer(self) -> bool:
+        """Whether the file is so much newer than the report that it is a copy, or has had only other output."""
+        return self.lag > self.due
+
+    @property
+    def may_be_time_zone(self) -> bool:
+        """Whether the lag is just the difference between two time zones."""
+        zones = round(self.lag / ZONE_STEP) * ZONE_STEP
+        return 2 * ZONE_STEP <= zones <= WIDEST_ZONES and abs(self.lag - zones) < LEAST_OVERDUE
+
+
+class Standing(NamedTuple):
+    status: Status
+    silence: Silence
+    has_known_end: bool = False  # there is reason to think that it goes on at its pace
+
+
+_ENDED = Standing("ended", Silence(0.0, 0.0))
+
+
+def standing_of(run: RunFacts, now: float) -> Standing:
+    if run.state in ENDINGS:
+        return _ENDED
+    last, log, counter = run.last, run.log, run.counter
+    if not (last and log and counter):
+        silence = Silence(now - run.written_at, STARTING_SECONDS)
+        return Standing(_before_first_report(run, silence), silence)
+    silence = _silence(run, last, log, counter, now)
+    is_late = silence.seconds > silence.due or run.is_over
+    status: Status
+    if run.is_gone:
+        status = "gone"
+    elif is_late:
+        status = _when_late(run, silence, now) if silence.pace else "untimed"
+    elif run.errors.pending:
+        status = "error"
+    elif silence.clock == "file" and (reason := _why_undated(run, last, log)):
+        status = reason
+    elif silence.pace or silence.clock == "arrival":
+        status = "on_time" if _has_been_judged(run, counter) else "early"
+    else:
+        status = "untimed"
+    return Standing(status, silence, _has_known_end(run, status, silence, now))
+
+
+def _before_first_report(run: RunFacts, silence: Silence) -> Status:
+    if run.is_gone:
+        return "gone"
+    if run.errors.pending:
+        return "error"
+    if not (run.is_training or run.records):
+        return "not_training"
+    return "overdue" if silence.seconds > silence.due or run.is_over else "starting"
+
+
+def _silence(run: RunFacts, last: Record, log: LogState, counter: StepCounter, now: float) -> Silence:
+    pace, reported_at = _pace(run, last, counter), run.reported_at or log.seen
+    due = max(min(LEAST_OVERDUE, run.thresholds.silent_after), OVERDUE_REPORTS * pace.seconds if pace else 0)
+    clock: Clock = "file"
+    lag = 0.0
+    if run.arrived_at is not None and reported_at >= run.arrived_at:
+        clock = "arrival"
+    # A timestamp from the future says nothing, and what was written while the daemon was briefly down is new.
+    elif (stamp := last.received or last.timestamp) and stamp < reported_at + due and not log.is_recent:
+        clock, lag = "timestamp", max(reported_at - stamp, 0)
+    is_in_pause = log.pauses > counter.pauses or any(
+        other.pauses and other.seen > reported_at for other in run.logs.values() if other is not log
+    )
+    return Silence(now - reported_at + lag, due, pace, clock, lag, is_in_pause, run.longest_pause)
+
+
+def _pace(run: RunFacts, last: Record, counter: StepCounter) -> Pace | None:
+    gap = run.report_gap
+    if gap and not (run.is_buffered and run.longest_pause > gap):  # bursts come at a pace of their own
+        return Pace(gap, "report")
+    # A log that counts samples reports many times in an epoch.
+    if not gap and last.samples is None and (epoch := counter.epochs.seconds):
+        return Pace(epoch, "epoch")
+    return Pace(run.longest_pause, "longest_gap") if run.longest_pause else None
+
+
+def _when_late(run: RunFacts, silence: Silence, now: float) -> Status:
+    if run.is_over:
+        return "overdue"
+    if silence.may_be_time_zone and silence.seconds - silence.lag <= silence.due:
+        return "other_zone"
+    known_pause = _known_pause(run)
+    # Where the file is far newer than its reports, it may be a copy, and its time says nothing of the evaluation.
+    if silence.is_in_pause and silence.lag < max(EVALUATION_SECONDS, known_pause):
+        return "evaluating" if now - run.alive_at <= max(EVALUATION_SECONDS, known_pause) else "overdue"
+    return "paused" if silence.seconds <= known_pause else "overdue"
+
+
+def _known_pause(run: RunFacts) -> float:
+    """For how long the run's past gives reason to wait. A gap in its history that was a stall gives none."""
+    gap = run.report_gap
+    was_stall = gap and run.longest_pause > max(run.thresholds.silent_after, SILENT_GAPS * gap)
+    return 0.0 if was_stall else PAUSE_MARGIN * run.longest_pause
+
+
+def _why_undated(run: RunFacts, last: Record, log: LogState) -> Status | None:
+    """For a report that has only its file's time. None if that time may be taken for the report's."""
+    if log.file.path == "-" or log.file.path.startswith(_PIPES):
+        return "piped"
+    has_chatter = log.lines - last.line > max(CHATTER_LINES, CHATTER_RATIO * last.line / run.records)
+    return "chatter" if has_chatter else None
+
+
+def _has_been_judged(run: RunFacts, counter: StepCounter) -> bool:
+    """Whether a slowdown could have been found."""
+    has_baseline = run.baseline_seconds if run.samples else counter.epochs.seconds
+    return bool(has_baseline) and counter.records >= JUDGED_REPORTS and run.history_complete
+
+
+def _has_known_end(run: RunFacts, status: Status, silence: Silence, now: float) -> bool:
+    if status == "evaluating":  # an evaluation that has fallen silent is given time, but is no ground for a promise
+        return now - run.alive_at <= max(silence.due, _known_pause(run)) and silence.seconds <= run.silence_limit
+    return status in ("on_time", "early", "paused")
