@@ -70,3 +70,9 @@ def test_a_thousand_reports_glued_into_one_line_are_all_read():
     frames = "".join(f"{n}/2000 [00:01<00:09, 9.00it/s]" for n in range(1, 1501))
     lines = "".join(f"step {n} loss 0.5 time 41.2ms" for n in range(1, 1501))
     assert len(parse(frames)) == len(parse(lines)) == 1500
+
+
+def test_a_loss_that_can_be_read_in_two_ways_is_named_once(caplog):
+    assert [record["loss"] for record in parse("step 1 loss 12,345\nstep 2 loss 11,345\n")] == [12345, 11345]
+    (message,) = caplog.messages
+    assert "train.log: 12,345 is read as 12345, though it may mean 12.345" in message

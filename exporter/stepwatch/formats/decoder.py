@@ -3,9 +3,9 @@
 It knows nothing of runs or counters. runs/tracker.py decides what each of these means for the run.
 """
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from stepwatch.errors import ErrorCounters
@@ -13,6 +13,8 @@ from stepwatch.formats.custom import CustomFormat
 from stepwatch.formats.keywords import MAX_MARKER_SEARCH, NO_MATCHES, KeywordMatches, find_keywords
 from stepwatch.formats.marks import Mark, Marker
 from stepwatch.formats.plans import Role
+from stepwatch.formats.ranks import MAX_RANKS as MAX_RANKS
+from stepwatch.formats.ranks import RankReaders, ReadersByRank
 from stepwatch.formats.reader import Reader
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.formats.tracebacks import ErrorLine, ErrorReader
@@ -20,7 +22,8 @@ from stepwatch.text.framing import Batch, Framer
 from stepwatch.text.prefixes import may_have_prefix, strip_prefix
 from stepwatch.text.timestamps import Timestamps, find_timestamp
 
-MAX_RANKS = 1024  # in one file
+log = logging.getLogger(__name__)
+
 TIMESTAMP_WITHIN = 300  # characters from the start of an error's line
 MAX_DIGITS = 15  # of a planned length, which a float then still holds exactly
 
@@ -65,29 +68,21 @@ class DecodedError(NamedTuple):
 Decoded = Record | Amendment | BarFigures | EpochLine | Plan | DecodedError | Mark
 
 
-@dataclass(frozen=True, slots=True)
-class RankReaders:
-    """Each rank that has a prefix is read by itself, because ranks interleave their tracebacks and tables."""
-
-    progress: Reader
-    errors: ErrorReader
-    rank: int | None
-
-
 class Decoder:
     def __init__(
         self, name: str, rank: int | None, custom: Sequence[CustomFormat], error_counters: ErrorCounters
     ) -> None:
         """`rank` is that of the lines that have no prefix, where the file's name tells it."""
         self.lines = 0
-        self._name, self._rank, self._custom, self._error_counters = name, rank, custom, error_counters
+        self._name, self._custom, self._error_counters = name, custom, error_counters
         self._timestamps = Timestamps()
         self._framer = Framer(self._timestamps, error_counters)
-        self._readers: dict[int | None, RankReaders] = {}
+        self._plain = RankReaders(self._new_reader(), ErrorReader(), rank)  # for the lines without a rank's prefix
+        self._ranks = ReadersByRank(self._new_reader)
         self._received: float | None = None  # when a container runtime or the journal got the lines in hand
         self._prefixed_line = 0  # the last that had a rank in its prefix
         self._prefixed_rank: int | None = None
-        self._has_shown_framework = False
+        self._has_shown_framework = self._has_warned = False
 
     def feed(self, data: bytes, written_at: float) -> Iterator[Decoded]:
         """Use each item before asking for the next, since a later line may change a record that was handed out.
@@ -110,7 +105,7 @@ class Decoder:
 
     def _decode(self, batches: Iterable[Batch]) -> Iterator[Decoded]:
         """Every line passes through this loop, so the two usual cases are dealt with here: a report, and chatter."""
-        plain = self._readers_of(None)
+        plain = self._plain
         plain_generic = plain.progress.generic
         for lines, self._received in batches:
             number = self.lines
@@ -120,7 +115,7 @@ class Decoder:
                     match = generic.usual.match(text)  # the usual report has no prefix to look for
                     if not match and (may_have_prefix(text) or number == self._prefixed_line):
                         text, rank = self._strip_prefix(text, number)
-                        readers = self._readers_of(rank)
+                        readers = plain if rank is None else self._ranks.of(rank)
                         generic = readers.progress.generic
                         match = generic.usual.match(text)
                     if match and (record := generic.fill(generic.usual.plan, match.groups())):
@@ -144,14 +139,14 @@ class Decoder:
         # The later frames of a bar share the line, and so the prefix, of its first.
         return text, self._prefixed_rank if number == self._prefixed_line else None
 
-    def _readers_of(self, rank: int | None) -> RankReaders:
-        if rank not in self._readers:
-            if len(self._readers) > MAX_RANKS:
-                self._error_counters.drop("ranks", f"{self._name} has over {MAX_RANKS} ranks; the rest are read as one")
-                return self._readers[None]
-            progress = Reader(self._timestamps, self._custom)
-            self._readers[rank] = RankReaders(progress, ErrorReader(), self._rank if rank is None else rank)
-        return self._readers[rank]
+    def _new_reader(self) -> Reader:
+        return Reader(self._timestamps, self._custom, self._warn)
+
+    def _warn(self, doubt: str) -> None:
+        """Tells the user, once for each file, of a number that can be read in two ways."""
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning("%s: %s", self._name, doubt)
 
     def _complete(self, readers: RankReaders, record: Record, number: int, text: str) -> Record:
         """Adds what the line's surroundings say: its place, its rank, and the epoch of the heading above it."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from stepwatch.formats.decimals import Warn, with_decimal_points
 from stepwatch.formats.families import Family, family_of
 from stepwatch.formats.plans import MAX_VALUES, Plan, Role, plan_for
 from stepwatch.formats.record import Record
@@ -52,10 +53,10 @@ _NO_TEMPLATE = Template(lambda line: None, Plan(Role.NOTHING))
 class GenericReader:
     """Reads lines of keys and values, and keeps a template for each kind of line that repeats."""
 
-    __slots__ = ("_misses", "_templates", "_timestamps", "usual")
+    __slots__ = ("_misses", "_templates", "_timestamps", "_warn", "usual")
 
-    def __init__(self, timestamps: Timestamps) -> None:
-        self._timestamps = timestamps
+    def __init__(self, timestamps: Timestamps, warn: Warn) -> None:
+        self._timestamps, self._warn = timestamps, warn
         self._templates: dict[int, Template] = {}
         self._misses: dict[int, int] = {}  # how often each kind had to be read without a template
         self.usual = _NO_TEMPLATE  # the last report's template, which callers try first because it usually fits
@@ -75,6 +76,8 @@ class GenericReader:
             if template.plan.role is Role.REPORT and not record.beside_bar:
                 self.usual = template
             return template.plan.role, record
+        if (respelt := with_decimal_points(line, self._warn)) != line:
+            return self.read(respelt)
         tokens = tokenize(line)
         if len(tokens.values) > MAX_VALUES:
             return Role.NOTHING, Record()

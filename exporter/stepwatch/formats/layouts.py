@@ -2,8 +2,12 @@
 
 import re
 
+from stepwatch.formats.tokens import split_key_unit
+
 _COUNTERS = ("epoch", "step", "iter", "update", "batch")
-_HEADER = re.compile(r"[A-Za-z][\w\s|│┃/@%().-]{5,400}+")
+_HEADER = re.compile(r"[A-Za-z](?:[\w\s|│┃/@%()\[\].-]|(?<=\d):(?=[\d.])){5,400}+")  # a colon as in `mAP_0.5:0.95`
+_VALUE = re.compile(r"\s\d|\[ *+\d")
+_BRACKETS = re.compile(r" ([\[(]\S++)")
 _DELIMITERS = (re.compile(r"\s*+[|│┃]\s*+"), re.compile(r"\t|\s{2,}+"), re.compile(r"\s++"))
 _BOX_ROW = re.compile(r"\| ++([\w/.-]{1,60}+) *+\| ++([^\s|]{0,30}+) *+\|")
 _EDGES = "|│┃ \t"
@@ -24,12 +28,13 @@ class ColumnTable:
         text = line.strip(_EDGES)
         if not (text.lower().startswith(_COUNTERS) and "loss" in text.lower() and _HEADER.fullmatch(text)):
             return None
+        text = _BRACKETS.sub(_join_unit, text)
         for delimiter in _DELIMITERS:
             if len(names := delimiter.split(text)) > 1:
                 # If every name is one word, the cells may be only one space apart. Under a name of several words,
                 # single spaces do not separate the figures either.
                 has_one_word_names = not any(" " in name for name in names)
-                has_values = any(word[0].isdigit() for word in text.split())
+                has_values = bool(_VALUE.search(text))
                 return (
                     None
                     if has_values
@@ -45,6 +50,11 @@ class ColumnTable:
         if not text[:1].isdigit() or len(cells := self._delimiter.split(text)) != len(self._names):
             return None
         return " | ".join(f"{name}: {cell}" for name, cell in zip(self._names, cells, strict=True))
+
+
+def _join_unit(brackets: re.Match[str]) -> str:
+    """Removes the space before a unit, as in `time (ms)`, so that it is not taken for another column."""
+    return brackets[1] if split_key_unit(brackets[1])[1] else brackets[0]
 
 
 class KeyValueBox:

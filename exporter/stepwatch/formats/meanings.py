@@ -30,7 +30,7 @@ _NOT_A_LEARNING_RATE = frozenset(
 )
 _ETA_WORDS = frozenset(("eta", "etc", "finish", "estimated", "expected"))
 _AVERAGE_WORDS = frozenset(("avg", "average", "mean"))
-_KEY_UNITS = frozenset("s sec secs seconds ms us min h hours mb mib gb gib bytes m g".split())
+_KEY_UNITS = frozenset((*SECONDS, *BYTES)) - {"b", "d", "k"}  # these more often name a part of a model
 
 
 def meanings_of(slots: tuple[Slot, ...], family: Family) -> list[Meaning]:

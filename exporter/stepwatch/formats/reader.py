@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from stepwatch.formats.bars import BarReader
 from stepwatch.formats.blocks import BlockJoiner
 from stepwatch.formats.caffe import CaffeReader
+from stepwatch.formats.csv_logs import CsvReader
 from stepwatch.formats.custom import CustomFormat
 from stepwatch.formats.darknet import DarknetReader
+from stepwatch.formats.decimals import Warn
 from stepwatch.formats.generic import GenericReader, Reading
 from stepwatch.formats.keras import KerasReader
 from stepwatch.formats.layouts import ColumnTable, KeyValueBox
 from stepwatch.formats.plans import Role
 from stepwatch.formats.record import Record
-from stepwatch.formats.tables import CsvReader, read_json
+from stepwatch.formats.tables import read_json
 from stepwatch.text.timestamps import Timestamps
 
 # A line without one of these, in lower case, reports no progress and is not looked at further.
@@ -34,15 +36,21 @@ _ENDS_IN_FIGURE = re.compile(r"\d(?:m?s|%|[MG]i?B)?\Z")
 class Reader:
     """Reads the lines of one process as reports, pauses, and figures that add to the last report."""
 
-    def __init__(self, timestamps: Timestamps, custom: Sequence[CustomFormat]) -> None:
-        self._timestamps, self._custom = timestamps, custom
-        self.generic, self.blocks = GenericReader(timestamps), BlockJoiner()
+    def __init__(self, timestamps: Timestamps, custom: Sequence[CustomFormat], warn: Warn) -> None:
+        self._timestamps, self._custom, self._warn = timestamps, custom, warn
+        self.generic, self.blocks = GenericReader(timestamps, warn), BlockJoiner()
         self.wants_every_line = False  # true within a table, whose rows hold none of PROGRESS_HINTS
-        self._bars = BarReader(GenericReader(timestamps))
+        self._bar_figures = GenericReader(timestamps, warn)
+        self._bars = BarReader(self._bar_figures)
         self._keras, self._caffe, self._darknet = KerasReader(), CaffeReader(timestamps), DarknetReader()
         self._csv: CsvReader | None = None
         self._columns: ColumnTable | None = None
         self._box = KeyValueBox()
+
+    def take_templates(self, other: "Reader") -> None:
+        """Starts with the kinds of line that another reader has learnt, and none of the rest that it remembers."""
+        self.generic, self._bar_figures = other.generic, other._bar_figures
+        self._bars = BarReader(self._bar_figures)
 
     def read(self, line: str, number: int, frames_only: bool) -> Sequence[Reading | str]:
         """Returns what the line says, as readings and strings.
@@ -76,11 +84,11 @@ class Reader:
     def _read_table(self, line: str, number: int) -> Reading | None:
         """Reads the line as a table's header, a row or the end of a box. Returns None if it is none of these."""
         reading: Reading | None = Role.NOTHING, Record()
-        if self._csv and (row := self._csv.read(line, self.generic)):
+        if self._csv and (row := self._csv.read(line, number, self.generic)):
             return row
         if self._columns and (text := self._columns.rewrite(line)):
             return self.generic.read(text)
-        if number <= CSV_HEADER_WITHIN and (csv := CsvReader.for_header(line)):
+        if number <= CSV_HEADER_WITHIN and (csv := CsvReader.for_header(line, self._warn)):
             self._csv = csv
         elif columns := ColumnTable.for_header(line):
             self._columns = columns

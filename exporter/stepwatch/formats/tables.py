@@ -1,6 +1,5 @@
-"""Reads metric logs with named columns: CSV and JSON Lines, including stepwatch's own records."""
+"""Reads rows of named values: JSON Lines, including stepwatch's own records, and the rows of csv_logs.py."""
 
-import csv
 import json
 import re
 from collections.abc import Iterator
@@ -9,13 +8,13 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from stepwatch.formats.families import CSV, JSON_LINES, Family, family_of
+from stepwatch.formats.families import JSON_LINES, Family, family_of
 from stepwatch.formats.generic import GenericReader, Reading
 from stepwatch.formats.plans import MAX_VALUES, Plan, Role, plan_for
 from stepwatch.formats.record import PUBLIC, DetailLevel, Record
-from stepwatch.formats.tokens import PATTERNS, Shape, Slot, snake_case
-from stepwatch.formats.values import COUNTER_LIMIT, COUNTS, count, epoch
-from stepwatch.formats.vocabulary import EVALUATION, VOCABULARY
+from stepwatch.formats.tokens import PATTERNS, Shape, Slot, snake_case, split_key_unit
+from stepwatch.formats.values import COUNTER_LIMIT, COUNTS, MIN_UNIX_MILLISECONDS, count, epoch
+from stepwatch.formats.vocabulary import EVALUATION
 from stepwatch.text.timestamps import find_timestamp
 
 # A row may hold any amount of text. These bound what is searched, cached and passed on.
@@ -28,17 +27,7 @@ MAX_TIME_OF_DAY = 12  # characters of `10:00:00.123`; a time without a date may 
 
 _STEPWATCH_KEYS = frozenset((*PUBLIC, "path", "line"))
 _MODE_KEYS = frozenset(("mode", "split", "phase", "stage", "type", "event", "prefix", "subset"))
-_HEADER = re.compile(r"""(?:[\w ./@()%'"-]{0,80}+([,;\t])){1,400}+[\w ./@()%'"-]{0,80}+""")
 _CLOCK = re.compile(PATTERNS["clock"])
-_DECIMAL_COMMA = re.compile(r"-?\d++,\d++(?:[eE][-+]?\d++)?")
-# The key says whether the row uses decimal commas.
-_GROUPED_NUMBER = {
-    False: re.compile(r"-?\d{1,3}(?:[, \u202f]\d{3})++(?:\.\d++)?"),
-    True: re.compile(r"-?\d++(?:[. \u202f]\d{3})*+(?:,\d++)?(?:[eE][-+]?\d++)?"),
-}
-_FROM_DECIMAL_POINT = str.maketrans("", "", ", \u202f")
-_FROM_DECIMAL_COMMA = str.maketrans(",", ".", ". \u202f")
-_SUMMARY_ROWS = frozenset(("total", "sum", "mean", "average"))
 
 
 def read_json(line: str, generic: GenericReader) -> Reading | None:
@@ -52,7 +41,7 @@ def read_json(line: str, generic: GenericReader) -> Reading | None:
         return None
     if entry.keys() <= _STEPWATCH_KEYS and (record := _stepwatch_record(entry)):
         return Role.REPORT, record
-    role, record = _read_row(list(islice(_flatten(entry, ""), MAX_VALUES)), JSON_LINES, generic)
+    role, record = read_row(list(islice(_flatten(entry, ""), MAX_VALUES)), JSON_LINES, generic)
     message = entry.get("message") or entry.get("msg")
     if role is not Role.REPORT and isinstance(message, str):
         stamp = record.timestamp
@@ -60,46 +49,6 @@ def read_json(line: str, generic: GenericReader) -> Reading | None:
         if stamp and not record.timestamp:
             record.timestamp = stamp
     return role, record
-
-
-class CsvReader:
-    """Reads the rows of a CSV or TSV metric log."""
-
-    __slots__ = ("_columns", "_delimiter")
-
-    def __init__(self, columns: list[str], delimiter: str) -> None:
-        self._columns, self._delimiter = columns, delimiter
-
-    @classmethod
-    def for_header(cls, line: str) -> "CsvReader | None":
-        """Returns a reader if the line is a header that names a counter and a loss or a step time, or else None."""
-        if not (match := _HEADER.fullmatch(line)):
-            return None
-        columns = [name.strip() for name in next(csv.reader([line], delimiter=match[1], skipinitialspace=True))]
-        names = [snake_case(name) for name in columns]
-        fields = {
-            VOCABULARY[name.removeprefix("train_")].field for name in names if name.removeprefix("train_") in VOCABULARY
-        }
-        has_values = any(re.search(r"(?:^| )[-.]?\d", name) for name in columns)
-        is_metric_log = fields & {"step", "epoch", "batch"} and (
-            "step_seconds" in fields or any("loss" in name for name in names)
-        )
-        return cls(columns, match[1]) if is_metric_log and not has_values else None
-
-    def read(self, line: str, generic: GenericReader) -> Reading | None:
-        """Reads one row, or returns None if the line is not a row of this table."""
-        if line.count(self._delimiter) < len(self._columns) - 1:
-            return None
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=self._delimiter, skipinitialspace=True))]
-        if cells[0].lower() in _SUMMARY_ROWS:
-            return Role.NOTHING, Record()
-        # Spreadsheets save numbers with grouped digits, and with a decimal point or comma according to the locale.
-        has_decimal_commas = self._delimiter != "," and any(map(_DECIMAL_COMMA.fullmatch, cells))
-        plain = _FROM_DECIMAL_COMMA if has_decimal_commas else _FROM_DECIMAL_POINT
-        cells = [
-            cell.translate(plain) if _GROUPED_NUMBER[has_decimal_commas].fullmatch(cell) else cell for cell in cells
-        ]
-        return _read_row(list(zip(self._columns, cells, strict=False)), CSV, generic)
 
 
 def _stepwatch_record(entry: dict[str, Any]) -> Record | None:
@@ -139,11 +88,13 @@ def _flatten(entry: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
             yield prefix + name, value
 
 
-def _read_row(cells: list[tuple[str, Any]], default: Family, generic: GenericReader) -> Reading:
+def read_row(cells: list[tuple[str, Any]], default: Family, generic: GenericReader) -> Reading:
     names, shapes, values = [], [], []
     for name, value in cells:
         shape, value = _shape_and_value(value)
         if shape:
+            if name == "time_ms" and shape in ("integer", "real") and value < MIN_UNIX_MILLISECONDS:
+                name = "time [ms]"  # it is a duration, and not MLPerf's Unix time
             names.append(name[-MAX_COLUMN_NAME:])
             shapes.append(shape)
             values.append(value)
@@ -156,6 +107,11 @@ def _read_row(cells: list[tuple[str, Any]], default: Family, generic: GenericRea
     plan = _plan(tuple(name[-MAX_COLUMN_NAME:] for name, _ in cells), tuple(names), tuple(shapes), default)
     record = generic.fill(plan, [values[index] for index in plan.indexes])
     return (plan.role, record) if record else (Role.NOTHING, Record())
+
+
+def slot_of(name: str, shape: Shape) -> Slot:
+    key, unit = split_key_unit(name)
+    return Slot((snake_case(key) or "unnamed",), unit, shape)
 
 
 def _shape_and_value(value: Any) -> tuple[Shape | None, Any]:
@@ -181,7 +137,7 @@ def _shape_and_value(value: Any) -> tuple[Shape | None, Any]:
 @lru_cache(maxsize=128)
 def _plan(all_names: tuple[str, ...], names: tuple[str, ...], shapes: tuple[Shape, ...], default: Family) -> Plan:
     family = family_of(" ".join(f'"{name}"' for name in all_names), default)
-    slots = tuple(Slot((snake_case(name) or "unnamed",), "", shape) for name, shape in zip(names, shapes, strict=True))
+    slots = tuple(slot_of(name, shape) for name, shape in zip(names, shapes, strict=True))
     plan = plan_for(slots, family)
     # A counter or figures alone are ignored, because mmengine's validation rows have a step and a time, and so do many
     # files that are not logs at all.

@@ -40,6 +40,7 @@ _UNIT = re.compile(
     re.IGNORECASE,
 )
 _KEY = re.compile(r"(?:[\w./@()-]++(?: (?![ -]))?)*+\Z")
+_KEY_UNIT = re.compile(r"(?i)(?: ?[\[(](?:in )?([a-zµ%/ ]{1,20}+)[\])]|(?:, |(?<=time)/)([a-zµ]{1,12}+))\Z")
 _KEY_END = " \t:=\"'[({~#：≈"
 # These words may stand between a key and its value: `loss is 0.4`, `loss tensor(0.4)`, `lr(Cosine): 0.1`,
 # `"key": "loss", "value": 0.4`, `eta: Thu Jan 1 10:00:00`.
@@ -98,6 +99,10 @@ def slots_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> tuple[Slot, ..
         after, is_last = gaps[index + 1], index == len(shapes) - 1
         has_key = bool(key) and key[-1] != "after"
         unit, rest = ("", after) if shape in ("stamp", "clock") else _split_unit(after, has_key, is_last)
+        if not unit and (label := before[-KEY_REACH:].rstrip(_KEY_END)).endswith(("]", ")")):
+            label, key_unit = split_key_unit(label)
+            if key_unit and (bare_key := _key_before(label)):
+                key, unit = bare_key, key_unit
         if _SOURCE_LINE.search(before[-KEY_REACH:]) and after.startswith(" - "):
             key = ()
         elif shape == "real" and not key and slots and _LOSS_AT.search(gaps[index - 1][-KEY_REACH:]):
@@ -121,6 +126,24 @@ def snake_case(word: str) -> str:
     return re.sub(r"[\W_]+", "_", word).strip("_")
 
 
+def split_key_unit(key: str) -> tuple[str, str]:
+    """Splits off a unit that ends a key, as in `step_time [s]`. That of `loss (val)` or `loss (G)` is none."""
+    match = _KEY_UNIT.search(key.replace("\N{GREEK SMALL LETTER MU}", "µ"))
+    if not match or "loss" in key.lower():
+        return key, ""
+    unit = (match[1] or match[2]).lower().replace(" ", "")
+    return (key[: match.start()], unit) if _is_measure(unit) or _is_rate(unit) else (key, "")
+
+
+def _is_measure(unit: str) -> bool:
+    return unit == "%" or unit in SECONDS or unit in BYTES
+
+
+def _is_rate(unit: str) -> bool:
+    head, _, per = unit.partition("/")
+    return bool(per) and (head in SECONDS or head in _RATE_NOUNS or not head)
+
+
 def _key_before(before: str) -> tuple[str, ...]:
     """Returns the words at the end of the text, which name the value that follows it."""
     text = before.rstrip(_KEY_END)
@@ -136,11 +159,11 @@ def _split_unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
     unit = match["unit"].lower().replace(" ", "") if match else ""
     if not match or not unit:
         return "", after
-    rest, (head, _, per) = after[match.end() :], unit.partition("/")
+    rest = after[match.end() :]
     if unit.startswith("%") and unit.endswith("mfu"):
         return "%mfu", rest
-    is_measure = unit == "%" or unit in SECONDS or unit in BYTES
-    if not (is_measure or unit in _NOUNS or (per and (head in SECONDS or head in _RATE_NOUNS or not head))):
+    is_measure = _is_measure(unit)
+    if not (is_measure or unit in _NOUNS or _is_rate(unit)):
         return "", after
     if match["space"] and not is_last:
         # In `1 step 200` and `0.5 ms/batch 731` the word is not a unit, but the next value's key.

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from stepwatch.errors import ErrorCounters
 from stepwatch.formats.custom import CustomFormat
-from stepwatch.formats.decoder import MAX_RANKS, Amendment, BarFigures, Decoded, DecodedError, Decoder, EpochLine, Plan
+from stepwatch.formats.decoder import Amendment, BarFigures, Decoded, DecodedError, Decoder, EpochLine, Plan
 from stepwatch.formats.marks import Mark
+from stepwatch.formats.ranks import MAX_RANKS
 from stepwatch.formats.record import Record
 from stepwatch.runs.events import ErrorLogged, LogEvent, Marked
 from stepwatch.runs.log_state import LogState
@@ -25,6 +26,7 @@ class LogTracker:
         self.log = LogState(file, self._decoder)
         self._emit, self._error_counters = emit, error_counters
         self._selectors: dict[int, CounterSelector] = {}  # by rank
+        self._lowest_rank = 0  # of those
         self._wall_offset = 0.0
 
     def feed(self, data: bytes, seen: float, live: bool, wall_offset: float = 0.0) -> None:
@@ -50,7 +52,8 @@ class LogTracker:
                     if wall_offset:
                         item.timestamp = self._on_own_clock(item.timestamp)
                         item.received = self._on_own_clock(item.received)
-                    (selectors.get(item.rank or 0) or self._selector(item.rank)).add(item)
+                    if selector := selectors.get(item.rank or 0) or self._selector(item.rank):
+                        selector.add(item)
                 elif item is pause:
                     self.log.pauses += 1
                 else:
@@ -60,10 +63,10 @@ class LogTracker:
 
     def _track_other(self, item: Decoded) -> None:
         match item:
-            case Amendment(figures, rank):
-                self._selector(rank).amend(figures)
-            case BarFigures(figures, rank):
-                self._selector(rank).hold_bar_figures(figures)
+            case Amendment(figures, rank) if selector := self._selectors.get(rank or 0):
+                selector.amend(figures)
+            case BarFigures(figures, rank) if selector := self._selector(rank):
+                selector.hold_bar_figures(figures)
             case EpochLine(rank) if selector := self._selectors.get(rank or 0):
                 selector.note_epoch_line()
             case Plan(Mark.PLANNED_STEPS, length):
@@ -101,13 +104,20 @@ class LogTracker:
         for selector in self._selectors.values():
             selector.note_interruption(is_start_up)
 
-    def _selector(self, rank: int | None) -> CounterSelector:
-        rank = rank or 0
-        if rank not in self._selectors:
-            if len(self._selectors) > MAX_RANKS:
-                return next(iter(self._selectors.values()))
-            self._selectors[rank] = CounterSelector(self.log, self._emit)
-        return self._selectors[rank]
+    def _selector(self, rank: int | None) -> CounterSelector | None:
+        """None for a rank past the limit. The run follows the lowest rank, so that one always gets a place."""
+        rank, selectors = rank or 0, self._selectors
+        if rank in selectors:
+            return selectors[rank]
+        if len(selectors) == MAX_RANKS:
+            message = f"{self.log.file.name} has over {MAX_RANKS:,} ranks; of the rest only errors are read"
+            self._error_counters.drop("ranks", message)
+            if rank > self._lowest_rank:
+                return None
+            selectors.popitem()
+        self._lowest_rank = min(rank, self._lowest_rank) if selectors else rank
+        selectors[rank] = CounterSelector(self.log, self._emit)
+        return selectors[rank]
 
     def _on_own_clock(self, wall: float | None) -> float | None:
         return wall and wall - self._wall_offset
