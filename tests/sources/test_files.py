@@ -118,6 +118,15 @@ def test_a_file_that_is_cut_short_gives_its_whole_lines_and_says_so(run, suffix)
     assert len(printed) > len(whole) / 3  # bzip2 and zstd lose the whole block that is cut
 
 
+@pytest.mark.parametrize("command", ["check --json *", "check --json ."])
+def test_a_run_whose_end_is_cut_off_is_not_healthy_and_gets_no_end(run, command):
+    data = gzip.compress(steps(1, 3000, total=9000, noise=0.01).encode())
+    (whole,) = runs(run(command, {"a.log.gz": data})[1]).values()
+    (cut,) = runs(run(command, {"a.log.gz": data[:-900]})[1]).values()
+    assert (whole["history_complete"], "Healthy" in whole["verdict"], "At this pace" in whole["verdict"]) == (True,) * 3
+    assert (cut["history_complete"], "Healthy" in cut["verdict"], "At this pace" in cut["verdict"]) == (False,) * 3
+
+
 @each_packer
 @pytest.mark.parametrize("streams", [1, 2])
 def test_damage_is_never_passed_over(run, suffix, streams):

@@ -17,7 +17,7 @@ from stepwatch.settings import Limits
 from stepwatch.sources.files import LOG_HELP, Log, NotTextError, UnreadableError, find_logs, read
 from stepwatch.sources.scan_budget import UNPROVEN, ScanBudget
 from stepwatch.text.quoting import printable
-from stepwatch.views import Snapshot
+from stepwatch.views import RunView, Snapshot
 
 PROGRESS_BAR_BYTES = 20 * 2**20  # a smaller file is read too quickly to need a progress bar
 PIPED_WIDTH = 120  # columns of the report when there is no terminal to measure
@@ -43,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     now = clock.now()
     monitor.finish(now)
     snapshot = monitor.snapshot(now)
+    snapshot = snapshot._replace(runs=tuple(map(reader.marked, snapshot.runs)))
     if not knows_kernel:  # or the report would say that the kernel log shows no fault
         snapshot = snapshot._replace(settings=settings.model_copy(update={"kernel_log": None}))
     _write_report(snapshot, reader.unreadable, arguments)
@@ -62,6 +63,7 @@ class _LogReader:
         self.unreadable: list[UnreadableError] = []
         self.has_failed = False  # one of those was named
         self.lengths: dict[str, int] = {}  # bytes of each named log that was read to its end
+        self._incomplete: set[str] = set()  # the logs of which a part could not be read
         self._monitor = monitor
 
     def read_logs(self, paths: list[str]) -> None:
@@ -88,6 +90,12 @@ class _LogReader:
             print(f"stepwatch: {printable(str(path))} is empty", file=sys.stderr)
         return not is_empty
 
+    def marked(self, run: RunView) -> RunView:
+        """A run is not called healthy, or given an end, if the part that could not be read may hold its failure."""
+        if self._incomplete.isdisjoint(run.files):
+            return run
+        return run._replace(history_complete=False, seconds_left=None)
+
     def _read_log(self, log: Log) -> None:
         """Reads a log and its rotated files. Gives up early on a doubtful file that shows no run."""
         monitor, length, failures = self._monitor, 0, len(self.unreadable)
@@ -104,7 +112,9 @@ class _LogReader:
             if path != log.paths[-1]:
                 monitor.feed(LogChunk(log.file, b"", opens="rotation", is_behind=True), clock.now())
         monitor.feed(LogEnded(log.file), clock.now())
-        if log.is_named and len(self.unreadable) == failures:
+        if len(self.unreadable) > failures:
+            self._incomplete.add(log.file.path)
+        elif log.is_named:
             self.lengths[log.file.path] = length
 
     def _note(self, error: UnreadableError, is_named: bool) -> None:

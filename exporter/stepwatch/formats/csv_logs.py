@@ -26,6 +26,7 @@ _WRAPPED = re.compile(
     r"(?:[tT]ensor|array|np\.float\d++|tf\.Tensor)\(\[?([-+.\w]{1,30}+)\]?(?:, \w++=(?:[^(),]|\(\)){1,60}+){0,3}+\)"
     r"|\[([-+.\de]{1,30}+)\]"
 )
+_IS_PLAIN = re.compile(r"[-+.\deE]++").fullmatch
 _DIGITS_AROUND_COMMA = re.compile(r"\d,\d")
 
 
@@ -93,7 +94,7 @@ class CsvReader:
         """Turns the numbers that are used into plain ones, in place."""
         ambiguous = []
         for index in (*self._figures, *self._counters):
-            if cells[index].isdecimal() or not cells[index]:
+            if cells[index].isdecimal() or not cells[index] or (self._mark == "." and _IS_PLAIN(cells[index])):
                 continue
             marks = possible_marks(cells[index])
             if len(marks) == 1:

@@ -16,6 +16,7 @@ _SIGNATURES = {
     rb"PK\x03\x04": f"a zip {_ARCHIVE}",
     rb"7z\xbc\xaf|Rar!\x1a": f"an {_ARCHIVE}",
     rb"\x04\x22\x4d\x18": "compressed with LZ4; pipe it through `lz4 -dc`",
+    rb"\x50\x2a\x4d\x18": "compressed with pzstd; give it as a file that ends in .zst",
     rb"\x80[\x02-\x05]": "a checkpoint or another pickle, not a log",
     rb'(?s:.{4})\x00{4}\{"(?:__metadata__|[^"]{1,200}": ?\{"dtype)"': "a safetensors checkpoint, not a log",
     rb"\x89HDF\r\n|GGUF|\x93NUMPY": "a checkpoint or an array, not a log",
