@@ -1,5 +1,6 @@
 """Finds that a run has made no progress for far longer than it ever pauses, and whether its processes hang."""
 
+from dataclasses import replace
 from typing import Any
 
 from stepwatch.detect.base import RunContext, RunDetector
@@ -35,6 +36,7 @@ class Stall(RunDetector):
         self._last_busy: ProcessReading | None = None  # the last reading at which the processes had done something
         self._last_io: ProcessReading | None = None  # likewise, for input and output alone
         self._stopped_at: float | None = None
+        self._idle_before = 0.0  # seconds for which an earlier daemon had seen them idle
         self._hang: str | None = None  # what last showed the run to hang
         self._is_hang_restored = False  # an earlier daemon saw that, and this one has yet to watch for as long
 
@@ -46,11 +48,17 @@ class Stall(RunDetector):
             self._end(run.written_at)
 
     def save(self) -> dict[str, Any]:
-        return super().save() | ({"hang": self._hang} if self._hang else {})
+        saved = super().save() | ({"hang": self._hang} if self._hang else {})
+        if self._last_busy and self.run.processes:
+            saved["idle_seconds"] = self.run.processes.at - self._last_busy.at
+        return saved
 
     def restore(self, saved: dict[str, Any]) -> None:
         super().restore(saved)
         self._hang, self._is_hang_restored = saved.get("hang"), "hang" in saved
+        # Some seconds are left to watch, since the processes may have gone back to work meanwhile.
+        longest = max(self.run.thresholds.hung_after - LEAST_MEASURED_SECONDS, 0)
+        self._idle_before = min(saved.get("idle_seconds", 0.0), longest)
 
     def _review(self, now: float) -> None:
         run = self.run
@@ -72,6 +80,8 @@ class Stall(RunDetector):
     def _sign_of_hang(self, processes: ProcessReading, silence: float) -> str | None:
         """A clause that says what shows the run to hang, if anything does."""
         run, least = self.run, self.run.thresholds.hung_after
+        if self._idle_before:
+            self._last_busy, self._idle_before = replace(processes, at=processes.at - self._idle_before), 0.0
         self._last_busy = _last_active(self._last_busy, processes, counts_cpu=True)
         self._last_io = _last_active(self._last_io, processes, counts_cpu=False)
         self._stopped_at = (self._stopped_at or processes.at) if processes.is_stopped else None
