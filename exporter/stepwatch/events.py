@@ -79,4 +79,5 @@ class KernelLogStatus(NamedTuple):
 
 
 MachineEvent = NvmlReading | NvmlFailed | NvmlReleased | GpusReset | KernelLine | KernelLogStatus
-Event = LogFound | LogChunk | LogEnded | LogGone | ProcessesRead | MachineEvent
+RunEvent = LogChunk | ProcessesRead | LogFound | LogEnded | LogGone
+Event = RunEvent | MachineEvent

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from stepwatch.sources import follower, tail
 from support import lives
 from support.lives import untimed
 from support.logs import OUT_OF_MEMORY, steps
@@ -39,6 +40,17 @@ def test_a_failed_run_that_is_moved_does_not_alert_again(world, move, is_down):
     (finding,) = world.wait(200).runs["failed/job.out"]["findings"]
     assert finding["path"] == str(world.logs / "failed/job.err")
     assert world.firing == [("exp/job.out", "gpu_out_of_memory")]
+
+
+def test_the_preview_of_a_long_log_that_was_moved_does_not_alert_again(world, monkeypatch):
+    world.write(FAILED).wait(30)
+    monkeypatch.setattr(tail, "CHUNK", 50)
+    monkeypatch.setattr(follower, "LONG_LOG", 500)
+    monkeypatch.setattr(follower, "PREVIEW", 1000)
+    rename(world.logs / "exp", world.logs / "failed")
+    world.reads_per_second = 5
+    assert not world.wait(8).runs["failed/train.log"]["history_complete"]
+    assert (world.wait(200).run["history_complete"], world.published) == (True, 1)
 
 
 def test_a_run_that_is_moved_in_the_middle_of_its_last_words_alerts_once(world):

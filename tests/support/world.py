@@ -33,7 +33,7 @@ class World:
         self.pid, self.cores, self.resident_bytes = None, 1.0, GIB  # of the job
         self.kernel_lines = []  # each with its wall time
         self.store, self.daemon = Store(None), None
-        self.each_second = lambda: None
+        self.each_second, self.reads_per_second = lambda: None, 10_000
         self.start()
 
     @property
@@ -125,7 +125,9 @@ class SimulatedDaemon:
 
     def turn(self, is_last=False):
         now = self.now
-        while tasks := self._follower.due(now.monotonic):
+        for _ in range(self.world.reads_per_second):
+            if not (tasks := self._follower.due(now.monotonic)):
+                break
             for task in tasks:
                 task.step(now.wall)
                 self._follower.finish(task, now)

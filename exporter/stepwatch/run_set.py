@@ -1,0 +1,180 @@
+"""Hands each run the events of its files and processes, ticks it when it is due, and drops it when it has expired."""
+
+from stepwatch import events
+from stepwatch.candidate import RunCandidate
+from stepwatch.detect.vanished import is_explained_by
+from stepwatch.errors import ErrorCounters
+from stepwatch.instant import Instant
+from stepwatch.machine_analyzer import MachineAnalyzer
+from stepwatch.registry import RunRegistry
+from stepwatch.restart.saved_runs import SavedRuns
+from stepwatch.run_analyzer import RunAnalyzer
+from stepwatch.runs.events import ProcessesSeen, VanishingExplained
+from stepwatch.runs.naming import LogFile
+from stepwatch.settings import Settings
+
+QUIET_TICK_SECONDS = 5.0  # for a run of which nothing new is known
+ROUTINE_TICK_SECONDS = 1.0  # after more healthy steps; ticking all such runs together is cheaper than one at a time
+KEEP_DELETED = 120.0  # seconds; long enough for a scrape and for a log to be made again
+KEEP_UNPROVEN = 600.0  # seconds since a file that is no run was written, after which only its offset is kept
+
+
+class RunSet:
+    def __init__(self, settings: Settings, machine: MachineAnalyzer, error_counters: ErrorCounters) -> None:
+        self.registry = RunRegistry(settings, error_counters)
+        self.saved: SavedRuns | None = None  # only a daemon saves its runs
+        self._candidates = self.registry.candidates
+        self._machine, self._error_counters = machine, error_counters
+        self._custom = [pattern.compile() for pattern in settings.patterns]
+
+    def feed(self, event: events.RunEvent, now: Instant) -> None:
+        match event:
+            case events.LogChunk():
+                self._take_chunk(event, now)
+            case events.ProcessesRead():
+                self._take_processes(event)
+            case events.LogFound(file, is_named):
+                candidate = self._candidate_of(file, now)
+                candidate.behind.add(file.path)
+                candidate.is_named |= is_named
+            case events.LogEnded(file):
+                self._candidate_of(file, now).analyzer.finish(file)
+            case events.LogGone(file):
+                self._take_deletion(file, now)
+
+    def tick(self, now: Instant, is_last: bool) -> None:
+        at = now.monotonic
+        for key, candidate in list(self._candidates.items()):
+            if (at < candidate.tick_at and not is_last) or key not in self._candidates:
+                continue
+            self._end_catch_up_if_over(candidate, now)
+            if self._has_expired(candidate, at):
+                self.registry.remove(key)
+            else:
+                self._tick_run(candidate, now)
+        if is_last:
+            for analyzer in self.registry.shown():
+                analyzer.hurry_failures(at)
+        if self.saved:
+            self.saved.tick(self._candidates, now, is_last)
+
+    def finish(self, now: Instant) -> None:
+        for candidate in self._candidates.values():
+            candidate.behind.clear()
+        for candidate in list(self._candidates.values()):
+            self._tick_run(candidate, now, is_final=True)
+
+    def configure(self, settings: Settings) -> None:
+        self.registry.settings = settings
+        self._custom[:] = [pattern.compile() for pattern in settings.patterns]  # in place, since decoders share it
+        for candidate in self._candidates.values():
+            candidate.analyzer.configure(candidate.analyzer.run.name, settings)
+
+    def _take_chunk(self, chunk: events.LogChunk, now: Instant) -> None:
+        candidate = self._candidate_of(chunk.file, now)
+        if self.saved and not candidate.is_shown and not chunk.is_preview:
+            self.saved.look_up(candidate, chunk, now)
+        if not candidate.catch_up or chunk.is_preview:
+            self._read_chunk(candidate, chunk, now)
+            return
+        if part := candidate.catch_up.take(chunk, candidate.positions[chunk.file.path], now):
+            self._read_chunk(candidate, part, now)
+        self._end_catch_up_if_over(candidate, now)
+
+    def _end_catch_up_if_over(self, candidate: RunCandidate, now: Instant) -> None:
+        catch_up = candidate.catch_up
+        if not (catch_up and self.saved and catch_up.is_over(candidate.behind, now.monotonic)):
+            return
+        self.saved.restore(candidate, catch_up)
+        for chunk, read_at in catch_up.held:
+            self._read_chunk(candidate, chunk, read_at)
+        candidate.catch_up = None
+        self._end_preview_if_read(candidate)
+        self._tick_run(candidate, now)
+
+    def _read_chunk(self, candidate: RunCandidate, chunk: events.LogChunk, now: Instant) -> None:
+        file, at = chunk.file, now.monotonic
+        if not chunk.is_preview:
+            analyzer = candidate.analyzer
+            (candidate.behind.add if chunk.is_behind else candidate.behind.discard)(file.path)
+            candidate.positions[file.path].advance(chunk)
+        elif candidate.behind:
+            analyzer = candidate.preview = candidate.preview or self._new_analyzer(file, history_complete=False)
+        else:
+            return  # the history has been read, so the preview comes too late
+        seen = at if chunk.written_at is None else min(now.from_wall(chunk.written_at), at)
+        if chunk.opens:
+            analyzer.next_file(file, seen, continues=chunk.opens == "rotation")
+        if chunk.data:
+            is_live = chunk.written_at is None
+            analyzer.feed(file, chunk.data, seen, is_live, now.wall_offset, candidate.is_history_recent)
+        candidate.deleted.discard(file.path)
+        candidate.touched_at = at
+        if candidate.catch_up and not chunk.is_preview:
+            return
+        self._end_preview_if_read(candidate)
+        if candidate.is_shown and analyzer.is_routine:
+            candidate.tick_at = min(candidate.tick_at, at + ROUTINE_TICK_SECONDS)
+        elif not chunk.is_behind:
+            self._tick_run(candidate, now)
+
+    def _end_preview_if_read(self, candidate: RunCandidate) -> None:
+        if candidate.preview and not candidate.behind:
+            if candidate.preview.run.processes:
+                candidate.analyzer.apply(ProcessesSeen(candidate.preview.run.processes))
+            candidate.preview = None
+
+    def _take_processes(self, event: events.ProcessesRead) -> None:
+        if not (candidate := self._candidates.get(event.key)):
+            return
+        before, reading = candidate.run.processes, event.reading
+        candidate.current.apply(ProcessesSeen(reading))
+        if (before and before.pids) != (reading and reading.pids) or (reading and reading.is_stopped):
+            candidate.tick_at = 0.0
+
+    def _take_deletion(self, file: LogFile, now: Instant) -> None:
+        if (candidate := self._candidates.get(file.key)) and file.path not in candidate.deleted:
+            candidate.deleted.add(file.path)
+            candidate.behind.discard(file.path)
+            candidate.touched_at = now.monotonic
+
+    def _candidate_of(self, file: LogFile, now: Instant) -> RunCandidate:
+        if file.key not in self._candidates:
+            self._candidates[file.key] = RunCandidate(file.key, self._new_analyzer(file), now.monotonic)
+        candidate = self._candidates[file.key]
+        candidate.analyzer.add_log(file)
+        candidate.is_table &= file.is_table
+        return candidate
+
+    def _new_analyzer(self, file: LogFile, history_complete: bool = True) -> RunAnalyzer:
+        return RunAnalyzer(
+            file.name, self.registry.settings, self._custom, self._machine, self._error_counters, history_complete
+        )
+
+    def _tick_run(self, candidate: RunCandidate, now: Instant, is_final: bool = False) -> None:
+        candidate.tick_at = now.monotonic + QUIET_TICK_SECONDS
+        if (candidate.is_behind and not candidate.preview and not candidate.is_shown) or not candidate.is_run:
+            return
+        self.registry.fold_copies(candidate)
+        if not candidate.is_shown and not candidate.copy_of and not self.registry.admit(candidate, now.monotonic):
+            return
+        analyzer, run = candidate.current, candidate.run
+        try:
+            is_unlinked = bool(run.log and run.log.file.path in candidate.deleted)
+            analyzer.tick(now.monotonic, is_final, is_unlinked)
+        except Exception:
+            self._error_counters.error("runs")
+        if run.root_cause == "vanished" and any(is_explained_by(run, other.run) for other in self.registry.shown()):
+            analyzer.apply(VanishingExplained())
+        if self.saved:
+            self.saved.save_if_due(candidate, now)
+
+    def _has_expired(self, candidate: RunCandidate, now: float) -> bool:
+        run, idle, retention = candidate.run, now - candidate.touched_at, self.registry.settings.limits.retention
+        if idle > KEEP_DELETED and len(candidate.deleted) == len(candidate.analyzer.run.logs):
+            return True
+        if candidate.is_behind or run.has_processes:
+            return False
+        if not candidate.is_shown and not candidate.is_run:
+            return now - run.written_at > (retention if run.records else KEEP_UNPROVEN)
+        return idle > retention and (run.is_over or not candidate.is_shown)
