@@ -30,9 +30,9 @@ class Monitor:
         self.settings, self.is_simulated = settings, is_simulated
         self.error_counters = ErrorCounters()
         self._machine = MachineAnalyzer(settings, self.error_counters, is_offline)
-        self._runs = RunSet(settings, self._machine, self.error_counters)
-        self._registry, self._candidates = self._runs.registry, self._runs.registry.candidates
         self._alerts = AlertTracker()
+        self._runs = RunSet(settings, self._machine, self._alerts, self.error_counters)
+        self._registry, self._candidates = self._runs.registry, self._runs.registry.candidates
 
     # The way in.
 

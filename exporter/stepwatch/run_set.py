@@ -4,6 +4,7 @@ from stepwatch import events
 from stepwatch.candidate import RunCandidate
 from stepwatch.detect.vanished import is_explained_by
 from stepwatch.errors import ErrorCounters
+from stepwatch.findings.alerts import AlertTracker
 from stepwatch.instant import Instant
 from stepwatch.machine_analyzer import MachineAnalyzer
 from stepwatch.registry import RunRegistry
@@ -20,11 +21,13 @@ KEEP_UNPROVEN = 600.0  # seconds since a file that is no run was written, after 
 
 
 class RunSet:
-    def __init__(self, settings: Settings, machine: MachineAnalyzer, error_counters: ErrorCounters) -> None:
+    def __init__(
+        self, settings: Settings, machine: MachineAnalyzer, alerts: AlertTracker, error_counters: ErrorCounters
+    ) -> None:
         self.registry = RunRegistry(settings, error_counters)
         self.saved: SavedRuns | None = None  # only a daemon saves its runs
         self._candidates = self.registry.candidates
-        self._machine, self._error_counters = machine, error_counters
+        self._machine, self._alerts, self._error_counters = machine, alerts, error_counters
         self._custom = [pattern.compile() for pattern in settings.patterns]
 
     def feed(self, event: events.RunEvent, now: Instant) -> None:
@@ -86,6 +89,8 @@ class RunSet:
         if not (catch_up and self.saved and catch_up.is_over(candidate.behind, now.monotonic)):
             return
         self.saved.restore(candidate, catch_up)
+        if candidate.is_restored:
+            self._alerts.adopt(candidate.analyzer.findings)
         for chunk, read_at in catch_up.held:
             self._read_chunk(candidate, chunk, read_at)
         candidate.catch_up = None

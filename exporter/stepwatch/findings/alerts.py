@@ -82,6 +82,10 @@ class AlertTracker:
             if alert.holds_until is not None and alert.holds_until <= now and not alert.is_withdrawn:
                 self._told |= {(alert.subject, alert.id), (alert.subject, alert.summary)}
 
+    def adopt(self, findings: Iterable[Finding]) -> None:
+        """Joins a restored run's findings to their alerts, so that an alert ends if its finding is then withdrawn."""
+        self._findings_of |= {finding.id: [finding] for finding in findings if finding.id in self.firing}
+
     def tick(self, now: float, findings: Iterable[tuple[Owner, Finding]], is_complete: bool) -> None:
         """`findings` are all that may be published. `is_complete`: no log's history is still being read."""
         due = self._assign_to_alerts(findings, now)
