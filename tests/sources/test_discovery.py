@@ -1,16 +1,19 @@
 """Which files are followed, and what they cost."""
 
-import gzip
 import os
 
 import pytest
+from xopen import xopen
 
 from stepwatch.instant import Instant
+from stepwatch.settings import Settings
 from stepwatch.sources import follower, scan_budget
+from stepwatch.sources.files import find_logs
 from support.folder import Watch, write
 from support.logs import OUT_OF_MEMORY, steps
 
 LOG = steps(1, 5)
+COMPRESSIONS = ["gz", "GZ", "xz", "bz2", "zst"]
 
 
 @pytest.mark.parametrize(
@@ -66,16 +69,53 @@ def test_a_path_may_appear_late(tmp_path, path):
     assert list(watch.poll().records.values()) == [5]
 
 
-def test_rotations_found_at_start_are_read_oldest_first(tmp_path):
-    (tmp_path / "train.log.2.gz").write_bytes(gzip.compress(steps(1, 10).encode()))
+@pytest.mark.parametrize("path", ["run[1]", "run[1]/train.log", "run[1]/a[0].log"])
+def test_a_path_with_brackets_may_appear_late_and_names_its_run_as_after_a_restart(tmp_path, path):
+    watch = Watch(tmp_path / path).poll()
+    write(tmp_path / (path if path.endswith(".log") else f"{path}/train.log"), LOG)
+    assert list(watch.poll().records.values()) == [5]
+    assert watch.records == Watch(tmp_path / path).poll().records
+
+
+def test_a_glob_may_lie_in_a_folder_with_brackets(tmp_path):
+    write(tmp_path / "run[1]/train.log", LOG)
+    assert Watch(tmp_path / "run[1]/*.log").poll().records == {"run[1]/train.log": 5}
+
+
+def compress(path, text):
+    with xopen(path, "w", threads=0, format=path.suffix[1:].lower()) as file:
+        file.write(text)
+    return path
+
+
+@pytest.mark.parametrize("suffix", COMPRESSIONS)
+def test_rotations_found_at_start_are_read_oldest_first(tmp_path, suffix):
+    compress(tmp_path / f"train.log.2.{suffix}", steps(1, 10))
     write(tmp_path / "train.log.1", steps(11, 20))
     write(tmp_path / "train.log", steps(21, 30))
     run = Watch(tmp_path).poll().runs["train.log"]
     assert (run.records, run.step, run.attempt) == (30, 30, 1)
 
 
-def test_a_log_that_is_only_left_packed_is_read_once(tmp_path):
-    (tmp_path / "train.log.gz").write_bytes(gzip.compress(LOG.encode()))
+@pytest.mark.parametrize("suffix", COMPRESSIONS)
+def test_check_finds_compressed_logs_in_a_folder(tmp_path, suffix):
+    paths = [str(compress(tmp_path / f"train.log{number}.{suffix}", LOG)) for number in (".2", ".1", "")]
+    compress(tmp_path / f"data.tar.{suffix}", LOG)
+    found = find_logs([str(tmp_path)], Settings(), scan_budget.ScanBudget())
+    assert [(log.file.name, log.paths) for _, log in found] == [("train.log", paths)]
+
+
+@pytest.mark.parametrize("suffix", COMPRESSIONS)
+def test_a_damaged_rotation_does_not_hide_the_log(tmp_path, suffix):
+    rotation = compress(tmp_path / f"train.log.1.{suffix}", steps(1, 10))
+    os.truncate(rotation, 30)
+    write(tmp_path / "train.log", steps(11, 20))
+    assert Watch(tmp_path).poll().records == {"train.log": 10}
+
+
+@pytest.mark.parametrize("suffix", COMPRESSIONS)
+def test_a_log_that_is_only_left_packed_is_read_once(tmp_path, suffix):
+    compress(tmp_path / f"train.log.{suffix}", LOG)
     watch = Watch(tmp_path)
     for _ in range(12):
         watch.poll()

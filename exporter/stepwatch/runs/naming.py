@@ -1,14 +1,14 @@
 """Decides which files are one run, and what the run is called. Sharing a folder alone never merges files."""
 
 import re
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from stepwatch.text.quoting import printable
 
+COMPRESSED = re.compile(r"\.(?:gz|xz|bz2|zst)$", re.IGNORECASE)
 _ROTATED = re.compile(
     r"(.+?\.(?:log|out|err|txt|jsonl?|csv)|.*\b(?:workerlog\.\d+|stdout|stderr))"
-    r"(?:[.-](?:\d{1,4}|\d{4}-?\d\d-?\d\d[\d_T-]{0,12}|\d{10}|old|bak)(?:\.gz)?|\.gz)"
+    r"(?:[.-](?:\d{1,4}|\d{4}-?\d\d-?\d\d[\d_T-]{0,12}|\d{10}|old|bak))?"
 )
 _POD = re.compile(r"(?:^|/)([a-z0-9-]+)_([a-z0-9.-]+)_([0-9a-f-]{32,36})/([a-z0-9-]+)/(\d{1,9})\.log$")
 _SLURM_JOB = re.compile(r"(?:^|/)slurm[-_](\d+(?:_\d+)?)\.(?:out|err)$|[-_.](\d{4,})\.(?:out|err)$")
@@ -26,8 +26,6 @@ _STREAM = re.compile(
     r"(?:(?<=/)|^)std(?:out|err)(?=(?:\.\w+)?$)|[._-](?:std)?(?:out|err)(?=(?:\.log|\.txt)?$)|\.[oe](?=\d{3,}$)"
 )
 _TABLE = re.compile(r"\.(?:jsonl?|csv)$")
-
-NEAR_FOLDERS = 4  # a table can be the copy of a log in this many of its enclosing folders, counting its own
 
 
 class LogFile(NamedTuple):
@@ -52,7 +50,8 @@ class LogFile(NamedTuple):
 
 def live_name(name: str) -> str:
     """Returns the name of the log that this file is a rotation of, or the name itself if it is no rotation."""
-    match = _ROTATED.fullmatch(name)
+    plain = COMPRESSED.sub("", name)
+    match = _ROTATED.fullmatch(plain)
     return match[1] if match else name
 
 
@@ -94,12 +93,3 @@ def workload_labels(workload: str) -> tuple[tuple[str, str], ...]:
     """Turns `namespace/pod/container`, or its first parts, into labels."""
     names = ("workload_namespace", "workload_pod", "workload_container")
     return tuple(zip(names, workload.split("/"), strict=False))
-
-
-def share_stem(table: LogFile, log: LogFile) -> bool:
-    return _TABLE.sub("", table.key) == log.key
-
-
-def are_near(table: str, log: str) -> bool:
-    """Whether a table lies where a log's trainer would write its copy: beside the log, or a little below."""
-    return PurePosixPath(log).parent in PurePosixPath(table).parents[:NEAR_FOLDERS]

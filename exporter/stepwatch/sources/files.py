@@ -122,6 +122,12 @@ class _Input(io.BufferedReader):
         return data
 
 
+def decompressed(path: str, descriptor: int) -> Iterator[bytes]:
+    """Yields the content of an open file, and leaves it open. Raises UnreadableError where it is damaged."""
+    with _Input(io.FileIO(descriptor, closefd=False)) as file:
+        yield from _chunks(path, file)
+
+
 def _chunks(path: str, file: _Input) -> Iterator[bytes]:
     if not file.peek().isascii():  # no compressed file is ASCII, so most logs are spared the import
         from xopen import xopen

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from stepwatch.runs.naming import LogFile, live_name, log_file_of
+from stepwatch.runs.naming import COMPRESSED, LogFile, live_name, log_file_of
 from stepwatch.settings import Settings
 
 MAX_LISTED = 20_000  # files, and again folders, taken from one folder
 MAX_DOUBTFUL = MAX_LISTED // 10  # of those files may be doubtful, so that a data set leaves room for the logs
 _ENTRIES_PER_STEP = 5000  # entries read before other work gets a turn
+_ROTATION_ENDINGS = (*"0123456789", "old", "bak", "z", "Z", "zst", "ZST")  # spares most names a slow pattern
 _GLOB_CHARACTER = re.compile(r"[*?[]")
 # Data sets are full of .txt, .json and .csv files, but seldom have names like these.
 _LIKE_A_LOG = re.compile(
@@ -59,7 +60,8 @@ class Root:
     def __init__(self, given: str, settings: Settings, is_alone: bool) -> None:
         parts = PurePath(os.path.expanduser(given)).parts
         fixed = next((index for index, part in enumerate(parts) if _GLOB_CHARACTER.search(part)), len(parts))
-        if fixed < len(parts) and os.path.lexists(given):  # a name such as `run[1].log`
+        self._as_typed = str(PurePath(*parts))
+        if fixed < len(parts) and os.path.lexists(self._as_typed):  # a name such as `run[1].log`
             fixed = len(parts)
         self.given = given
         self.base = str(PurePath(*parts[:fixed]))
@@ -76,7 +78,10 @@ class Root:
         return path if self.base == "." else path[len(self.base) :].lstrip(os.sep)
 
     def file(self, path: str, owner: str = "") -> LogFile:
-        name = (self.below(path) or os.path.basename(path)) if self._is_alone else path
+        # A run in `run[1]` has one name, whether that folder was there at start or was first taken for a glob.
+        is_as_typed = self.is_glob and (path + os.sep).startswith(self._as_typed + os.sep)
+        below = path[len(self._as_typed) + 1 :] if is_as_typed else self.below(path)
+        name = (below or os.path.basename(path)) if self._is_alone else path
         return log_file_of(path, name.replace(os.sep, "/"), owner)
 
     def scan(self, folder: str, listing: Listing) -> Iterator[None]:
@@ -94,7 +99,7 @@ class Root:
                     if may_hold_logs and not self._excludes(above, name):
                         listing.add_folder(_join(folder, name))
                     continue
-                live = live_name(name) if name[-1] in "0123456789zdk" else name  # how a rotation's name can end
+                live = live_name(name) if name.endswith(_ROTATION_ENDINGS) else name
                 fits_glob = self.is_glob and _matches((*above, live), self._glob)
                 is_named = fits_glob and self._glob[-1] not in ("*", "**")
                 is_wanted = is_named or ((is_inside or fits_glob) and self._include(live))
@@ -123,7 +128,7 @@ def oldest_first(rotations: Iterable[str]) -> list[tuple[str, os.stat_result]]:
             continue
 
     def age(item: tuple[str, os.stat_result]) -> tuple[int, int, str]:
-        number = re.search(r"\.(\d{1,4})(?:\.gz)?$", item[0])
+        number = re.search(r"\.(\d{1,4})$", COMPRESSED.sub("", item[0]))
         return item[1].st_mtime_ns, -int(number[1]) if number else 0, item[0]
 
     return sorted(found, key=age)
@@ -141,4 +146,5 @@ def _matches(parts: tuple[str, ...], glob: tuple[str, ...], partly: bool = False
         return False
     if glob[0] == "**":
         return _matches(parts, glob[1:], partly) or _matches(parts[1:], glob, partly)
-    return fnmatch.fnmatchcase(parts[0], glob[0]) and _matches(parts[1:], glob[1:], partly)
+    is_match = parts[0] == glob[0] or fnmatch.fnmatchcase(parts[0], glob[0])  # `run[1]` may be a plain name
+    return is_match and _matches(parts[1:], glob[1:], partly)

@@ -6,17 +6,16 @@ is also what makes NFS check it.
 """
 
 import errno
-import gzip
 import os
 import stat
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from stepwatch.events import Opens
-from stepwatch.runs.naming import live_name
+from stepwatch.runs.naming import COMPRESSED, live_name
+from stepwatch.sources.files import UnreadableError, decompressed
 from stepwatch.sources.roots import oldest_first
 
 CHUNK = 256 * 1024
@@ -113,7 +112,7 @@ class Tail:
             [(self.path, False)] if before and self._has_only_grown(state[0]) else self._files_to_read()
         ):
             with suppress(FileNotFoundError):
-                yield from self._read_gzip(path) if path.endswith(".gz") else self._read_plain(path, is_new)
+                yield from self._read_compressed(path) if COMPRESSED.search(path) else self._read_plain(path, is_new)
         self._state, self._is_first = state, False
 
     def _has_only_grown(self, state: FileState | None) -> bool:
@@ -161,7 +160,7 @@ class Tail:
         paths = [*unread, self.path]
         # A rename and a copy both hold what was read so far, and are older than the live file.
         for start, path in enumerate(paths if cursor.offset else ()):
-            if not path.endswith(".gz") and self._status_if_matching(path, cursor):
+            if not COMPRESSED.search(path) and self._status_if_matching(path, cursor):
                 return [(path, index > 0) for index, path in enumerate(paths[start:])]
             if cursor.offset <= BANNER and unread.get(path, 0) > self.modified:
                 break  # a whole file came in between, so a later one could match only by its banner
@@ -189,7 +188,7 @@ class Tail:
     def _is_unread(self, path: str, status: os.stat_result) -> bool:
         if not stat.S_ISREG(status.st_mode) or not status.st_size:
             return False
-        if path.endswith(".gz"):  # one that is compressed later holds what was already read
+        if COMPRESSED.search(path):  # one that is compressed later holds what was already read
             return self._is_first and status.st_mtime > self.modified
         is_current_inode = status.st_ino == self._cursor.inode
         return (is_current_inode or status.st_mtime >= self.modified) and not any(
@@ -236,13 +235,13 @@ class Tail:
             return data.rstrip(b"\0")  # a network file system shows zeros until the real bytes arrive
         return data
 
-    def _read_gzip(self, path: str) -> Iterator[Piece]:
-        with self._open(path) as (descriptor, status), suppress(EOFError, gzip.BadGzipFile, zlib.error):
+    def _read_compressed(self, path: str) -> Iterator[Piece]:
+        """Reads a compressed file, or as much of it as is whole."""
+        with self._open(path) as (descriptor, status):
             self._begin(0, "rotation")
             self.modified = status.st_mtime
-            file: IO[bytes] = os.fdopen(descriptor, "rb", closefd=False)
-            with file, gzip.open(file) as packed:
-                while data := packed.read(CHUNK):
+            with suppress(UnreadableError):
+                for data in decompressed(path, descriptor):
                     opens, self._opens = self._opens, ""
                     yield Piece(data, status.st_ino, status.st_mtime, opens, status.st_size)
             self._opens = "rotation"
