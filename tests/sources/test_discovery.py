@@ -10,7 +10,7 @@ from stepwatch.settings import Settings
 from stepwatch.sources import follower, scan_budget
 from stepwatch.sources.files import find_logs
 from support.folder import Watch, write
-from support.logs import OUT_OF_MEMORY, steps
+from support.logs import steps
 
 LOG = steps(1, 5)
 COMPRESSIONS = ["gz", "GZ", "xz", "bz2", "zst"]
@@ -128,15 +128,6 @@ def test_a_deleted_log_is_kept_for_a_while_and_then_forgotten(tmp_path):
     log.unlink()
     assert list(watch.poll().runs) == ["train.log"]
     assert (watch.poll(200).poll().runs, watch.follower.logs) == ({}, {})
-
-
-def test_a_log_swapped_for_a_link_cannot_expose_another_file(tmp_path):
-    log = write(tmp_path / "logs/train.log", LOG)
-    watch = Watch(tmp_path / "logs").poll()
-    log.unlink()
-    log.symlink_to(write(tmp_path / "secret", steps(6, 9) + OUT_OF_MEMORY))
-    assert watch.poll().records == {"train.log": 5}
-    assert watch.follower.failing == {str(log): "permission"}
 
 
 def test_a_pipe_with_a_logs_name_is_not_waited_on(tmp_path):

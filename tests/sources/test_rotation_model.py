@@ -35,10 +35,10 @@ class Rotations(RuleBasedStateMachine):
         self.clock = self.watch.now
         real_open, real_add_report = os.open, Run.add_report
 
-        def guarded_open(path, *arguments):  # chmod means nothing to root
-            if self.is_denied and str(path).startswith(str(self.log)):
+        def guarded_open(path, *arguments, **options):  # chmod means nothing to root
+            if self.is_denied and os.path.basename(path).startswith(self.log.name):
                 raise PermissionError(errno.EACCES, "Permission denied", path)
-            return real_open(path, *arguments)
+            return real_open(path, *arguments, **options)
 
         def add_report(run, report):
             self.read.append(report.record.step)

@@ -9,6 +9,7 @@ from pathlib import PurePath
 
 from stepwatch.runs.naming import COMPRESSED, LogFile, live_name, log_file_of
 from stepwatch.settings import Settings
+from stepwatch.sources.links import open_safely
 
 MAX_LISTED = 20_000  # files, and again folders, taken from one folder
 MAX_DOUBTFUL = MAX_LISTED // 10  # of those files may be doubtful, so that a data set leaves room for the logs
@@ -84,11 +85,18 @@ class Root:
         name = (below or os.path.basename(path)) if self._is_alone else path
         return log_file_of(path, name.replace(os.sep, "/"), owner)
 
-    def scan(self, folder: str, listing: Listing) -> Iterator[None]:
-        """Fills the listing, and yields now and then. Links are not followed, so that nothing outside is read."""
+    def open(self, path: str, flags: int) -> int:
+        """Opens the base or something below it. If the base is a file, its rotations count as bases too."""
+        is_below = path != self.base and (self.base == "." or path.startswith(os.path.join(self.base, "")))
+        if is_below:
+            return open_safely(self.base, flags, self.below(path).split(os.sep))
+        return open_safely(path, flags)
+
+    def scan(self, folder: str, listing: Listing, descriptor: int | None = None) -> Iterator[None]:
+        """Fills the listing, from the folder's descriptor if given, and yields now and then. Links are left out."""
         above = PurePath(self.below(folder)).parts
         is_inside = not self._glob or any(_matches(above[:depth], self._glob) for depth in range(1, len(above) + 1))
-        with os.scandir(folder) as entries:
+        with os.scandir(folder if descriptor is None else descriptor) as entries:
             for entry in entries:
                 listing.entries += 1
                 if not listing.entries % _ENTRIES_PER_STEP:

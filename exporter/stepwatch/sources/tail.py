@@ -9,7 +9,7 @@ import errno
 import os
 import stat
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -69,18 +69,16 @@ class Cursor(NamedTuple):
 class Tail:
     """Reads what is new in one log and its rotations."""
 
-    def __init__(self, path: str, rotations: list[str] | None, check_file: Callable[[str, int], None]) -> None:
+    def __init__(self, path: str, rotations: Sequence[str] | None, opener: Callable[[str, int], int]) -> None:
         """`rotations` are those that a listing has just found, or None if they must be looked for.
 
-        `check_file` raises OSError for an open file that must not be read.
+        `opener` does the work of `os.open`, and raises OSError for a file that must not be read.
         """
         self.path = path
         self.modified = 0.0
         self.exists = True  # the log or any rotation of it
         self.is_absent = False  # the log itself
-        self._check_file = check_file
-        # This is cleared when another file begins, since that one may have the same inode.
-        self._checked_inode: tuple[int, int] | None = None
+        self._opener = opener
         self._listed = rotations
         self._current = path  # a rotation, while the writer has not moved on from it
         self._cursor = Cursor()
@@ -128,14 +126,11 @@ class Tail:
 
     @contextmanager
     def _open(self, path: str) -> Iterator[tuple[int, os.stat_result]]:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        descriptor = self._opener(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise OSError(errno.EINVAL, "not a regular file", path)
-            if (status.st_dev, status.st_ino) != self._checked_inode:
-                self._check_file(path, descriptor)
-                self._checked_inode = status.st_dev, status.st_ino
             yield descriptor, status
         finally:
             os.close(descriptor)
@@ -171,7 +166,7 @@ class Tail:
     def _has_folder_changed(self) -> bool:
         return _state_of(os.path.dirname(self.path) or ".") != self._folder_state
 
-    def _rotations(self) -> list[str]:
+    def _rotations(self) -> Sequence[str]:
         folder, name = os.path.split(self.path)
         listed, self._listed = self._listed, None
         if listed is not None:
@@ -204,7 +199,7 @@ class Tail:
             self._opens = opens
             if opens == "rotation":  # otherwise the file is gone, and another may take its inode
                 self._finished.append(self._cursor)
-        self._cursor, self._current, self._checked_inode = Cursor(inode), self.path, None
+        self._cursor, self._current = Cursor(inode), self.path
 
     def _read_plain(self, path: str, is_new: bool) -> Iterator[Piece]:
         with self._open(path) as (descriptor, status):

@@ -4,7 +4,6 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from functools import partial
 
 from stepwatch.runs.naming import LogFile
 from stepwatch.sources.roots import Listing, Root
@@ -71,12 +70,19 @@ class FolderTask(Task):
                 self._state = state
                 return
             self._pending = current if abs(now - status.st_mtime) > SETTLED else None
-            self._scan = (listing := Listing()), self.root.scan(self.path, listing)
+            self._scan = (listing := Listing()), self._list(listing)
         assert self._scan
         listing, scan = self._scan
         self.is_busy = next(scan, False) is None
         if not self.is_busy:
             self.listing, self.entries, self._scan, self._state = listing, listing.entries, None, self._pending
+
+    def _list(self, listing: Listing) -> Iterator[None]:
+        descriptor = self.root.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            yield from self.root.scan(self.path, listing, descriptor)
+        finally:
+            os.close(descriptor)
 
 
 class LogTask(Task):
@@ -85,9 +91,7 @@ class LogTask(Task):
     def __init__(self, root: Root, file: LogFile, rotations: list[str] | None, is_preview: bool = False) -> None:
         super().__init__(root, file.path)
         self.file, self.is_preview = file, is_preview
-        self.tail = Tail(
-            file.path, rotations, _check_named_file if file.path == root.base else partial(_check_found_file, root.base)
-        )
+        self.tail = Tail(file.path, rotations, root.open)
         self.piece: Piece | None = None  # left by a step for the follower to take
         self.has_caught_up = False  # it has reached the end once, so whatever it reads now is live
         self.is_behind = True  # the core has been told to expect more
@@ -116,27 +120,3 @@ class LogTask(Task):
         if self.piece and not self.piece.remaining:
             next(self._pieces, None)  # lets it close the file
         self.is_busy = bool(self.piece and self.piece.remaining)
-
-
-def _check_named_file(path: str, descriptor: int) -> None:
-    """Refuses a PATH that is a link, unless the link belongs to root, to this user or to the file's owner."""
-    # This follows the kernel's own rule for links in shared folders.
-    link = os.lstat(path)
-    if stat.S_ISLNK(link.st_mode) and link.st_uid not in (0, os.geteuid(), os.fstat(descriptor).st_uid):
-        raise OSError(errno.EPERM, "a link to a file of another user", path)
-
-
-def _check_found_file(folder: str, path: str, descriptor: int) -> None:
-    """Refuses an open file that really lies outside the watched folder."""
-    # A link that was planted among the logs must not make a privileged daemon quote some other file.
-    if not os.readlink(f"/proc/self/fd/{descriptor}").startswith(os.path.join(_real_folder(folder), "")):
-        raise OSError(errno.EPERM, "a link that leads out of the watched folder", path)
-
-
-def _real_folder(folder: str) -> str:
-    """Like `realpath`, in three system calls however deep the folder is."""
-    descriptor = os.open(folder, os.O_PATH)
-    try:
-        return os.readlink(f"/proc/self/fd/{descriptor}")
-    finally:
-        os.close(descriptor)
