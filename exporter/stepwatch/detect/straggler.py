@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from stepwatch.detect.base import RunContext, RunDetector
-from stepwatch.formats.decoder import MAX_RANKS
+from stepwatch.formats.ranks import MAX_RANKS
 from stepwatch.runs.events import RankWait
 from stepwatch.text.quoting import quote
 from stepwatch.units import duration

@@ -13,7 +13,6 @@ from stepwatch.formats.custom import CustomFormat
 from stepwatch.formats.keywords import MAX_MARKER_SEARCH, NO_MATCHES, KeywordMatches, find_keywords
 from stepwatch.formats.marks import Mark, Marker
 from stepwatch.formats.plans import Role
-from stepwatch.formats.ranks import MAX_RANKS as MAX_RANKS
 from stepwatch.formats.ranks import RankReaders, ReadersByRank
 from stepwatch.formats.reader import Reader
 from stepwatch.formats.record import DetailLevel, Record
