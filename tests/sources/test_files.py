@@ -5,11 +5,14 @@ import gzip
 import io
 import json
 import lzma
+import os
 import pickle
 import random
+import re
 import subprocess
 import sys
 import tarfile
+import time
 import zipfile
 
 import pytest
@@ -125,6 +128,42 @@ def test_a_run_whose_end_is_cut_off_is_not_healthy_and_gets_no_end(run, command)
     (cut,) = runs(run(command, {"a.log.gz": data[:-900]})[1]).values()
     assert (whole["history_complete"], "Healthy" in whole["verdict"], "At this pace" in whole["verdict"]) == (True,) * 3
     assert (cut["history_complete"], "Healthy" in cut["verdict"], "At this pace" in cut["verdict"]) == (False,) * 3
+
+
+NOT_JUDGED = {
+    "cut short": (gzip.compress(LONG)[:-900], "unclear", "Not judged, since not all of its log could be read."),
+    "cut at its start": (gzip.compress(LONG)[:25], "unclear", "Not judged, since its log could not be read."),
+    "binary": (NOISE, "unclear", "Not judged, since its log could not be read."),
+    "empty": (b"", "no training", "The log is empty"),
+    "blank": (b"\n \n", "no training", "The log is empty"),
+    "cut after a failure": (
+        gzip.compress(FAILED + b"uploading\n" * 99) + b"\xff" * 99,
+        "failed",
+        "Not all of its log has been read.",
+    ),
+    "cut after its end": (
+        gzip.compress(steps(1, 40, total=40).encode() + b"uploading\n" * 99) + b"\xff" * 99,
+        "finished",
+        "Not all of its log has been read.",
+    ),
+}
+
+
+@pytest.mark.parametrize(("data", "word", "said"), NOT_JUDGED.values(), ids=NOT_JUDGED)
+@pytest.mark.parametrize("age", [0, 1500, 3 * 86400])
+def test_every_output_says_that_a_log_was_empty_or_unreadable_and_guesses_nothing(run, tmp_path, data, word, said, age):
+    (tmp_path / "a.log").write_bytes(data)
+    os.utime(tmp_path / "a.log", (time.time() - age,) * 2)
+    text, page = run("check a.log --html page.html", {})[1], (tmp_path / "page.html").read_text()
+    assert text.startswith(f"a.log  {word}")
+    assert not re.search(r'class="[^"]*good', page)
+    for output in text, page, run("check --json a.log", {})[1]:
+        assert said in output
+        assert not re.search("patterns|still being read|No report for|overdue|expected_end", output)
+
+
+def test_parse_gives_no_advice_about_patterns_for_an_empty_file(run):
+    assert run("parse *", {"a.log": b""}) == (0, "", "stepwatch: a.log is empty\n")
 
 
 @each_packer

@@ -17,7 +17,7 @@ from stepwatch.settings import Limits
 from stepwatch.sources.files import LOG_HELP, Log, NotTextError, UnreadableError, find_logs, read
 from stepwatch.sources.scan_budget import UNPROVEN, ScanBudget
 from stepwatch.text.quoting import printable
-from stepwatch.views import RunView, Snapshot
+from stepwatch.views import RunView, Snapshot, Standing
 
 PROGRESS_BAR_BYTES = 20 * 2**20  # a smaller file is read too quickly to need a progress bar
 PIPED_WIDTH = 120  # columns of the report when there is no terminal to measure
@@ -62,7 +62,7 @@ class _LogReader:
     def __init__(self, monitor: Monitor) -> None:
         self.unreadable: list[UnreadableError] = []
         self.has_failed = False  # one of those was named
-        self.lengths: dict[str, int] = {}  # bytes of each named log that was read to its end
+        self.has_text: dict[str, bool] = {}  # for each named log that was read to its end
         self._incomplete: set[str] = set()  # the logs of which a part could not be read
         self._monitor = monitor
 
@@ -91,20 +91,25 @@ class _LogReader:
         return not is_empty
 
     def marked(self, run: RunView) -> RunView:
-        """A run is not called healthy, or given an end, if the part that could not be read may hold its failure."""
+        """Adds to a run's view what only the reader knows: that its files were empty, or could not be read."""
+        if all(self.has_text.get(path) is False for path in run.files):
+            return run._replace(standing=Standing("empty", run.standing.silence))
         if self._incomplete.isdisjoint(run.files):
             return run
-        return run._replace(history_complete=False, seconds_left=None)
+        # The part that is missing may hold a failure, or the reports that seem to be overdue.
+        standing = run.standing if run.standing.status == "ended" else Standing("unreadable", run.standing.silence)
+        return run._replace(standing=standing, history_complete=False, seconds_left=None)
 
     def _read_log(self, log: Log) -> None:
         """Reads a log and its rotated files. Gives up early on a doubtful file that shows no run."""
-        monitor, length, failures = self._monitor, 0, len(self.unreadable)
+        monitor, failures = self._monitor, len(self.unreadable)
+        length, has_text = 0, False
         for path in log.paths:
             try:
                 with _progress(path) as advance:
                     for data, modified in read(path, advance):
                         monitor.feed(LogChunk(log.file, data, modified, is_behind=True), clock.now())
-                        length += len(data)
+                        length, has_text = length + len(data), has_text or bool(data.strip())
                         if log.is_doubtful and length > UNPROVEN and not monitor.is_run(log.file):
                             return
             except UnreadableError as error:
@@ -115,7 +120,7 @@ class _LogReader:
         if len(self.unreadable) > failures:
             self._incomplete.add(log.file.path)
         elif log.is_named:
-            self.lengths[log.file.path] = length
+            self.has_text[log.file.path] = has_text
 
     def _note(self, error: UnreadableError, is_named: bool) -> None:
         if is_named or not isinstance(error, NotTextError):  # a search also meets files such as `a.out`
@@ -128,8 +133,8 @@ def _notes(paths: list[str], snapshot: Snapshot, reader: _LogReader) -> Iterator
     if paths and not snapshot.runs:
         yield f"found no training log in {printable(', '.join(paths))}"
     for run in snapshot.runs:
-        for path in () if run.records or run.findings else filter(reader.lengths.__contains__, run.files):
-            if reader.lengths[path]:
+        for path in () if run.records or run.findings else filter(reader.has_text.__contains__, run.files):
+            if reader.has_text[path]:
                 yield f"found no training progress in {printable(path)}; `stepwatch parse` says what was tried"
             else:
                 yield f"{'standard input' if path == '-' else printable(path)} is empty"

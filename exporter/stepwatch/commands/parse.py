@@ -74,6 +74,9 @@ def _print(path: str, records: list[Record]) -> None:
 
 def _explain(path: str, lines: int, settings: Settings, is_brief: bool) -> None:
     """Says that a file has no progress reports and, unless `is_brief`, what was tried and how to add a pattern."""
+    if not lines:
+        print(f"stepwatch: {'standard input' if path == '-' else printable(path)} is empty", file=sys.stderr)
+        return
     own = [f"your pattern {pattern.name!r}" for pattern in settings.patterns]
     families = len({family.name for family in FAMILIES})
     tried = ", ".join(

@@ -60,6 +60,13 @@ def doubt(run: RunView) -> str | None:
                 "No training progress in this log, so there is nothing to judge. If it is a training log, describe "
                 "its reports under `patterns` in the settings."
             )
+        case "empty":
+            return (
+                "The log is empty, so there is nothing to judge. If the job has started, its output may be held "
+                "back: set PYTHONUNBUFFERED=1."
+            )
+        case "unreadable":
+            return f"Not judged, since {'not all of its log could' if run.records else 'its log could not'} be read."
     return None
 
 

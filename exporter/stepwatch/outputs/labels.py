@@ -24,6 +24,8 @@ _BY_STATUS: dict[Status, Label] = {
     "overdue": Label("overdue", "warning"),
     "gone": Label("no ending", "quiet"),
     "not_training": Label("no training", "quiet"),
+    "empty": Label("no training", "quiet"),
+    "unreadable": _UNCLEAR,
     "error": _UNCLEAR,
     "other_zone": _UNCLEAR,
     "piped": _UNCLEAR,
@@ -40,12 +42,13 @@ _BY_STATE = {
 
 def run_label(run: RunView) -> Label:
     status = run.standing.status
-    label = _BY_STATE[run.state] if run.is_over and status != "not_training" else _BY_STATUS[status]
+    is_about_file = status in ("not_training", "empty", "unreadable")  # and then the run's state means nothing
+    label = _BY_STATE[run.state] if run.is_over and not is_about_file else _BY_STATUS[status]
     if label.tone != "good":
         return label
     if any(f.severity != "info" and (f.active or lasted_to_the_end(f, run)) for f in run.findings):
         return label._replace(tone="warning")
-    return label._replace(tone="quiet") if run.hidden_kinds else label
+    return label._replace(tone="quiet") if run.hidden_kinds or not run.history_complete else label
 
 
 def lasted_to_the_end(finding: FindingView, run: RunView) -> bool:

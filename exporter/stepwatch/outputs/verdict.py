@@ -25,7 +25,7 @@ def verdict(run: RunView) -> str:
     """How the run ended or how it is doing. It is called healthy only on evidence."""
     trouble = worst(run.findings)
     if run.standing.status == "ended":
-        sentences = [_ending(run, trouble), trouble.summary if trouble else None]
+        sentences = [_ending(run, trouble), trouble.summary if trouble else None, caveat(run)]
     elif trouble:
         sentences = [caveat(run), trouble.summary]
     else:
@@ -35,6 +35,8 @@ def verdict(run: RunView) -> str:
 
 def caveat(run: RunView) -> str | None:
     """What must be said beside the run's findings, since they speak of its last report and that may be long past."""
+    if run.standing.status == "ended":
+        return None if run.history_complete else "Not all of its log has been read."
     is_told = any(finding.active and finding.kind == "stall" for finding in run.findings)
     return None if is_told or run.standing.status == "not_training" else doubt(run)
 

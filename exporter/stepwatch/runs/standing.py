@@ -27,6 +27,8 @@ Status = Literal[
     "ended",  # it finished, failed or was stopped
     "gone",  # its processes have ended, and its log shows no ending
     "not_training",  # a named file in which no training was found
+    "empty",  # a named file with nothing in it; only `check` knows this and the next
+    "unreadable",  # the run's file could not be read, or not to its end
     "starting",
     "overdue",
     "error",  # it has printed one, and may yet carry on
