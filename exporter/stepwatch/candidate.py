@@ -17,7 +17,8 @@ class RunCandidate:
         self.deleted: set[str] = set()
         self.positions: defaultdict[str, ReadPosition] = defaultdict(ReadPosition)  # by path
         self.catch_up: CatchUp | None = None  # while its files are read up to where an earlier daemon saved it
-        self.was_looked_up = self.is_restored = False  # among the saved runs
+        self.was_looked_up = False  # among the saved runs
+        self.restored_from: float | None = None  # when the state was saved that it was restored to
         self.is_history_recent = False  # what is unread was written while the daemon was briefly down
         self.touched_at = now
         self.tick_at = now
@@ -33,6 +34,10 @@ class RunCandidate:
     @property
     def run(self) -> RunFacts:
         return self.current.run
+
+    @property
+    def is_restored(self) -> bool:
+        return self.restored_from is not None
 
     @property
     def is_behind(self) -> bool:

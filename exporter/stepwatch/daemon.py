@@ -48,7 +48,7 @@ class Daemon:
         """`load_settings` reads the settings anew, for SIGHUP. `extra` services run beside the usual ones."""
         self._monitor, self._store, self._load_settings = monitor, store, load_settings
         self._reload_wanted, self._has_reloaded = asyncio.Event(), True
-        self._keeper = StateKeeper(monitor, store, now := clock.now())
+        self._keeper = StateKeeper(monitor, store, clock.boot(), now := clock.now())
         self._follower = Follower(monitor, now)
         self._poller = Poller(self._follower)
         self._file_events = FileEvents(self._follower, self._poller.hurry)

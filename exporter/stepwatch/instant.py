@@ -30,18 +30,19 @@ class Instant(NamedTuple):
 
     def times_to_wall(self, saved: Any) -> Any:
         """Converts every time in a JSON value."""
-        return _shifted(saved, self.wall_offset) if self.wall_offset else saved
+        return shift_times(saved, self.wall_offset) if self.wall_offset else saved
 
     def times_from_wall(self, saved: Any) -> Any:
-        return _shifted(saved, -self.wall_offset) if self.wall_offset else saved
+        return shift_times(saved, -self.wall_offset) if self.wall_offset else saved
 
 
-def _shifted(value: Any, seconds: float) -> Any:
+def shift_times(value: Any, seconds: float) -> Any:
+    """Moves every time in a JSON value."""
     if isinstance(value, list | tuple):
-        return [_shifted(item, seconds) for item in value]
+        return [shift_times(item, seconds) for item in value]
     if not isinstance(value, dict):
         return value
     return {
-        key: item and item + seconds if key == "at" or key.endswith(TIME_KEYS) else _shifted(item, seconds)
+        key: item and item + seconds if key == "at" or key.endswith(TIME_KEYS) else shift_times(item, seconds)
         for key, item in value.items()
     }

@@ -108,6 +108,9 @@ class RunSet:
         else:
             return  # the history has been read, so the preview comes too late
         seen = at if chunk.written_at is None else min(now.from_wall(chunk.written_at), at)
+        if chunk.data and candidate.restored_from:
+            # It was not there when the run was saved, even if the clock that dated the file has been set since.
+            seen = max(seen, candidate.restored_from)
         if chunk.opens:
             analyzer.next_file(file, seen, continues=chunk.opens == "rotation")
         if chunk.data:

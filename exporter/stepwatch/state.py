@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from stepwatch.instant import shift_times
 from stepwatch.state_file import StateFile
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,10 @@ class Store:
     def put_run(self, key: str, text: str | None) -> None:
         """Like `put`. None deletes the run."""
         self._put_texts({RUN + json.dumps(key): text})  # a path need not be UTF-8, but SQLite's text must
+
+    def shift_times(self, seconds: float) -> None:
+        """Moves every stored time, in one write."""
+        self.put(**shift_times({name: self.get(name) for name in self._values}, seconds))
 
     def wait_until_saved(self, seconds: float) -> None:
         """Blocks until all that was put is on disk, the disk has failed, or the time is up."""

@@ -1,7 +1,9 @@
 """Gives the core what an earlier daemon stored, and stores the core's state as it changes."""
 
 from math import inf
+from typing import Any
 
+from stepwatch.clock import LEAST_STEP_SECONDS, Boot
 from stepwatch.instant import Instant
 from stepwatch.monitor import Monitor
 from stepwatch.state import Store
@@ -10,8 +12,12 @@ SAVE_SECONDS = 60.0  # for what changes all the time: the alerts' summaries, and
 
 
 class StateKeeper:
-    def __init__(self, monitor: Monitor, store: Store, now: Instant) -> None:
-        self._monitor, self._store = monitor, store
+    def __init__(self, monitor: Monitor, store: Store, boot: Boot, now: Instant) -> None:
+        """Make it before anything else reads the store, since it corrects the stored times."""
+        self._monitor, self._store, self._boot = monitor, store, boot
+        if step := _clock_step(store.get("clock"), self._clock(now)):
+            store.shift_times(step)
+        store.put(clock=self._clock(now))
         self._saved_at = -inf
         self._saved_state: object = None
         saved = {"alerts": store.get("alerts", []), **{name: store.get(name, {}) for name in ("baselines", "names")}}
@@ -29,4 +35,19 @@ class StateKeeper:
         if state != self._saved_state or now.monotonic > self._saved_at + SAVE_SECONDS or is_last:
             self._saved_at, self._saved_state = now.monotonic, state
             runs = self._monitor.save_runs(now) if knows_all_runs else {}
-            self._store.put(**self._monitor.save_alerts(now), **runs)
+            self._store.put(**self._monitor.save_alerts(now), **runs, clock=self._clock(now))
+
+    def _clock(self, now: Instant) -> dict[str, Any]:
+        return {"boot": self._boot.id, "booted_at": now.to_wall(self._boot.began), "at": now.wall}
+
+
+def _clock_step(before: dict[str, Any] | None, after: dict[str, Any]) -> int:
+    """By how many seconds the wall clock was set while no daemon ran.
+
+    Across a reboot, all that can be told is that the time cannot have run backwards.
+    """
+    if not before:
+        return 0
+    is_same_boot = after["boot"] and after["boot"] == before["boot"]
+    step: float = min(after["booted_at"] - before["booted_at"] if is_same_boot else 0, after["at"] - before["at"])
+    return round(step) if abs(step) > LEAST_STEP_SECONDS else 0

@@ -86,8 +86,8 @@ def boot(tmp_path, kernel, monkeypatch):
     """A daemon's life without NVML, in the boot that is named. Gives its last snapshot."""
 
     def boot(name):
-        monkeypatch.setattr(kernel_log, "BOOT_ID", tmp_path / "boot")
-        kernel_log.BOOT_ID.write_text(name)
+        monkeypatch.setattr(clock, "BOOT_ID", tmp_path / "boot")
+        clock.BOOT_ID.write_text(name)
         monitor, store = Monitor(Settings(kernel_log=kernel.path, limits={"retention": 1e9})), Store(tmp_path / "state")
         source = kernel_log.KernelLogSource(monitor, store)
 
@@ -134,12 +134,13 @@ def test_a_killed_daemon_neither_loses_nor_replays_a_fault(nvml, watch, kernel):
     kernel(xid(13), xid(119, 1))
     eventually(lambda: daemon.metric("stepwatch_finding", kind="gpu_hardware_fault", uuid=uuid_of(1)))
     assert daemon.metric("stepwatch_gpu_xid_errors_total", gpu="1", uuid=uuid_of(1), xid="119") == 1
-    fault = next(finding for finding in daemon.report()["findings"] if finding["kind"] == "gpu_hardware_fault")
+    eventually(lambda: len(daemon.report()["findings"]) == 2, "the application's Xid too")
+    findings = daemon.report()["findings"]
     daemon.kill()
     nvml.fail(SYSTEM, 12, "Init")
     daemon = watch(nvml)
     eventually(lambda: daemon.metric("stepwatch_kernel_log_up") and daemon.report()["findings"])
-    assert daemon.report()["findings"] == [fault]
+    assert daemon.report()["findings"] == findings
     assert daemon.metric("stepwatch_finding", kind="gpu_hardware_fault", uuid=uuid_of(1))
     assert not daemon.metric("stepwatch_findings_total", kind="gpu_hardware_fault")
     assert not daemon.samples("stepwatch_gpu_xid_errors_total")

@@ -195,9 +195,24 @@ def test_what_is_held_back_for_another_file_is_bounded(world, monkeypatch):
     assert (run["records"], "step_seconds" in run) == (99, False)
 
 
-def test_a_clock_that_was_set_back_meanwhile_hides_no_silence(world):
-    world.play(steps(1, 30, 1.0)).stop().clock_step = -3600
-    assert world.start().wait(210).firing == [(NAME, "stall")]
+@pytest.mark.parametrize(("step", "boot"), [(-3600, "first"), (3600, "first"), (-3600, "second")])
+def test_a_clock_that_was_set_meanwhile_neither_hides_nor_makes_a_silence(world, step, boot):
+    world.play(steps(1, 30, 1.0)).stop().play(steps(31, 35, 1.0))
+    world.clock_step, world.boot = step, boot
+    assert world.start().wait(150).firing == []
+    assert world.wait(60).firing == [(NAME, "stall")]
+
+
+@pytest.mark.parametrize("step", [-3600, 3600])
+def test_a_failure_holds_for_as_long_as_ever_if_the_clock_was_set_meanwhile(world, step):
+    world.play(steps(1, 30, 1.0)).write(OUT_OF_MEMORY).wait(100).kill().clock_step = step
+    assert world.start().wait(700).firing == [(NAME, "gpu_out_of_memory")]
+    assert (world.wait(150).firing, world.published) == ([], 0)
+
+
+def test_a_failure_just_before_the_clock_was_set_forward_is_news(world):
+    world.play(steps(1, 30, 1.0)).stop().write(OUT_OF_MEMORY).wait(10).clock_step = 3600
+    assert world.start().wait(15).firing == [(NAME, "gpu_out_of_memory")]
 
 
 def test_no_text_of_a_log_is_stored_unmasked(world):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 
+from stepwatch.clock import Boot
 from stepwatch.events import KernelLine, ProcessesRead
 from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
 from stepwatch.instant import Instant
@@ -30,6 +31,7 @@ class World:
         self.logs.mkdir(parents=True)
         self.settings = {"paths": [str(self.logs)], "site": "lab", "host": "node1", **settings}
         self.seconds = self.clock_step = 0  # since the start, and by how much the wall clock has been set
+        self.boot = "first"
         self.pid, self.cores, self.resident_bytes = None, 1.0, GIB  # of the job
         self.kernel_lines = []  # each with its wall time
         self.store, self.daemon = Store(None), None
@@ -39,6 +41,10 @@ class World:
     @property
     def wall(self):
         return START + self.seconds + self.clock_step
+
+    @property
+    def booted_at(self):
+        return START + self.clock_step
 
     def write(self, text, name="exp/train.log"):
         path = self.logs / name
@@ -106,7 +112,7 @@ class SimulatedDaemon:
     def __init__(self, world):
         self.world, self._first_clock_step = world, world.clock_step
         self.monitor = Monitor(Settings.model_validate(world.settings))
-        self._keeper = StateKeeper(self.monitor, world.store, self.now)
+        self._keeper = StateKeeper(self.monitor, world.store, Boot(world.boot, world.booted_at), self.now)
         if machine := world.store.get("machine"):
             self.monitor.restore({"machine": machine}, self.now)
         self._follower = Follower(self.monitor, self.now)

@@ -40,8 +40,5 @@ class SavedRun(NamedTuple):
 
     @classmethod
     def from_json(cls, text: str, now: Instant) -> "SavedRun":
-        fields = json.loads(text)
-        # If the clock was set back while no daemon ran, the run would otherwise seem to be alive in the future.
-        set_back = max(fields["saved_at"] - now.wall, 0)
-        fields = Instant(now.monotonic, now.wall_offset + set_back).times_from_wall(fields)
+        fields = now.times_from_wall(json.loads(text))
         return cls(fields["saved_at"], [SavedLog(**log) for log in fields["logs"]], fields["state"])

@@ -29,6 +29,10 @@ class Entry(NamedTuple):
     key: str
     text: str
     saved_at: float
+    written: Instant  # whose wall clock the text's times are on
+
+    def load(self) -> SavedRun:
+        return SavedRun.from_json(self.text, self.written)
 
 
 @dataclass(slots=True)
@@ -62,7 +66,7 @@ class SavedRuns:
             except (ValueError, LookupError, TypeError):
                 saved = None
             if saved and now.monotonic - saved.saved_at < OLDEST_SECONDS:
-                self._add(Entry(key, text, saved.saved_at), saved)
+                self._add(Entry(key, text, saved.saved_at, now), saved)
             else:
                 write(key, None)
 
@@ -80,7 +84,7 @@ class SavedRuns:
             entry = self._by_inode.get(version.inode) or (copied if is_copy else None)
         if entry:
             has_moved, candidate.was_looked_up = entry.key != candidate.key, True
-            candidate.catch_up = CatchUp(SavedRun.from_json(entry.text, now), has_moved, now.monotonic)
+            candidate.catch_up = CatchUp(entry.load(), has_moved, now.monotonic)
 
     def restore(self, candidate: RunCandidate, catch_up: CatchUp) -> None:
         """Call when the catch-up is over. It does nothing unless the files proved to be the saved run's."""
@@ -90,7 +94,7 @@ class SavedRuns:
             candidate.analyzer.restore(catch_up.saved.state, catch_up.paths)
         except Exception:
             self._error_counters.error("runs")
-        candidate.is_restored = True
+        candidate.restored_from = catch_up.saved.saved_at
         candidate.is_history_recent = self._was_down_briefly or catch_up.saved.saved_at > self._started_at
 
     def save_if_due(self, candidate: RunCandidate, now: Instant) -> None:
@@ -107,13 +111,16 @@ class SavedRuns:
                 self._save(candidate, now)
 
     def tick(self, candidates: Mapping[str, RunCandidate], now: Instant, is_last: bool) -> None:
-        has_clock_moved, self._wall_offset = now.wall_offset != self._wall_offset, now.wall_offset
-        if is_last or has_clock_moved:
+        if now.wall_offset != self._wall_offset:
+            self._wall_offset = now.wall_offset
+            for entry in self._entries.values():
+                self._write(entry.key, entry.load().to_json(now))
+        if is_last:
             for key, schedule in self._schedules.items():
                 candidate = candidates.get(key)
                 if not candidate or not candidate.is_shown or candidate.preview or candidate.catch_up:
                     continue
-                if has_clock_moved or candidate.touched_at >= schedule.saved_at or candidate.run.has_processes:
+                if candidate.touched_at >= schedule.saved_at or candidate.run.has_processes:
                     self._save(candidate, now)
         if is_last or now.monotonic > self._pruned_at + PRUNE_SECONDS:
             self._pruned_at = now.monotonic
@@ -123,7 +130,7 @@ class SavedRuns:
         at = self._schedules[candidate.key].saved_at = now.monotonic
         try:
             saved = SavedRun.of(candidate.analyzer, candidate.positions, at)
-            entry = Entry(candidate.key, saved.to_json(now), at)
+            entry = Entry(candidate.key, saved.to_json(now), at, now)
         except Exception:
             self._error_counters.error("runs")
             return

@@ -28,7 +28,6 @@ from stepwatch.threads import in_thread
 log = logging.getLogger(__name__)
 
 KMSG = Path("/dev/kmsg")
-BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 INTERVAL = 2.0  # seconds
 
 _OVERWRITTEN = "kernel messages were overwritten before they were read"
@@ -39,7 +38,7 @@ class KernelLogSource(Service):
     def __init__(self, monitor: Monitor, store: Store) -> None:
         self._monitor, self._store, self._timestamps = monitor, store, Timestamps()
         self._reader: FileReader | StreamReader | None = None
-        self._boot = BOOT_ID.read_text().strip() if BOOT_ID.exists() else ""
+        self._boot = clock.boot().id
         self._has_logged_error = False
         stored = {} if monitor.is_simulated else store.get("machine", {})
         self._path = Path(stored.get("path", KMSG))
