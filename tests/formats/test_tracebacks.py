@@ -41,6 +41,43 @@ def test_a_chain_of_exceptions_is_named_for_the_one_that_explains_it(first, seco
     assert failure(traceback(first, top="train") + DURING + traceback(second))["kind"] == kind
 
 
+def evidence_in_train(exception):
+    return failure(traceback(exception, top="train"))["evidence"][1:]
+
+
+def test_a_chain_shows_both_of_its_ends_and_raise_from_gives_the_words():
+    first, last = traceback("KeyError: 'lr'", top="get"), traceback("ConfigError: no learning rate")
+    errors = ["KeyError: 'lr'", "ConfigError: no learning rate"]
+    assert failure(first + DURING + last)["evidence"][1::2] == errors
+    reworded = failure(first + "\nThe above exception was the direct cause of the following exception:\n\n" + last)
+    assert (reworded["summary"], reworded["evidence"][1::2]) == (
+        "The run raised ConfigError after step 20.",
+        errors[::-1],
+    )
+
+
+@pytest.mark.parametrize(
+    ("exception", "lines"),
+    [
+        ("ValueError: bad batch\nexpected (3, 4)\nwandb: Syncing", ["ValueError: bad batch", "expected (3, 4)"]),
+        ("RuntimeError: Error(s) in Net:\n\tMissing key(s): w", ["RuntimeError: Error(s) in Net: Missing key(s): w"]),
+        ("ValueError: x\n" + "more\nand more\n" * 50, ["ValueError: x", "more", "and more"]),
+    ],
+)
+def test_a_message_of_several_lines_is_kept(exception, lines):
+    assert evidence_in_train(exception) == lines
+
+
+def test_a_secret_is_not_quoted_from_the_later_lines_of_a_message():
+    assert "MIIEvQ" not in " ".join(evidence_in_train("ValueError: bad key -----BEGIN PRIVATE KEY-----\nMIIEvQIBADAN"))
+
+
+@pytest.mark.parametrize("path", ["/usr/lib64/python3.9/json/decoder.py", "pandas/_libs/index.pyx", "/tmp/tmpk3.py"])
+def test_a_librarys_frame_is_not_the_users(path):
+    text = traceback("KeyError: 1").replace("/env/lib/python3.11/site-packages/torch/nn/modules/module.py", path)
+    assert failure(text)["evidence"][0] == 'File "/home/ada/train.py", line 88, in <module>'
+
+
 def test_ctrl_c_stays_a_stop_when_the_clean_up_raises():
     simulation = check(BEFORE + traceback("KeyboardInterrupt", top="fit") + DURING + traceback("NameError: exit"))
     assert (simulation.run["state"], simulation.kinds) == ("stopped", [])

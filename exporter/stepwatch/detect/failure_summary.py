@@ -8,12 +8,13 @@ from stepwatch.findings.kinds import KINDS
 from stepwatch.findings.log import FindingLog
 from stepwatch.formats.signatures import Weight
 from stepwatch.formats.signatures.crashes import CUT_SHORT, EXCEPTION, LONE_EXCEPTION
+from stepwatch.formats.tracebacks import ErrorLine
 from stepwatch.runs.cascade import Death, Error, rank_of, silent_rank
 from stepwatch.runs.facts import RunFacts
-from stepwatch.text.quoting import quote
+from stepwatch.text.quoting import MASK, quote
 from stepwatch.units import duration
 
-MAX_EVIDENCE = 6  # lines
+MAX_EVIDENCE = 9  # lines
 
 ADVICE = {
     "host_out_of_memory": "Ask for more memory or use fewer loader workers. This is the host's memory, not the GPU's.",
@@ -35,11 +36,11 @@ ADVICE = {
         "Nothing is wrong with the code. Resume from the last checkpoint, and save when the scheduler's "
         "warning signal comes."
     ),
-    "crash": "Start with the first line of the evidence. In mid-epoch the reason is most often one damaged sample.",
+    "crash": "Start with the error and the line that raised it. In mid-epoch the reason is often one damaged sample.",
 }
 _CRASH_AT_START = (
-    "Start with the first line of the evidence. At the start the reason is most often a path, a setting, or versions "
-    "of the framework and the code that do not match."
+    "Start with the error and the line that raised it. At the start the reason is most often a path, a setting, or "
+    "versions of the framework and the code that do not match."
 )
 _CRASH_IN_LOADER = (
     "The error came from loading a sample. Log the path or index of each, and scan the data for the damaged one."
@@ -96,9 +97,23 @@ def _advice(root: Error, has_stepped: bool) -> str:
 
 
 def _evidence(root: Error, errors: Sequence[Error]) -> list[str]:
-    """The cause, then one line for each other thing that was said."""
-    lines = {root.signature.summary: root.what.text}
+    """The user's last frame and the cause, which messages look for in this order. Then each other thing, once."""
+    others: dict[str, str] = {}
     for error in errors:
-        if error.signature is not CUT_SHORT:
-            lines.setdefault(error.signature.summary, error.what.text)
-    return [quote(line) for line in (root.what.frame, *lines.values()) if line][:MAX_EVIDENCE]
+        if error.signature is not CUT_SHORT and error.signature.summary != root.signature.summary:
+            others.setdefault(error.signature.summary, quote(error.what.text))
+    chained = _exception_lines(root.what.chained) if root.what.chained else []
+    return list(dict.fromkeys([*_exception_lines(root.what), *chained, *others.values()]))[:MAX_EVIDENCE]
+
+
+def _exception_lines(error: ErrorLine) -> list[str]:
+    """The frame, if there is one, and the message."""
+    lines: list[str] = []
+    for text in error.message or [error.text]:
+        if lines and MASK in quote(f"{lines[-1]} {text.strip()}") and not lines[-1].endswith(":"):
+            break  # the secret may go on, and would not be known without its beginning
+        if lines and lines[-1].endswith(":"):
+            lines[-1] += f" {text.strip()}"  # by itself, the line only announces the reason
+        else:
+            lines.append(text.strip())
+    return [quote(line) for line in (error.frame, *lines) if line]

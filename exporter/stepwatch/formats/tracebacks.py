@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from stepwatch.formats.error_context import is_quoted, is_warning
@@ -13,7 +13,8 @@ from stepwatch.formats.signatures.launchers import ROOT_CAUSE
 _HEADING = "traceback (most recent call last)"
 _IGNORED = ("exception ignored ", "--- logging error ", "error in atexit._run_exitfuncs")
 _THREAD = "exception in thread"
-_CHAINS = ("during handling of the above exception", "the above exception was the direct cause")
+_RAISED_FROM = "the above exception was the direct cause"
+_CHAINS = ("during handling of the above exception", _RAISED_FROM)
 _ROOT_CAUSE_HEADING = "root cause (first observed failure)"
 TRACEBACK_PHRASES = (_HEADING, *_IGNORED, _THREAD, *_CHAINS, _ROOT_CAUSE_HEADING, '", line ')
 
@@ -21,11 +22,12 @@ TRACEBACK_PHRASES = (_HEADING, *_IGNORED, _THREAD, *_CHAINS, _ROOT_CAUSE_HEADING
 LONG_WINDOW = 40  # lines after its heading or a frame, and again after its exception, whose message may go on
 SHORT_WINDOW = 4  # lines after a line that only announces a traceback, or after a frame that had no heading
 MAX_FUNCTIONS = 200  # function names that are kept of one traceback, which bounds its memory
+MESSAGE_LINES = 4  # of an exception's message that are kept, after its first
 MAX_READ = 2000  # characters of a line that the patterns below are tried on, which bounds their time
 
 _FRAME = re.compile(
-    r'File "(?P<path>[^"]{1,400})", line \d{1,9}(?:, in ?(?P<function>[^\s"]*)|\s*\Z)'
-    r"|^(?:│ |File )(?P<path2>\S{1,400}):\d{1,9},? in (?P<function2>[\w<>.]+)"  # Rich, IPython
+    r'File "(?P<path>[^"]{1,400})", line (?P<line>\d{1,9})(?:, in ?(?P<function>[^\s"]*)|\s*\Z)'
+    r"|^(?:│ |File )(?P<path2>\S{1,400}):(?P<line2>\d{1,9}),? in (?P<function2>[\w<>.]+)"  # Rich, IPython
     r"|^(?P<path3>\S{1,400}\.py) in (?P<function3>[\w<>]+)\("  # older IPython
 )
 _EXCEPTION = re.compile(
@@ -43,6 +45,16 @@ _FRAMEWORK = re.compile(
     r"|accelerate|mmengine|mmcv|detectron2|megatron|horovod|fairseq|ultralytics|nemo|timm|trl|composer)[/\\]"
 )
 _LIBRARY = re.compile(r"site-packages|dist-packages|[/\\][Ll]ib[/\\]python|^<|^/tmp/tmp")  # or generated code
+# Nobody edits these either: a system's Python, compiled extensions, launchers' scripts and compilers' output.
+_NOT_THE_USERS = re.compile(
+    r"site-packages|dist-packages|[/\\][Ll]ib(?:64)?[/\\]python|^<|\.px[id]\Z|\.pyx\Z|/bin/[\w-]+\Z"
+    r"|^/tmp/tmp\w+\.py|/torchinductor_|/__autograph_generated"
+)
+# An exception's message has no end mark. It is taken to end where another program or a logger writes.
+_AFTER_MESSAGE = re.compile(
+    r"\s*\Z|\[|[=*#+\"-]{3}|\+ |[DIWEF]\d{4} |\d[\d/:-]{7}|(?:DEBUG|INFO|WARNING|ERROR)\b|\S+:\d+: \w*Warning"
+    r"|(?:wandb|srun|slurmstepd|sys:1|make|bash|sh): |Exception raised from |frame #"
+)
 # A traceback that begins in one of these comes from a background service, and the training goes on without it.
 _SERVICE = re.compile(
     r"[/\\](?:wandb|mlflow|comet_ml|neptune|clearml|tensorboardX?|logging)[/\\]"
@@ -78,7 +90,9 @@ class ErrorLine:
     uncaught: bool = False  # its traceback began at the top of the main program
     name: str | None = None  # the exception's class
     continues: bool = False  # it is a later line of an exception's message
-    frame: str | None = None  # the innermost line of the user's own code
+    frame: str | None = None  # the innermost line of the user's own code, as Python prints one
+    message: list[str] = field(default_factory=list)  # the exception from its name on, to which later lines are added
+    chained: "ErrorLine | None" = None  # the other end of its chain of exceptions
     functions: frozenset[str] = frozenset()  # the functions that the traceback passed through
 
     @property
@@ -90,11 +104,16 @@ class ErrorLine:
 class _Traceback:
     """Collects what is known about the traceback that is being read."""
 
-    __slots__ = ("cause", "exception", "frame", "functions", "has_heading", "is_training", "origin", "prefix")
+    __slots__ = (
+        *("cause", "exception", "frame", "functions", "has_heading", "is_reworded", "is_training", "message"),
+        *("origin", "prefix"),
+    )
 
     def __init__(self, origin: Origin = Origin.UNKNOWN, cause: ErrorLine | None = None) -> None:
         self.origin = origin
         self.cause = cause  # the exception before it in a chain
+        self.is_reworded = False  # it was raised `from` that cause
+        self.message: list[str] | None = None  # the exception's, for as long as it may go on
         self.has_heading = self.is_training = False
         self.prefix = ""  # the text before its heading
         self.functions: set[str] = set()
@@ -127,8 +146,19 @@ class _Traceback:
         if len(self.functions) < MAX_FUNCTIONS:
             self.functions.add(function)
         self.is_training |= bool(_FRAMEWORK.search(path))
-        if not is_library:
-            self.frame = frame[0]
+        self.add_place(frame)
+
+    def add_place(self, frame: re.Match[str]) -> None:
+        """Notes the frame if it is in the user's own code."""
+        path, line, function = (frame[name] or frame[f"{name}2"] for name in ("path", "line", "function"))
+        if not _NOT_THE_USERS.search(path or frame["path3"]):
+            self.frame = f'File "{path}", line {line}' + f", in {function}" * bool(function) if line else frame[0]
+
+    def add_to_message(self, text: str) -> None:
+        if self.message is None or len(self.message) > MESSAGE_LINES or _AFTER_MESSAGE.match(text):
+            self.message = None
+        else:
+            self.message.append(text)
 
     def close(self, line: str, exception: str, signature: Signature | None) -> ErrorLine | None:
         """Ends the traceback with its exception, and returns the error unless its origin makes it irrelevant."""
@@ -139,12 +169,24 @@ class _Traceback:
             signature, line, is_training, raised=True, frame=self.frame, functions=frozenset(self.functions)
         )
         error.name, error.continues = _class_of(exception), self.exception is not None
-        # An exception that no signature matches says less than the one that caused it.
+        error.message = self.message = [exception]
         if self.cause and self.cause.signature.weight > Weight.ECHO and signature is EXCEPTION:
-            error = replace(self.cause, is_training=is_training or self.cause.is_training, is_hint=False)
+            error = self._join_chain(self.cause, error)
         error.uncaught = self.origin is Origin.MAIN
         self.exception = error
         return self.filter_by_origin(error)
+
+    def _join_chain(self, cause: ErrorLine, last: ErrorLine) -> ErrorLine:
+        """An exception that no signature matches says less than the one that caused it, and so that one stands."""
+        # The cause has been handed out already, and may be taken for the error. So it is changed in place.
+        if cause.message[:1] != last.message[:1]:  # a pool raises its worker's exception a second time
+            cause.chained = last
+            # Whoever writes `raise ... from` has put the error in better words.
+            if self.is_reworded and cause.signature is EXCEPTION:
+                cause.chained = replace(cause, chained=None)
+                cause.name, cause.message, cause.frame = last.name, last.message, last.frame or cause.frame
+        cause.frame = cause.frame or last.frame
+        return replace(cause, is_training=last.is_training or cause.is_training, is_hint=False)
 
     def filter_by_origin(self, error: ErrorLine) -> ErrorLine | None:
         """Returns the error, or None if it is harmless, quoted or irrelevant to the training."""
@@ -189,8 +231,11 @@ class ErrorReader:
             return None  # this is source code, which may name an error without reporting one
         self.remaining -= 1
         error = self._read_single_line(line, candidates)
+        traceback.add_to_message("" if error else text)  # an error is quoted by itself
         if error and (raised := traceback.exception) and not (error.is_sure and error.signature.general):
             error.continues, error.frame, error.functions = True, raised.frame, raised.functions
+            if raised.uncaught and error.signature.weight is Weight.ECHO:
+                error.message = raised.message  # a launcher only says that this process has exited
             return traceback.filter_by_origin(error)
         return error
 
@@ -202,6 +247,7 @@ class ErrorReader:
         elif any(phrase in lower for phrase in _CHAINS):
             inherited = last.origin if last.origin in (Origin.BACKGROUND, Origin.IGNORED) else Origin.UNKNOWN
             self._traceback, self.remaining = _Traceback(inherited, last.exception), SHORT_WINDOW
+            self._traceback.is_reworded = _RAISED_FROM in lower
         elif _THREAD in lower:
             self._traceback, self.remaining = _Traceback(Origin.BACKGROUND), SHORT_WINDOW
         elif any(phrase in lower for phrase in _IGNORED):
@@ -234,7 +280,10 @@ class ErrorReader:
         traceback = self._traceback
         self.remaining = LONG_WINDOW if traceback.has_heading else SHORT_WINDOW
         if traceback.exception:
-            return None  # the frame is part of the exception's message, as in TensorFlow's errors
+            # The frame is part of the exception's message, as in TensorFlow's errors, or in Ray's of a worker's.
+            traceback.message = None
+            traceback.add_place(frame)
+            return None
         is_first = not traceback.functions
         traceback.add(frame)
         if is_first and traceback.has_heading and traceback.origin is Origin.MAIN:
