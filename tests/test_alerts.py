@@ -138,6 +138,17 @@ def test_a_condition_found_again_after_a_restart_is_the_same_alert():
     assert not tracker.totals["slowdown"]
 
 
+@pytest.mark.parametrize(("end", "has_recovered"), [(LOG.recover, True), (LOG.end, False)])
+def test_a_condition_that_ended_while_no_daemon_ran_ends_at_once_and_says_how(end, has_recovered):
+    tracker, slow = AlertTracker(), condition(lost_seconds=5)
+    firing(tracker, 61, slow)
+    tracker, slow.details["lost_seconds"] = restarted(tracker, 1000), 40
+    end(slow, 900)
+    assert not firing(tracker, 1001, slow)
+    (alert,) = tracker.resolved
+    assert (alert.has_recovered, alert.trouble_ended_at, alert.details) == (has_recovered, 900, {"lost_seconds": 40})
+
+
 def test_a_restored_condition_waits_for_the_logs_to_be_read_but_not_for_ever():
     tracker = AlertTracker()
     firing(tracker, 61, condition())

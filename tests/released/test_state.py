@@ -233,5 +233,5 @@ def test_conditions_that_the_release_raised_are_resolved_in_one_message(release,
         told = [post["message"] for post in receiver.posts["told"] if "slow.log" in post["title"] + post["message"]]
 
     # That the slowdown implies the wait for data was stored, so the end of that is not told by itself.
-    assert len(told) == 1 and upgrade.alert(kind="slowdown")["summary"] in told[0]
-    assert upgrade.alert(run="slow.log", kind="data_bound")["summary"] not in told[0]
+    assert len(told) == 1 and "It has recovered." in told[0] and "Steps have slowed by 200% since step 31" in told[0]
+    assert "Waiting for data" not in told[0]

@@ -39,6 +39,15 @@ class Endpoint(Serving, ThreadingHTTPServer):
     def titles(self):
         return [message["title"] for message in self.accepted]
 
+    @property
+    def headings(self):
+        """What each title says happened to which job, without the cause."""
+        return [title.partition(" - ")[0] for title in self.titles]
+
+    @property
+    def text(self):
+        return "\n".join(f"{message['title']}\n{message['message']}" for message in self.accepted)
+
 
 class _Post(BaseHTTPRequestHandler):
     def do_POST(self):

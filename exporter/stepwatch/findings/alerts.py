@@ -1,8 +1,8 @@
 """Publishes findings as alerts once they have settled, keeps their labels fixed, and resolves them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from stepwatch.findings.finding import Finding
@@ -18,6 +18,8 @@ LONGEST_REREADING = 3600.0  # seconds; on a busy site, some new log is nearly al
 Owner = dict[str, str]  # the labels of a run or of the machine
 Subject = tuple[str | None, ...]
 
+_TIMES = ("starts_at", "holds_until", "ends_at", "trouble_began_at", "trouble_ended_at")
+
 
 @dataclass(frozen=True)
 class Alert:
@@ -31,6 +33,12 @@ class Alert:
     evidence: Sequence[str] = ()
     holds_until: float | None = None
     ends_at: float | None = None
+
+    # These are its finding's. The trouble begins before the alert does, which waits for it to settle.
+    details: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    trouble_began_at: float | None = None
+    trouble_ended_at: float | None = None  # None if the alert ended only because the finding was no longer listed
+    has_recovered: bool = False
 
     @classmethod
     def from_saved(cls, fields: dict[str, Any]) -> Self:
@@ -47,7 +55,8 @@ class Alert:
     @property
     def is_withdrawn(self) -> bool:
         """Whether it is a failure that turned out to be nothing."""
-        return self.ends_at is not None and self.holds_until is not None and self.ends_at < self.holds_until
+        is_early = self.ends_at is not None and self.holds_until is not None and self.ends_at < self.holds_until
+        return is_early and not self.has_recovered
 
     @property
     def subject(self) -> Subject:
@@ -58,8 +67,7 @@ class Alert:
         """The same alert on a clock that is this much further on."""
         if not seconds:
             return self
-        holds_until, ends_at = (at and at + seconds for at in (self.holds_until, self.ends_at))
-        return replace(self, starts_at=self.starts_at + seconds, holds_until=holds_until, ends_at=ends_at)
+        return replace(self, **{name: at + seconds for name in _TIMES if (at := getattr(self, name)) is not None})
 
 
 class AlertTracker:
@@ -109,6 +117,9 @@ class AlertTracker:
                 key = by_subject.get(_subject(_labels(owner, finding)))
             # A finding whose alert is already out does not have to settle again.
             if not finding.is_due(now if key is None else max(now, finding.publish_at)):
+                # It may have ended while no daemon was running, and then there is nothing to find again.
+                if key and not finding.active and (finding.has_recovered or not self.firing[key].holds_until):
+                    self._findings_of.setdefault(key, [finding])
                 continue
             if key is None:
                 labels = _labels(owner, finding)
@@ -140,7 +151,10 @@ class AlertTracker:
         self._findings_of[alert.id], latest = findings, findings[-1]
         holds_until = max((finding.holds_until for finding in findings if finding.holds_until), default=None)
         self.firing[alert.id] = Alert(
-            alert.id, alert.labels, alert.starts_at, latest.summary, latest.advice, tuple(latest.evidence), holds_until
+            *(alert.id, alert.labels, alert.starts_at, latest.summary, latest.advice, tuple(latest.evidence)),
+            holds_until=holds_until,
+            details=dict(latest.details),
+            trouble_began_at=latest.started_at if alert.trouble_began_at is None else alert.trouble_began_at,
         )
 
     def _is_held(self, alert: Alert, now: float) -> bool:
@@ -151,9 +165,13 @@ class AlertTracker:
         return findings is None and now < self._reread_at + REDISCOVERY
 
     def _resolve(self, alert: Alert, now: float) -> None:
+        if findings := self._findings_of.pop(alert.id, None):
+            last = findings[-1]
+            ended_at = None if last.active else last.ended_at or now
+            alert = replace(alert, summary=last.summary, details=dict(last.details))
+            alert = replace(alert, trouble_ended_at=ended_at, has_recovered=last.has_recovered)
         self.resolved.append(replace(alert, ends_at=max(min(now, alert.holds_until or now), alert.starts_at)))
         del self.firing[alert.id]
-        self._findings_of.pop(alert.id, None)
 
     def _forget_old(self, now: float) -> None:
         lately = [alert for alert in self.resolved if now < (alert.ends_at or 0) + KEEP_RESOLVED]

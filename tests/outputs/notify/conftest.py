@@ -1,6 +1,6 @@
 import pytest
 
-from support.receivers import Endpoint, MailServer
+from support.receivers import Endpoint, MailServer, Notifying
 
 
 @pytest.fixture
@@ -14,6 +14,12 @@ def endpoint():
 def other_endpoint():
     with Endpoint() as server:
         yield server
+
+
+@pytest.fixture
+def messaging(endpoint):
+    usual = {"notify": f"json://{endpoint.address}/hook", "thresholds": {"silent_after": 600}}
+    return lambda **settings: Notifying(**usual | settings)
 
 
 @pytest.fixture

@@ -108,6 +108,31 @@ def test_an_alert_that_ended_during_an_outage_arrives_open_with_its_start(endpoi
         assert seconds(alert, "endsAt") == delivered + LATE_HOLD
 
 
+def test_an_alertmanager_gets_no_end_of_an_alert_that_it_never_got(endpoint, other_endpoint):
+    endpoint.status = 400
+    simulation = slow_down(posting_to(endpoint))
+    endpoint.status = 200
+    simulation.write(steps(301, 400)).wait(2)
+    assert simulation.alerts.resolved
+    urls = [f"http://{one.address}" for one in (endpoint, other_endpoint)]
+    simulation.wait(20).restart(alertmanager={"url": urls}).wait(20)
+    assert [alert for one in (endpoint, other_endpoint) for post in one.accepted for alert in post] == []
+
+
+@pytest.mark.parametrize(("ending", "words"), [(steps(301, 400), "It recovered at"), (OUT_OF_MEMORY, "no recovery")])
+def test_the_description_says_whether_an_end_is_a_recovery(endpoint, ending, words):
+    slow_down(posting_to(endpoint)).write(ending).wait(2)
+    assert words in endpoint.accepted[-1][0]["annotations"]["description"]
+
+
+def test_a_restart_does_not_cut_short_an_alert_that_arrived_late(endpoint):
+    endpoint.status = 500
+    simulation = posting_to(endpoint).write(DEATH).wait(910)
+    endpoint.status = 200
+    simulation = simulation.restart().wait(1).restart().wait(70)
+    assert seconds(endpoint.accepted[-1][0], "endsAt") > simulation.now
+
+
 def test_an_earlier_episodes_end_does_not_resolve_the_next(endpoint):
     simulation = posting_to(endpoint).write(DEATH).wait(910).write(DEATH).wait(70)
     for (alert,) in endpoint.accepted[-2:]:

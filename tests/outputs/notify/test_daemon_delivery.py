@@ -31,7 +31,7 @@ def test_an_outage_a_kill_and_the_logs_deletion_lose_nothing_and_show_no_secret(
     eventually(lambda: endpoint.accepted and other_endpoint.accepted, "delivery")
     assert daemon.stop() == 0
     assert serve(*flags).stop() == 0
-    assert endpoint.titles == ["Out of GPU memory: train.log"]
+    assert endpoint.headings == ["Out of GPU memory: train.log"]
     assert len({request.body[0]["startsAt"] for request in other_endpoint.requests}) == 1
     assert "cannot notify by json: HTTP 503 Service Unavailable" in daemon.said
     stored = [path.read_text(errors="replace") for path in (daemon.logs.parent / "state").iterdir()]
@@ -46,7 +46,7 @@ def test_what_happens_in_the_last_second_is_delivered_before_the_exit(serve, end
     daemon.write(OUT_OF_MEMORY)
     daemon.write(steps(11, 11, total=11), "good.log")
     assert daemon.stop() == 0
-    assert endpoint.titles == ["Out of GPU memory: train.log", "Finished: good.log"]
+    assert endpoint.headings == ["Out of GPU memory: train.log", "Finished: good.log"]
     assert [alert["labels"]["run"] for (alert,) in other_endpoint.accepted] == ["train.log"]
 
 

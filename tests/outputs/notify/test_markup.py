@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from stepwatch.outputs.notify.wording import escape_markup
+from stepwatch.outputs.notify.markup import escape_markup
 from support.logs import steps, traceback
 from support.receivers import Notifying
 
@@ -74,14 +74,14 @@ def test_a_long_message_is_cut_to_the_services_limit_and_keeps_its_link(payloads
     log = steps(1, 10) + "".join(traceback(error + "wide. " * 200) for error in errors)
     Notifying(notify=url).write(log, "deep/" * 30 + "train.log").wait(8)
     longest = max(texts_in(payloads), key=len)
-    assert 900 < len(longest) <= limit
+    assert 700 < len(longest) <= limit
     assert "deep%2Ftrain.log\n" in longest.replace("\\", "")
 
 
 def test_mail_quotes_the_log_as_it_is_in_plain_text(mail):
     Notifying(notify=f"mailto://{mail.address}?from=sw@lab.test&to=ada@lab.test").write(LOG, "a\nBcc: eve.log").wait(8)
     (letter,) = mail.mails
-    assert (letter["Subject"], letter["Bcc"]) == (r"Crash: a\nBcc: eve.log", None)
+    assert (letter["Subject"].partition(" - ")[0], letter["Bcc"]) == (r"Crash: a\nBcc: eve.log", None)
     assert letter.get_content_type() == "text/plain"
     assert TEXT in letter.get_content()
 

@@ -2,41 +2,56 @@
 
 import pytest
 
-from stepwatch.outputs.notify import outbox
-from stepwatch.outputs.notify.wording import MAX_BODY
+from stepwatch.outputs.notify import journal
 from stepwatch.runs.readings import ProcessReading
-from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps, traceback
-from support.receivers import Notifying
+from support.logs import OUT_OF_MEMORY, steps, traceback
+from support.programs import ROOT
 
 DEATH = steps(1, 10) + OUT_OF_MEMORY
 WHOLE_RUN = steps(1, 20, total=20)
 TOLD = "Out of GPU memory: train.log"
 
 
-@pytest.fixture
-def messaging(endpoint):
-    return lambda **settings: Notifying(notify=f"json://{endpoint.address}/hook", **settings)
-
-
-def slow_down(simulation):
-    return simulation.play(steps(1, 150), 0.4).play(steps(151, 300, 1.0), 1.0)
-
-
 def test_a_failure_is_one_message_that_explains_it(messaging, endpoint):
     messaging().write(DEATH, "exp_7/slurm-4411.out").wait(8)
     (message,) = endpoint.accepted
-    assert (message["title"], message["type"]) == ("Out of GPU memory: exp_7/slurm-4411.out", "failure")
-    where, what, link, _, advice, *_, quoted = message["message"].splitlines()
+    what, error, place, where, link, _, advice = message["message"].splitlines()
+    assert what == "The run ran out of GPU memory after step 10, asking for 512 MiB."
+    assert message["title"] == f"Out of GPU memory: exp_7/slurm-4411.out - {what[:-1]} (train.py:88)"
+    assert error == "│ torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 512.00 MiB."
+    assert place == "│ at /home/ada/train.py:88, in ‹module›"
     assert where == "Run exp_7/slurm-4411.out on lab, Slurm job 4411"
-    assert "after step 10" in what
     assert link == "http://127.0.0.1:10777/run?name=exp_7%2Fslurm-4411.out"
-    assert advice.startswith("What to try: ")
-    assert quoted == "│ torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 512.00 MiB."
+    assert (advice[:13], message["type"]) == ("What to try: ", "failure")
 
 
-def test_no_log_line_is_quoted_where_that_is_forbidden(messaging, endpoint):
-    messaging(web={"quote_logs": "never"}).write(DEATH).wait(8)
-    assert "OutOfMemoryError" not in endpoint.accepted[0]["message"]
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        ("torchrun_worker-raises", "OSError: image file is truncated (job.py:26)"),
+        ("spawn_raises", "RuntimeError: mat1 and mat2 shapes cannot be multiplied (3x5 and 4x1) (job.py:38)"),
+        ("torchrun_segfault", "Rank 1 died of a segmentation fault after step 9"),
+    ],
+)
+def test_the_title_of_a_real_crash_has_its_cause(messaging, endpoint, log, cause):
+    messaging().write((ROOT / f"tests/detect/deaths/{log}.log").read_text()).wait(9)
+    assert endpoint.titles == [f"Crash: train.log - {cause}"]
+
+
+def test_a_long_name_and_a_long_error_share_the_title(messaging, endpoint):
+    messaging().write(steps(1, 10) + traceback("ValueError: " + "wide " * 99), "deep/" * 50 + "a.log").wait(8)
+    (title,) = endpoint.titles
+    assert "deep/a.log - ValueError: wide wide" in title and title.endswith("… (train.py:88)")
+
+
+@pytest.mark.parametrize("runs", [1, 3, 30])
+def test_no_log_line_is_quoted_where_that_is_forbidden(messaging, endpoint, runs):
+    simulation = messaging(web={"quote_logs": "never"})
+    for number in range(runs):
+        simulation.write(steps(1, 10) + traceback("KeyError: 'patient'"), f"{number}.log")
+    simulation.wait(8)
+    assert "The run raised KeyError after step 10" in endpoint.titles[0]
+    assert "patient" not in endpoint.text and "train.py" not in endpoint.text
 
 
 def test_a_daemon_that_listens_everywhere_links_to_its_host(messaging, endpoint):
@@ -48,120 +63,30 @@ def test_a_simulated_failure_says_so(messaging, endpoint):
     simulation = messaging()
     simulation.monitor.is_simulated = True
     simulation.write(DEATH).wait(8)
-    assert endpoint.titles == [f"[simulated] {TOLD}"]
+    assert endpoint.headings == [f"[simulated] {TOLD}"]
 
 
 def test_the_end_of_a_failures_hold_is_no_news(messaging, endpoint):
     simulation = messaging().write(DEATH).wait(2000)
-    assert endpoint.titles == [TOLD]
+    assert endpoint.headings == [TOLD]
     assert simulation.store.get("outbox")["news"] == []
-
-
-def test_a_recovery_is_told(messaging, endpoint):
-    slow_down(messaging()).play(steps(301, 500), 0.4)
-    assert endpoint.titles == ["Slowdown: train.log", "Resolved: Slowdown: train.log"]
-    assert [message["type"] for message in endpoint.accepted] == ["warning", "success"]
-
-
-def test_a_slowdown_that_ends_in_death_is_not_called_resolved(messaging, endpoint):
-    slow_down(messaging()).write(OUT_OF_MEMORY).wait(600)
-    assert endpoint.titles == ["Slowdown: train.log", TOLD]
-
-
-def test_a_slow_loader_is_one_message_and_both_alerts(messaging, endpoint, other_endpoint):
-    simulation = messaging(alertmanager={"url": f"http://{other_endpoint.address}"})
-    simulation.play(steps(1, 150), 0.4).play(steps(151, 300, 1.0, 0.6), 1.0).play(steps(301, 600), 0.4)
-    assert endpoint.titles == ["Slowdown: train.log", "Resolved: Slowdown: train.log"]
-    assert {alert["labels"]["kind"] for alert in other_endpoint.accepted[-1]} == {"slowdown", "data_bound"}
-
-
-@pytest.mark.parametrize(("settles", "title"), [(True, "Straggler"), (False, "Waiting for data")])
-def test_waiting_for_data_is_told_only_if_what_would_explain_it_passes(messaging, endpoint, settles, title):
-    simulation = messaging().play(steps(1, 5, 1.0, 0.6), 1.0)
-    findings = simulation.analyzer.findings
-    straggler = findings.open((), "straggler", "warning", "log")
-    findings.publish_by(straggler, simulation.now + 210)
-    simulation.play(steps(6, 200, 1.0, 0.6), 1.0)
-    assert (simulation.published, endpoint.titles) == (["data_bound"], [])
-    straggler.active = settles
-    simulation.play(steps(201, 260, 1.0, 0.6), 1.0)
-    assert endpoint.titles == [f"{title}: train.log"]
-
-
-def test_the_machines_condition_is_resolved_and_its_withdrawn_failure_is_not(messaging, endpoint):
-    simulation = messaging()
-    findings = simulation.monitor._machine.findings
-    hot = findings.open((1,), "gpu_throttled", "warning", "nvml")
-    kill = findings.open((2,), "host_out_of_memory", "critical", "kernel")
-    hot.details["uuid"] = "GPU-2"
-    findings.hold(kill, since=simulation.now)
-    for finding in hot, kill:
-        findings.publish_by(finding, simulation.now)
-    simulation.wait(5)
-    findings.end(hot, simulation.now)
-    findings.withdraw(kill)
-    simulation.wait(5)
-    assert endpoint.titles == ["Out of host memory, GPU throttled: node1", "Resolved: GPU throttled: node1"]
-
-
-@pytest.mark.parametrize(("status", "titles"), [(200, [TOLD, f"Resolved: {TOLD}"]), (503, [])])
-def test_an_error_that_was_handled_after_all_is_taken_back_or_never_told(messaging, endpoint, status, titles):
-    endpoint.status = status
-    handled = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.\n"
-    simulation = messaging().play(steps(1, 10), 0.4).write(handled).wait(20).play(steps(11, 30), 0.4)
-    assert endpoint.requests
-    endpoint.status = 200
-    simulation.play(steps(31, 90), 0.4)
-    assert endpoint.titles == titles
 
 
 def test_a_crash_loop_is_one_message(messaging, endpoint):
     simulation = messaging()
     for _ in range(20):
         simulation.write(DEATH).wait(120)
-    assert endpoint.titles == [TOLD]
+    assert endpoint.headings == [TOLD]
 
 
-def test_a_storm_of_runs_is_one_message(messaging, endpoint):
+def test_a_run_that_is_mended_and_crashes_in_another_way_is_told_again(messaging, endpoint):
     simulation = messaging()
-    for number in range(200):
-        simulation.write(steps(1, 10) + (OUT_OF_MEMORY if number % 4 else CUDA_FAULT), f"{'deep/' * 40}{number}.log")
-    simulation.wait(60)
-    (message,) = endpoint.accepted
-    assert message["title"] == "CUDA fault (50); Out of GPU memory (150)"
-    assert len(message["message"]) <= MAX_BODY
-    assert "and 48 more: …" in message["message"]
-
-
-def test_a_small_storm_names_every_run(messaging, endpoint):
-    simulation, names = messaging(), [f"sweep/lr-{number}.log" for number in range(30)]
-    for name in names:
-        simulation.write(DEATH, name)
-    simulation.wait(8)
-    assert all(name in endpoint.accepted[0]["message"] for name in names)
-
-
-def test_two_troubles_of_one_run_are_one_message_about_that_run(messaging, endpoint):
-    messaging().write(DEATH + steps(1, 10) + CUDA_FAULT).wait(8)
-    assert endpoint.titles == ["Out of GPU memory, CUDA fault: train.log"]
-    assert "/run?name=train.log" in endpoint.accepted[0]["message"]
-
-
-def test_a_loop_that_writes_a_new_log_each_time_is_told_ever_more_seldom_and_in_full(messaging, endpoint):
-    simulation = messaging()
-    for number in range(120):
-        simulation.write(DEATH, f"slurm-{number}.out").wait(30)
-    simulation.wait(300)
-    counts = [int(title.partition("(")[2][:-1] or 1) for title in endpoint.titles]
-    assert (sum(counts), len(counts), max(counts)) == (120, 17, 10)
-
-
-def test_another_kind_of_trouble_does_not_wait_behind_a_storm(messaging, endpoint):
-    simulation = messaging()
-    for number in range(30):
-        simulation.write(DEATH, f"{number}.log").wait(30)
-    simulation.write(steps(1, 10) + traceback("OSError: [Errno 28] No space left on device")).wait(8)
-    assert "Disk full" in endpoint.titles[-1]
+    for error in "KeyError: 'a1'", "KeyError: 'b2'", "TypeError: no", "KeyError: 'c3'":
+        simulation.write(steps(1, 10) + traceback(error)).wait(60)
+    assert [title.partition(" - ")[2] for title in endpoint.titles] == [
+        "KeyError: 'a1' (train.py:88)",
+        "TypeError: no (train.py:88)",
+    ]
 
 
 def test_a_message_outlasts_an_outage_a_restart_and_its_alert(messaging, endpoint):
@@ -177,7 +102,7 @@ def test_a_message_outlasts_an_outage_a_restart_and_its_alert(messaging, endpoin
 
 def test_a_restart_tells_nobody_again(messaging, endpoint):
     messaging().write(DEATH).wait(20).restart().write(DEATH, live=False, age=25).wait(600)
-    assert endpoint.titles == [TOLD]
+    assert endpoint.headings == [TOLD]
 
 
 def test_a_mended_url_gets_the_backlog_and_an_added_one_does_not(messaging, endpoint, other_endpoint):
@@ -189,15 +114,14 @@ def test_a_mended_url_gets_the_backlog_and_an_added_one_does_not(messaging, endp
 
 
 def test_the_backlog_is_bounded_and_what_is_dropped_is_counted(messaging, endpoint, monkeypatch):
-    monkeypatch.setattr(outbox, "MAX_NOTIFICATIONS", 3)
+    monkeypatch.setattr(journal, "MAX_NOTIFICATIONS", 3)
     endpoint.status = 503
     simulation = messaging()
     for number in range(5):
         simulation.write(DEATH, f"{number}.log").wait(10)
     endpoint.status = 200
     simulation.wait(30)
-    assert endpoint.titles == ["Out of GPU memory (3)"]
-    assert "4.log" in endpoint.accepted[0]["message"]
+    assert [number for number in range(5) if f"{number}.log" in endpoint.text] == [2, 3, 4]
     assert simulation.monitor.error_counters.dropped["notifications"] == 2
 
 
@@ -205,15 +129,15 @@ def test_the_backlog_is_bounded_and_what_is_dropped_is_counted(messaging, endpoi
 def test_finishing_is_told_to_those_who_ask_once_for_each_time(messaging, endpoint, is_wanted):
     simulation = messaging(notify_finished=is_wanted).wait(1).play(WHOLE_RUN, 0.4).wait(60)
     simulation = simulation.restart().write(WHOLE_RUN, live=False, age=1).wait(60)
-    assert endpoint.titles == ["Finished: train.log"] * is_wanted
+    assert endpoint.headings == ["Finished: train.log"] * is_wanted
     simulation.play(WHOLE_RUN, 0.4).wait(60)
-    assert endpoint.titles == ["Finished: train.log"] * 2 * is_wanted
+    assert endpoint.headings == ["Finished: train.log"] * 2 * is_wanted
 
 
 def test_a_run_that_finished_before_the_first_start_is_not_told_but_one_during_a_restart_is(messaging, endpoint):
     simulation = messaging(notify_finished=True).wait(1).write(WHOLE_RUN, "before.log", live=False, age=60).wait(60)
     simulation.restart(60).write(WHOLE_RUN, "during.log", live=False, age=30).wait(60)
-    assert endpoint.titles == ["Finished: during.log"]
+    assert endpoint.headings == ["Finished: during.log"]
     assert "Finished at step 20. The last loss was 1.5." in endpoint.accepted[0]["message"]
 
 
@@ -221,13 +145,13 @@ def test_a_job_that_lives_on_after_its_last_step_may_have_ended_only_an_epoch(me
     simulation = messaging(notify_finished=True).wait(1).play(WHOLE_RUN, 0.4)
     simulation.see(ProcessReading(simulation.now, frozenset({7}), 0.0, 0, 0))
     simulation.wait(60)
-    assert endpoint.titles == []
+    assert endpoint.headings == []
     simulation.see(ProcessReading(simulation.now, frozenset(), 0.0, 0, 0))
     simulation.wait(10)
-    assert endpoint.titles == ["Finished: train.log"]
+    assert endpoint.headings == ["Finished: train.log"]
 
 
 def test_a_run_that_dies_while_saving_has_not_finished(messaging, endpoint):
     simulation = messaging(notify_finished=True).wait(1).play(WHOLE_RUN, 0.4).wait(3)
     simulation.write(traceback("OSError: [Errno 28] No space left on device")).wait(60)
-    assert endpoint.titles == ["Disk full: train.log"]
+    assert endpoint.headings == ["Disk full: train.log"]

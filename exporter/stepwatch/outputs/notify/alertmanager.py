@@ -16,9 +16,10 @@ from stepwatch import __version__
 from stepwatch.findings.alerts import Alert
 from stepwatch.findings.kinds import KINDS
 from stepwatch.instant import Instant
-from stepwatch.outputs.notify.outbox import Notification
-from stepwatch.outputs.notify.route import DaemonInfo, Route, SendCall, Undelivered
-from stepwatch.outputs.notify.wording import escape_markup, format_time, location
+from stepwatch.outputs.notify.markup import escape_markup
+from stepwatch.outputs.notify.notification import Notification
+from stepwatch.outputs.notify.route import DaemonInfo, Delivery, Route, Undelivered
+from stepwatch.outputs.notify.wording import format_time, location
 from stepwatch.views import AlertsView
 
 PATH = "/api/v2/alerts"
@@ -44,22 +45,25 @@ class AlertmanagerRoute(Route):
         self._sent_at = 0.0
         self._is_unanswered = False
         self._held: dict[Identity, float] = {}  # alerts that arrived late, and until when they are kept open
+        # The ids of the alerts that this Alertmanager has accepted, and of those in the post that is on its way.
+        self._accepted: set[str] = set()
+        self._posting: set[str] = set()
 
     def select(self, notifications: list[Notification]) -> list[Notification]:
-        return [item for item in notifications if item.event != "finished"]
+        return [item for item in notifications if item.event in ("began", "lapsed", "resolved")]
 
     def is_due(self, notifications: list[Notification], alerts: AlertsView, now: Instant) -> bool:
         if notifications or self._is_unanswered:
             return True
-        return now.monotonic - self._sent_at >= RESEND and bool(_alerts_to_resend(alerts, now.wall))
+        return now.monotonic - self._sent_at >= RESEND and bool(self._alerts_to_resend(alerts, now.wall))
 
     def prepare(
         self, notifications: list[Notification], alerts: AlertsView, daemon: DaemonInfo, now: Instant
-    ) -> SendCall:
+    ) -> list[Delivery]:
         # Alertmanager knows an alert by its labels, so of several episodes only the latest may be sent.
         latest = {
             _identity(alert): alert
-            for alert in [*(item.alert for item in notifications), *_alerts_to_resend(alerts, now.wall)]
+            for alert in [*(item.alert for item in notifications), *self._alerts_to_resend(alerts, now.wall)]
         }
         self._held = {identity: until for identity, until in self._held.items() if until > now.monotonic}
         for item in notifications:
@@ -68,20 +72,28 @@ class AlertmanagerRoute(Route):
                 self._held.pop(identity, None)
             elif item.event == "began" and (alert.ends_at or now.wall > item.at + RESEND):
                 self._held[identity] = now.monotonic + LATE_HOLD
-        self._is_unanswered = True
+        self._is_unanswered, self._posting = True, {alert.id for alert in latest.values()}
         posted = [
             _alert_payload(alert, daemon, now.wall, held_until=now.to_wall(self._held.get(identity)) or 0.0)
             for identity, alert in latest.items()
         ]
-        return partial(self._post_all, posted)
+        return [Delivery(partial(self._post_all, posted), notifications)]
 
-    def note_delivery(self, notifications: list[Notification], now: Instant) -> None:
+    def note_delivery(self, notifications: list[Notification], now: Instant, was_accepted: bool) -> None:
         self._sent_at, self._is_unanswered = now.monotonic, False
+        if was_accepted:
+            self._accepted = self._posting
 
     def test(self, site: str, daemon: DaemonInfo, now: float) -> None:
         labels = {"alertname": "StepwatchNotifyTest", "severity": "warning", "site": site}
         annotations = {"summary": "A test.", "description": "Sent by stepwatch notify-test. Nothing is wrong."}
         self._post([_payload(labels, annotations, daemon.link({}), now, now + LATE_HOLD)])
+
+    def _alerts_to_resend(self, alerts: AlertsView, now: float) -> list[Alert]:
+        """The notifying alerts that are firing, and those that have ended lately if this Alertmanager got them."""
+        ended = (alert for alert in alerts.resolved if alert.id in self._accepted)
+        recent = [alert for alert in ended if now < (alert.ends_at or 0) + RESEND_RESOLVED]
+        return [alert for alert in (*recent, *alerts.firing) if alert.notifies]
 
     def _post_all(self, alerts: list[dict[str, Any]]) -> None:
         """Posts the alerts in batches. A batch that is refused as invalid does not stop the later ones."""
@@ -116,12 +128,6 @@ class AlertmanagerRoute(Route):
             raise Undelivered(f"HTTP {status} {responses.get(status, '')}".strip(), is_final=status in (400, 422))
 
 
-def _alerts_to_resend(alerts: AlertsView, now: float) -> list[Alert]:
-    """The notifying alerts that are firing or were resolved recently."""
-    recent = [alert for alert in alerts.resolved if now < (alert.ends_at or 0) + RESEND_RESOLVED]
-    return [alert for alert in (*recent, *alerts.firing) if alert.notifies]
-
-
 def _identity(alert: Alert) -> Identity:
     return frozenset(alert.labels.items())
 
@@ -130,8 +136,8 @@ def _alert_payload(alert: Alert, daemon: DaemonInfo, now: float, held_until: flo
     """The alert in the form of Alertmanager's API. It does not end before `held_until`."""
     # A failure's whole hold is given at once, since a sidecar will not be there to repeat it.
     ends_at = max(alert.ends_at or max(now + VALID_FOR, alert.holds_until or 0), held_until)
-    over = f"It ended at {format_time(alert.ends_at)}." if alert.ends_at and not alert.holds_until else ""
-    sentences = ["Simulated." * daemon.is_simulated, f"{location(alert.labels)}:", alert.summary, alert.advice, over]
+    sentences = ["Simulated." * daemon.is_simulated, f"{location(alert.labels)}:", alert.summary, alert.advice]
+    sentences.append(_how_it_ended(alert))
     annotations = {
         "summary": KINDS[alert.labels["kind"]].title + ".",
         "description": escape_markup(" ".join(filter(None, sentences))),
@@ -139,6 +145,16 @@ def _alert_payload(alert: Alert, daemon: DaemonInfo, now: float, held_until: flo
         "runbook_url": f"docs/runbooks.md#{alert.name.lower()}",
     }
     return _payload({"alertname": alert.name, **alert.labels}, annotations, link, alert.starts_at, ends_at)
+
+
+def _how_it_ended(alert: Alert) -> str:
+    """Alertmanager calls every alert that ends resolved, so the description says whether it was."""
+    if alert.ends_at is None:
+        return ""
+    at = format_time(alert.ends_at)
+    if alert.has_recovered:
+        return f"It recovered at {at}."
+    return f"The alert was taken back at {at}." if alert.is_withdrawn else f"The alert ended at {at}, with no recovery."
 
 
 def _payload(

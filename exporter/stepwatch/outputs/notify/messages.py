@@ -6,18 +6,26 @@ import threading
 from collections import defaultdict, deque
 from functools import partial
 from http.client import responses
+from math import inf
 
 import apprise
 
 from stepwatch.errors import UserError
 from stepwatch.instant import Instant
-from stepwatch.outputs.notify.outbox import Notification
-from stepwatch.outputs.notify.route import DaemonInfo, Route, SendCall, Undelivered
-from stepwatch.outputs.notify.wording import Message, compose, escape_markup, topic
+from stepwatch.outputs.notify.layout import MAX_TITLE, Layout, Message
+from stepwatch.outputs.notify.markup import escape_markup
+from stepwatch.outputs.notify.notification import Notification
+from stepwatch.outputs.notify.route import DaemonInfo, Delivery, Route, Undelivered
+from stepwatch.outputs.notify.wording import News, topic
 from stepwatch.views import AlertsView
 
 # Seconds between two messages on one topic. The gap doubles with each message, so that a burst cannot flood a chat.
 FIRST_GAP, LONGEST_GAP = 10.0, 300.0
+# Seconds between two messages about failures. It gathers the runs that die together, and still leaves every failure
+# within 15 s of its error.
+FAILURE_GAP = 4.0
+# Characters. Slack takes 3,000 in a block. A service that takes less than the least cuts the message off itself.
+LEAST_BODY, MAX_BODY = 600, 2800
 BACKOFF_WINDOW = 3600.0  # seconds for which a sent message counts towards the gap
 MAX_SEND_TIMES = 8  # kept for each topic, which is enough for the gap to reach LONGEST_GAP
 EXCEPTION_PREFIX = 40  # characters; a debug line of apprise is kept only if it names an exception this early
@@ -78,43 +86,41 @@ class MessageRoute(Route):
         if "rto=" not in url:
             service.socket_read_timeout = READ_TIMEOUT
         self._service = service
-        self._sent: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=MAX_SEND_TIMES))
+        title_room = MAX_TITLE + len("\r\n") if service.overflow_amalgamate_title or service.title_maxlen <= 0 else 0
+        self._body_limit = min(max(service.body_maxlen - title_room, LEAST_BODY), MAX_BODY)
+        self._sent: defaultdict[object, deque[float]] = defaultdict(partial(deque, maxlen=MAX_SEND_TIMES))
+        self._failure_sent_at = -inf
 
     def select(self, notifications: list[Notification]) -> list[Notification]:
-        """Keeps only the latest notification of each episode, and none of one that was withdrawn before it was sent.
-
-        Lapsed and implied alerts are left out.
-        """
-        episodes: dict[object, Notification] = {}
-        for item in notifications:
-            episode = (item.alert.id or item.number, item.alert.starts_at)
-            if item.alert.is_withdrawn and episode in episodes:
-                del episodes[episode]
-            elif item.event != "lapsed" and not item.is_implied:
-                episodes[episode] = item
-        return list(episodes.values())
+        return [item for news in _as_news(notifications) for item in news.notifications]
 
     def is_due(self, notifications: list[Notification], alerts: AlertsView, now: Instant) -> bool:
-        return any(self._has_waited(name, now.monotonic) for name in set(map(topic, notifications)))
+        if published := [item.alert.starts_at for item in notifications if item.is_urgent]:
+            return max(now.monotonic - self._failure_sent_at, now.wall - min(published)) >= FAILURE_GAP
+        return any(self._has_waited(name, now.monotonic) for name in set(map(topic, _as_news(notifications))))
 
     def prepare(
         self, notifications: list[Notification], alerts: AlertsView, daemon: DaemonInfo, now: Instant
-    ) -> SendCall:
+    ) -> list[Delivery]:
         # Mail has no mentions and no markup, and people copy paths from it.
-        return partial(
-            self._send, compose(notifications, daemon, now.wall, str if self.kind == "email" else escape_markup)
-        )
+        layout = Layout(daemon, self._body_limit, str if self.kind == "email" else escape_markup)
+        return [
+            Delivery(partial(self._send, message), [item for news in told for item in news.notifications])
+            for message, told in layout.messages(_as_news(notifications), now.wall)
+        ]
 
-    def note_delivery(self, notifications: list[Notification], now: Instant) -> None:
-        for name in set(map(topic, notifications)):
+    def note_delivery(self, notifications: list[Notification], now: Instant, was_accepted: bool) -> None:
+        for name in set(map(topic, _as_news(notifications))):
             self._sent[name].append(now.monotonic)
+        if any(item.is_urgent for item in notifications):
+            self._failure_sent_at = now.monotonic
 
     def test(self, site: str, daemon: DaemonInfo, now: float) -> None:
         self._send(
             Message("stepwatch test", f"Alerts from {escape_markup(site)} will arrive here. Nothing is wrong.", "info")
         )
 
-    def _has_waited(self, name: str, now: float) -> bool:
+    def _has_waited(self, name: object, now: float) -> bool:
         """Whether the gap since the last message on the topic `name` has passed."""
         recent = [at for at in self._sent[name] if now - at < BACKOFF_WINDOW]
         return not recent or now >= recent[-1] + min(FIRST_GAP * 2 ** (len(recent) - 1), LONGEST_GAP)
@@ -133,6 +139,17 @@ class MessageRoute(Route):
         if any(line.startswith("Sent ") for line in log_lines):
             raise Undelivered(f"only some recipients got it: {reason}", is_final=True)
         raise Undelivered(reason)
+
+
+def _as_news(notifications: list[Notification]) -> list[News]:
+    """What people are to read of these. An ending is joined to its beginning, if that is still among them."""
+    news: dict[int | None, News] = {}
+    for item in notifications:
+        if item.event in ("ended", "resolved") and item.beginning in news:
+            news[item.beginning] = News(news[item.beginning].first, item)
+        elif item.event != "lapsed" and not item.is_implied:
+            news[item.number] = News(item)
+    return list(news.values())
 
 
 def _explain_bad_url(url: str) -> str:

@@ -12,8 +12,9 @@ from stepwatch.metric import Family
 from stepwatch.monitor import Monitor
 from stepwatch.outputs.notify import metrics
 from stepwatch.outputs.notify.addresses import daemon_info
-from stepwatch.outputs.notify.outbox import Notification, Outbox
-from stepwatch.outputs.notify.route import Route, SendCall, Undelivered
+from stepwatch.outputs.notify.notification import Notification
+from stepwatch.outputs.notify.outbox import Outbox
+from stepwatch.outputs.notify.route import Delivery, Route, SendCall, Undelivered
 from stepwatch.service import Service
 from stepwatch.state import Store
 from stepwatch.threads import in_thread
@@ -21,6 +22,7 @@ from stepwatch.threads import in_thread
 log = logging.getLogger(__name__)
 
 # A failed route is retried after the time for which it has been failing, divided by this, so that retries thin out.
+# That time is counted anew from each failure of a run, which is not to wait for a receiver that has come back.
 BACKOFF_DIVISOR = 5
 SHORTEST_PAUSE, LONGEST_PAUSE = 2.0, 120.0  # seconds; the bounds of that pause
 SAVE_SECONDS = 1.0  # the longest that a slow disk may hold up a notification
@@ -40,14 +42,15 @@ class RouteState:
     sent: int = 0
     failures: int = 0
 
-    def may_attempt(self, now: float) -> bool:
-        """Whether no delivery is in progress, and the pause after a failure is over."""
+    def may_attempt(self, now: Instant, waiting: list[Notification]) -> bool:
+        """Whether no delivery is in progress, and the pause after a failed one is over."""
         if self.attempt:
             return False
         if self.failing_since is None:
             return True
-        pause = min(max((self.tried_at - self.failing_since) / BACKOFF_DIVISOR, SHORTEST_PAUSE), LONGEST_PAUSE)
-        return now - self.tried_at >= pause
+        since = max([self.failing_since, *(now.from_wall(item.at) for item in waiting if item.is_urgent)])
+        pause = min(max((self.tried_at - since) / BACKOFF_DIVISOR, SHORTEST_PAUSE), LONGEST_PAUSE)
+        return now.monotonic - self.tried_at >= pause
 
 
 class Notifier(Service):
@@ -57,6 +60,7 @@ class Notifier(Service):
         self._monitor, self._store = monitor, store
         self.url = ""  # of this daemon, once it listens
         self._outbox = Outbox(monitor, store.get("outbox", {}), now)
+        self._journal = self._outbox.journal
         self._states: dict[str, RouteState] = {}
         self.set_routes(routes)
 
@@ -67,13 +71,13 @@ class Notifier(Service):
             state = states[route.key] = self._states.get(route.key) or RouteState(route)
             state.route.name = route.name
         self._states = states
-        self._outbox.set_routes(states)
+        self._journal.set_routes(states)
 
     def tick(self, now: Instant) -> None:
         """Collects new notifications and starts the deliveries that are due. Call it after each monitor tick."""
         self._update_outbox(now)
         for state in self._states.values():
-            if state.may_attempt(now.monotonic):
+            if state.may_attempt(now, self._journal.pending(state.route.key)):
                 self._dispatch(state, now)
 
     def metrics(self) -> Iterator[Family]:
@@ -109,33 +113,37 @@ class Notifier(Service):
             self._save()
 
     def _waiting(self, state: RouteState) -> list[Notification]:
-        return state.route.select(self._outbox.pending(state.route.key))
+        return state.route.select(self._journal.pending(state.route.key))
 
     def _dispatch(self, state: RouteState, now: Instant, at_once: bool = False) -> None:
-        """Starts a delivery if one is due. If the route wants none of what is pending, acknowledges that instead."""
+        """Passes over the notifications that the route has no use for, and starts delivering the rest if it is due."""
         monitor, route = self._monitor, state.route
-        pending = self._outbox.pending(route.key)
+        pending = self._journal.pending(route.key)
         notifications = route.select(pending)
+        wanted = {item.number for item in notifications}
+        self._journal.acknowledge(route.key, [item for item in pending if item.number not in wanted])
         alerts = monitor.alerts(now)
         if at_once or route.is_due(notifications, alerts, now):
             daemon = daemon_info(monitor.settings, self.url, monitor.is_simulated)
-            send_call = route.prepare(notifications, alerts, daemon, now)
+            deliveries = route.prepare(notifications, alerts, daemon, now)
             state.tried_at = now.monotonic
-            state.attempt = asyncio.create_task(self._deliver(state, send_call, pending, notifications, now))
-        elif not notifications:
-            self._outbox.acknowledge(route.key, pending)
+            state.attempt = asyncio.create_task(self._deliver_all(state, deliveries, now))
 
-    async def _deliver(
-        self,
-        state: RouteState,
-        send_call: SendCall,
-        pending: list[Notification],
-        notifications: list[Notification],
-        prepared_at: Instant,
-    ) -> None:
-        """Makes one attempt, and acknowledges `pending` unless the attempt is to be repeated."""
+    async def _deliver_all(self, state: RouteState, deliveries: list[Delivery], prepared_at: Instant) -> None:
+        """Stops at a delivery that is to be repeated, and for a failure that is newer than all of them."""
+        try:
+            for delivery in deliveries:
+                if not await self._deliver(state, delivery, prepared_at):
+                    break
+                if any(item.is_urgent and item.at > prepared_at.wall for item in self._waiting(state)):
+                    break
+        finally:
+            state.attempt = None
+
+    async def _deliver(self, state: RouteState, delivery: Delivery, prepared_at: Instant) -> bool:
+        """Makes one attempt, and returns whether the route is done with these notifications."""
         route = state.route
-        error = await send(partial(self._send_once_saved, send_call))
+        error = await send(partial(self._send_once_saved, delivery.send_call))
         if error:
             state.failures += 1
             if state.is_up:
@@ -145,16 +153,17 @@ class Notifier(Service):
             state.sent += 1
             if not state.is_up:
                 log.info("notifying by %s works again", route.name)
-        state.attempt, state.is_up = None, not error
+        state.is_up = not error
         if error and not error.is_final:
             state.failing_since = state.failing_since or state.tried_at
-            return
+            return False
         if error:
             self._monitor.error_counters.drop("notifications", f"{route.name} refused a notification")
         state.failing_since = None
-        route.note_delivery(notifications, prepared_at)
-        self._outbox.acknowledge(route.key, pending)
+        route.note_delivery(delivery.notifications, prepared_at, was_accepted=not error)
+        self._journal.acknowledge(route.key, delivery.notifications, was_accepted=not error)
         self._save()
+        return True
 
     def _send_once_saved(self, send_call: SendCall) -> None:
         """What is sent is stored first, so that a restart neither loses nor repeats it."""

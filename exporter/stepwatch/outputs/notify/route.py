@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from stepwatch.instant import Instant
-from stepwatch.outputs.notify.outbox import Notification
+from stepwatch.outputs.notify.notification import Notification
 from stepwatch.text.quoting import without_password
 from stepwatch.views import AlertsView
 
@@ -39,6 +39,11 @@ class DaemonInfo(NamedTuple):
 SendCall = Callable[[], None]
 
 
+class Delivery(NamedTuple):
+    send_call: SendCall
+    notifications: list[Notification]  # that it tells
+
+
 class Route(ABC):
     """One destination for notifications."""
 
@@ -58,12 +63,12 @@ class Route(ABC):
     @abstractmethod
     def prepare(
         self, notifications: list[Notification], alerts: AlertsView, daemon: DaemonInfo, now: Instant
-    ) -> SendCall:
-        """Builds what is to be sent, on the event loop, and returns the call that sends it."""
+    ) -> list[Delivery]:
+        """Builds what is to be sent, on the event loop. The deliveries are made in this order."""
 
     @abstractmethod
-    def note_delivery(self, notifications: list[Notification], now: Instant) -> None:
-        """Records that what was prepared at `now` needs no further attempt."""
+    def note_delivery(self, notifications: list[Notification], now: Instant, was_accepted: bool) -> None:
+        """Records that a delivery which was prepared at `now` needs no further attempt."""
 
     @abstractmethod
     def test(self, site: str, daemon: DaemonInfo, now: float) -> None:

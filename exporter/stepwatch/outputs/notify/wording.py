@@ -1,146 +1,177 @@
-"""Words a list of notifications as one short message for people."""
+"""Words one piece of news: a headline that says what happened to which job and why, and the sentences below it."""
 
-import re
 import time
-from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple, get_args
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
+from stepwatch.findings.alerts import Alert
 from stepwatch.findings.kinds import KINDS
-from stepwatch.outputs.notify.outbox import Notification
-from stepwatch.outputs.notify.route import DaemonInfo
-from stepwatch.text.quoting import printable
+from stepwatch.outputs.notify.evidence import Evidence, evidence_of
+from stepwatch.outputs.notify.notification import Notification, Outcome
+from stepwatch.units import duration
 
-MAX_TITLE, MAX_BODY = 150, 1800  # Discord takes 2,000 characters for both together
-MAX_NAME, MAX_NAMES = 100, 600  # characters for one name and for all lists of names, so that the rest still fits
-MAX_LISTED = 5  # notifications that one message describes in full; the rest are only named
+MAX_NAME = 100  # characters of a run's name, so that the rest still fits
+MAX_RUNS = 8  # that are named as being on a GPU
 LATE_SECONDS = 120.0  # a message that is delayed by more than this says when the event happened
 
 Tone = Literal["failure", "warning", "success", "info"]
-TONES: tuple[Tone, ...] = get_args(Tone)  # the most urgent first
-
-# No escape works in every chat, and some have none. A look-alike or a zero-width space works in all of them.
-_LOOK_ALIKES = str.maketrans("<>*~`", "‹›∗∼'")
-_UNDERSCORE = re.compile(r"(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")  # one inside a word is never emphasis
-_BREAK_AFTER = re.compile(
-    r"""(?x)
-      @(?=\S)                       # a mention
-    | \](?=[(\[]) | :(?=//)         # a link
-    | :(?=[a-z0-9_+ˍ-]{1,40}+:)     # an emoji
-    | &(?=\#?\w{1,10}+;)            # an entity
-    | \|(?=\|) | \{(?=\{)           # Discord's spoilers, Teams's functions
-    """
-)
 
 
-class Message(NamedTuple):
-    title: str
-    body: str
+class News(NamedTuple):
+    """A beginning, an ending or a finish; or a whole episode, if its ending came before its beginning was sent."""
+
+    first: Notification
+    ending: Notification | None = None
+
+    @property
+    def notifications(self) -> list[Notification]:
+        return [self.first, self.ending] if self.ending else [self.first]
+
+
+class Wording(NamedTuple):
+    heading: str  # what happened
+    name: str  # to which run or machine
+    gist: str  # why, or at what cost
+    sentences: str
     tone: Tone
+    evidence: Evidence = Evidence()
+    advice: str = ""
 
 
-def escape_markup(text: str) -> str:
-    """Returns text that reads the same, but cannot mention anyone, link or format in a chat.
+class Ending(NamedTuple):
+    """`{title}` is the kind's title, and `{state}` its entry in STATES."""
 
-    This holds only as long as the text does not begin a line.
-    """
-    return _BREAK_AFTER.sub("\\g<0>\u200b", _UNDERSCORE.sub("ˍ", text.translate(_LOOK_ALIKES)))
+    heading: str
+    whole_heading: str  # for a receiver that has not heard of the beginning
+    sentence: str
+
+
+ENDINGS: dict[Outcome, Ending] = {
+    "recovered": Ending("Resolved: {title}", "{title}, now over", "It has recovered."),
+    "survived": Ending("Still running", "{title}, but still running", "The run has gone on after all."),
+    "worsened": Ending("{title}, now worse", "{title}, then worse", "It then got worse."),
+    "finished": Ending("Finished while {state}", "{title} until it finished", "The run finished without recovering."),
+    "stopped": Ending(
+        "Stopped while {state}", "{title} until it was stopped", "The run was stopped without recovering."
+    ),
+    "restarted": Ending(
+        "Restarted while {state}", "{title} until it restarted", "The run was started again without having recovered."
+    ),
+    "failed": Ending("Failed while {state}", "{title} until it failed", "The run failed without having recovered."),
+    "gone": Ending(
+        "Ended while {state}", "{title} until it ended", "The run's processes are gone, and its log does not say why."
+    ),
+    "unwatched": Ending(
+        "No longer watched while {state}",
+        "{title}, no longer watched",
+        "The run's log is gone or no longer followed, and no recovery was seen.",
+    ),
+    "unseen": Ending(
+        "No longer reported: {title}", "{title}, no longer reported", "It is no longer found, but no recovery was seen."
+    ),
+}
+STATES = {
+    "slowdown": "still slow",
+    "data_bound": "still waiting for data",
+    "stall": "still stalled",
+    "straggler": "one rank still lagged",
+    "memory_growth": "its memory still grew",
+}
+SLOWDOWN_CAUSES = {
+    "data": "from waiting for data",
+    "compute": "in the computation",
+    "gpu_throttled": "because its GPU is throttled",
+    "gpu_shared": "because its GPU is shared",
+}
+
+
+def word(news: News, now: float, quotes_logs: bool) -> Wording:
+    first, alert = news.first, news.first.alert
+    if first.event == "finished":
+        return Wording("Finished", name_of(alert), alert.summary, alert.summary + _when(first, now), "success")
+    if first.event != "began":
+        return _word_ending(first, now)
+    evidence = evidence_of(alert) if quotes_logs else Evidence()
+    if news.ending:
+        return _word_ending(news.ending, now, is_whole=True)._replace(evidence=evidence)
+    runs = [shorten_name(name) for name in first.runs[:MAX_RUNS]] + ["…"] * (len(first.runs) > MAX_RUNS)
+    sentences = alert.summary + f" Runs on it: {', '.join(runs)}." * bool(runs) + _when(first, now)
+    tone: Tone = "failure" if alert.labels["severity"] == "critical" else "warning"
+    return Wording(_title(alert), name_of(alert), _cause(alert, evidence), sentences, tone, evidence, alert.advice)
+
+
+def topic(news: News) -> tuple[str, str]:
+    """News on one topic shares a rate limit."""
+    return news.first.event, news.first.alert.labels.get("kind", "")
+
+
+def name_of(alert: Alert) -> str:
+    return shorten_name(alert.labels.get("run") or alert.labels["host"])
+
+
+def shorten_name(name: str, limit: int = MAX_NAME) -> str:
+    """Keeps the end of a long name, since the end of a path says the most."""
+    return name if len(name) <= limit else "…" + name[1 - limit :]
+
+
+def location(labels: Mapping[str, str]) -> str:
+    """Names the run or the machine that an alert is about."""
+    if "run" in labels:
+        return f"Run {shorten_name(labels['run'])} on {labels['site']}"
+    return f"Machine {labels['host']}"
 
 
 def format_time(at: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(at))
 
 
-def location(labels: Mapping[str, str]) -> str:
-    """Names the run or the machine that an alert is about."""
-    if "run" in labels:
-        return f"Run {_shorten_name(labels['run'])} on {labels['site']}"
-    return f"Machine {labels['host']}"
+def _title(alert: Alert) -> str:
+    is_hung = (alert.labels["kind"], alert.labels.get("cause")) == ("stall", "hung")
+    return "Hung" if is_hung else KINDS[alert.labels["kind"]].title
 
 
-def topic(notification: Notification) -> str:
-    """The heading under which the notification is grouped."""
-    if notification.event == "finished":
-        return "Finished"
-    title = KINDS[notification.alert.labels["kind"]].title
-    return title if notification.event == "began" else f"Resolved: {title}"
+def _cause(alert: Alert, evidence: Evidence) -> str:
+    """The few words that a title has room for."""
+    kind, details = alert.labels["kind"], alert.details
+    if kind == "slowdown" and "ratio" in details:
+        return f"{details['ratio'] - 1:.0%} slower, {SLOWDOWN_CAUSES.get(details['cause'], 'cause unknown')}"
+    # A summary gives the facts first, and then, after a semicolon, what explains them.
+    reason = alert.summary.partition("; ")[2]
+    if kind == "stall" and "silent_seconds" in details:
+        return f"no progress for {duration(details['silent_seconds'])}; {reason}"
+    if kind == "crash" and evidence.is_exception:
+        return evidence.error
+    return reason if reason and "run" in alert.labels else alert.summary
 
 
-def compose(
-    notifications: list[Notification], daemon: DaemonInfo, now: float, clean: Callable[[str], str] = escape_markup
-) -> Message:
-    """Builds one message, with the most urgent first. `clean` is applied to everything but the link."""
-    notifications = sorted(notifications, key=lambda item: TONES.index(_tone(item)))
-    topics: dict[str, list[Notification]] = {}
-    for item in notifications:
-        topics.setdefault(topic(item), []).append(item)
-    first, labels = notifications[0], notifications[0].alert.labels
-    if len(notifications) <= MAX_LISTED and all(_name(item) == _name(first) for item in notifications):
-        title, link = f"{', '.join(topics)}: {_name(first)}", daemon.link(labels)
-        above, below = (
-            [location(labels) + _job(labels), *(_describe(item, now) for item in notifications)],
-            _details(first, daemon),
-        )
-    else:
-        title, link = "; ".join(f"{name} ({len(items)})" for name, items in topics.items()), daemon.link({})
-        above = [f"From stepwatch on {labels.get('site') or labels['host']}"]
-        below = [line for name, items in topics.items() for line in _listing(name, items, len(topics), now)]
-        below += _details(first, daemon) if len(topics) == 1 else []
-    title, *lines = (clean(printable(line)) for line in ["[simulated] " * daemon.is_simulated + title, *above, *below])
-    lines.insert(len(above), link)  # early, because a service with a lower limit cuts off the end
-    return Message(_truncate(title, MAX_TITLE), _truncate("\n".join(lines), MAX_BODY), _tone(first))
-
-
-def _listing(heading: str, notifications: list[Notification], topic_count: int, now: float) -> list[str]:
-    """The lines of one topic: the first few notifications in full, and the rest by name."""
-    # The message's space is divided evenly among its topics.
-    listed = max(1, MAX_LISTED // topic_count)
-    lines = ["", f"{heading}:", *(f"• {_name(item)}: {_describe(item, now)}" for item in notifications[:listed])]
-    if rest := notifications[listed:]:
-        lines.append(_truncate(f"• and {len(rest):,} more: {', '.join(map(_name, rest))}", MAX_NAMES // topic_count))
-    return lines
-
-
-def _name(notification: Notification) -> str:
-    return _shorten_name(notification.alert.labels.get("run") or notification.alert.labels["host"])
-
-
-def _tone(notification: Notification) -> Tone:
-    if notification.event != "began":
-        return "success"
-    return "failure" if notification.alert.labels["severity"] == "critical" else "warning"
-
-
-def _describe(notification: Notification, now: float) -> str:
-    alert = notification.alert
-    when = (
-        f" That was at {format_time(alert.ends_at or alert.starts_at)}." if now > notification.at + LATE_SECONDS else ""
+def _word_ending(item: Notification, now: float, is_whole: bool = False) -> Wording:
+    alert, outcome = item.alert, item.outcome or "unseen"
+    ending = ENDINGS[outcome]
+    heading = (ending.whole_heading if is_whole else ending.heading).format(
+        title=_title(alert), state=STATES.get(alert.labels["kind"], "still in trouble")
     )
-    if notification.event == "resolved":
-        ending = "The run has gone on after all." if alert.is_withdrawn else "It is over."
-        return f"{ending}{when} Before: {alert.summary}"
-    return alert.summary + when
+    began, ended = _span(item)
+    if alert.is_withdrawn:
+        gist, cost = "it went on after the error" if outcome == "survived" else "", ""
+    else:
+        lost = alert.details.get("lost_seconds")
+        lasted = duration(max(ended - began, lost or 0))
+        gist = f"lasted {lasted}" + (f", {duration(lost)} lost" if lost else "")
+        cost = f" It lasted {lasted}" + (f" and cost {duration(lost)} of training time." if lost else ".")
+    when = f" That was from {format_time(began)} to {format_time(ended)}." if is_whole else _when(item, now)
+    tone: Tone = "success" if outcome in ("recovered", "survived") and not is_whole else "info"
+    return Wording(heading, name_of(alert), gist, f"{ending.sentence}{cost}{when} At the time: {alert.summary}", tone)
 
 
-def _details(notification: Notification, daemon: DaemonInfo) -> list[str]:
-    """The lines of advice and log evidence for an alert that began."""
-    if notification.event != "began":
-        return []
-    advice = ["", f"What to try: {notification.alert.advice}"] if notification.alert.advice else []
-    quoted = [f"│ {line}" for line in notification.alert.evidence if daemon.quotes_logs]
-    return advice + ["", *quoted] * bool(quoted)
+def _span(ending: Notification) -> tuple[float, float]:
+    """When the trouble began and ended. A log's own stamps are believed as far as they fit the alert's times."""
+    alert = ending.alert
+    ends_at = alert.ends_at or ending.at
+    began = min(alert.trouble_began_at or alert.starts_at, alert.starts_at)
+    return began, ended if began < (ended := alert.trouble_ended_at or ends_at) < ends_at else ends_at
 
 
-def _job(labels: Mapping[str, str]) -> str:
-    if job := labels.get("slurm_job_id"):
-        return f", Slurm job {job}"
-    pod = labels.get("workload_pod")
-    return f", pod {pod}" if pod and pod not in labels["run"] else ""
-
-
-def _shorten_name(name: str) -> str:
-    """Keeps the end of a long name, since the end of a path says the most."""
-    return name if len(name) <= MAX_NAME else "…" + name[1 - MAX_NAME :]
-
-
-def _truncate(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+def _when(item: Notification, now: float) -> str:
+    if now <= item.at + LATE_SECONDS:
+        return ""
+    return f" That was at {format_time(_span(item)[1] if item.outcome else item.alert.starts_at)}."

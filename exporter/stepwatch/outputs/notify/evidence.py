@@ -1,0 +1,45 @@
+"""Picks the error, and the place in the user's code, out of a failure's quoted lines."""
+
+import re
+from typing import NamedTuple
+
+from stepwatch.findings.alerts import Alert
+
+# detect/failure_summary.py puts the user's last frame first, in this form, and then the error.
+_FRAME = re.compile(r'File "(?P<path>.+)", line (?P<line>\d+)(?:, in (?P<function>.+))?')
+_EXCEPTION = re.compile(r"[\w.]*[A-Z][\w.]*(?:\(\w+\))?(?::|\Z)")
+_NUMBER = re.compile(r"0x[0-9a-f]+|\d[\d,.]*")
+
+
+class Evidence(NamedTuple):
+    error: str = ""
+    place: str = ""  # such as `/home/ada/data.py:26, in __getitem__`
+    short_place: str = ""  # such as `data.py:26`
+    rest: tuple[str, ...] = ()
+
+    @property
+    def is_exception(self) -> bool:
+        """False for what a launcher or a shell says, such as an exit code."""
+        return bool(_EXCEPTION.match(self.error))
+
+
+def evidence_of(alert: Alert) -> Evidence:
+    lines = tuple(alert.evidence)
+    if frame := _FRAME.fullmatch(lines[0]) if lines[1:] else None:
+        place = f"{frame['path']}:{frame['line']}"
+        function = f", in {frame['function']}" if frame["function"] else ""
+        return Evidence(lines[1], place + function, re.split(r"[/\\]", place)[-1], lines[2:])
+    # The lines of a condition or of a vanished run are ordinary reports.
+    is_error = lines and alert.holds_until is not None and alert.labels["kind"] != "vanished"
+    return Evidence(lines[0], rest=lines[1:]) if is_error else Evidence(rest=lines)
+
+
+def without_numbers(text: str) -> str:
+    """Runs that fail alike still differ in their steps, sizes and addresses."""
+    return _NUMBER.sub("#", text)
+
+
+def fingerprint(alert: Alert) -> str:
+    """The exception's class and where it was raised, which stay the same in a crash loop."""
+    evidence = evidence_of(alert)
+    return f"{without_numbers(evidence.error.partition(': ')[0])} {evidence.short_place}"

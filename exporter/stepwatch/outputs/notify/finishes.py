@@ -1,0 +1,64 @@
+"""Notices the runs that finish, for `notify_finished`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from stepwatch.findings.alerts import Alert
+from stepwatch.instant import Instant
+from stepwatch.monitor import Monitor
+from stepwatch.outputs.verdict import verdict
+from stepwatch.settings import Settings
+from stepwatch.views import RunView
+
+NEXT_BAR_SECONDS = 600.0  # a job that is still alive after its last step may start another progress bar within this
+REMEMBER_FINISHED = 86_400.0  # seconds for which a finish is remembered, even if its run is no longer kept
+
+
+def believed_finished_at(run: RunView, settings: Settings, is_last: bool) -> float:
+    """The time from which a run that looks finished may be announced as finished."""
+    # Saving the last checkpoint may still fail, and a progress bar that is full may be only one epoch's.
+    if not run.said_finished and run.has_processes and not (is_last and settings.workload):
+        return run.alive_at + NEXT_BAR_SECONDS
+    return 0.0 if is_last else run.alive_at + settings.alerts.failure_settle
+
+
+class Finishes:
+    def __init__(self, monitor: Monitor, saved: dict[str, Any]) -> None:
+        self._monitor = monitor
+        self._finished: dict[str, float] = saved.get("finished", {})  # when each run was seen to finish
+        self._since: float | None = saved.get("finishes_since")  # when notify_finished was turned on
+        self.has_changed = False
+
+    def to_save(self) -> dict[str, Any]:
+        self.has_changed = False
+        return {"finished": self._finished, "finishes_since": self._since}
+
+    def shift(self, seconds: float) -> None:
+        self._finished = {name: at + seconds for name, at in self._finished.items()}
+        self._since = self._since and self._since + seconds
+
+    def tick(self, instant: Instant, is_last: bool) -> Iterator[Alert]:
+        """Yields the labels and a summary of each run that has newly finished."""
+        settings, now = self._monitor.settings, instant.wall
+        if settings.notify_finished != (self._since is not None):
+            self._since, self._finished = now if settings.notify_finished else None, {}
+            self.has_changed = True
+        if self._since is None:
+            return
+        finished = {name: at for name, at in self._finished.items() if now < at + REMEMBER_FINISHED}
+        # Only a run that may have changed is looked at whole, since this is done every second.
+        for name, state in self._monitor.run_states().items():
+            was_told = name in self._finished
+            run = self._monitor.run(name, instant) if state == ("running" if was_told else "finished") else None
+            if was_told and run and run.history_complete:
+                finished.pop(name, None)  # it was started again
+            elif was_told:
+                finished[name] = self._finished[name]
+            elif run and now >= believed_finished_at(run, settings, is_last):
+                finished[run.name] = now
+                if run.written_at >= max(self._since, now - settings.alerts.failure_hold):
+                    labels = {"run": run.name, "site": settings.site, **run.labels}
+                    loss = "" if run.loss is None else f" The last loss was {run.loss:.4g}."
+                    yield Alert("", labels, run.written_at, verdict(run) + loss)
+        self.has_changed |= finished != self._finished
+        self._finished = finished

@@ -1,0 +1,83 @@
+"""Decides how a trouble ended, once its alert has. That an alert ended does not show that anything got better."""
+
+from dataclasses import replace
+
+from stepwatch.findings.alerts import REDISCOVERY, Alert
+from stepwatch.instant import Instant
+from stepwatch.monitor import Monitor
+from stepwatch.outputs.notify.finishes import believed_finished_at
+from stepwatch.outputs.notify.notification import Outcome
+from stepwatch.outputs.notify.pairs import Sign, explains
+from stepwatch.outputs.notify.trouble import Trouble
+from stepwatch.views import RunView
+
+# For a failure to be found after its run has stopped. Processes are read every few seconds, and their last output too.
+LAST_WORDS_SECONDS = 15.0
+# It takes this long, and this many reports, for every detector to have seen a change in the run.
+CATCH_UP_SECONDS, CATCH_UP_REPORTS = 120.0, 24
+
+
+class Outcomes:
+    def __init__(self, monitor: Monitor, now: Instant) -> None:
+        self._monitor = monitor
+        self._started_at = now.monotonic
+
+    def decide(self, trouble: Trouble, now: Instant, is_last: bool) -> tuple[Outcome, Alert] | None:
+        """The outcome, and the alert that it is about. None as long as it is too early to say."""
+        alert, run = self._last_word(trouble, now)
+        waited = now.wall - (alert.ends_at or now.wall)
+        is_settled = waited >= CATCH_UP_SECONDS
+        if run and not run.is_over and trouble.records is not None:
+            is_settled &= abs(run.records - trouble.records) >= CATCH_UP_REPORTS
+        outcome: Outcome | None
+        if alert.has_recovered:
+            outcome = "recovered" if is_settled or not trouble.firing else None
+        elif "run" not in alert.labels:
+            outcome = "unseen" if is_settled else None
+        elif not run:
+            is_still_unread = now.monotonic < self._started_at + REDISCOVERY
+            outcome = None if is_still_unread or waited < LAST_WORDS_SECONDS else "unwatched"
+        elif not run.history_complete or is_failure_settling(run, now):
+            outcome = None
+        elif alert.is_withdrawn:
+            has_gone_on = run.state in ("running", "finished") and alert.labels["kind"] not in run.active_kinds
+            outcome = "survived" if has_gone_on else "unseen" if is_settled else None
+        elif run.attempt != (trouble.attempt or run.attempt):
+            outcome = "restarted"
+        elif run.state == "finished":
+            outcome = "finished" if now.wall >= believed_finished_at(run, self._monitor.settings, is_last) else None
+        elif run.state == "stopped":
+            outcome = "stopped"
+        elif run.is_over and alert.trouble_ended_at is not None:
+            outcome = None if waited < LAST_WORDS_SECONDS else "failed" if run.state == "failed" else "gone"
+        else:
+            # The conditions of a silent run are not published, but they hold. And one that ended with an error or a
+            # full progress bar is found again when the run goes on after all.
+            may_return = any(finding.active and finding.kind == alert.labels["kind"] for finding in run.findings)
+            outcome = "unseen" if is_settled and not may_return else None
+        return outcome and (outcome, trouble.summed_up(alert))
+
+    def _last_word(self, trouble: Trouble, now: Instant) -> tuple[Alert, RunView | None]:
+        """The alert whose end is the trouble's, and its run."""
+        alert = trouble.lead
+        if alert.has_recovered:
+            # A GPU also cools down when the run that it slowed has ended, which is no recovery of that run.
+            latest = {other.subject: other for other in trouble.alerts}.values()
+            cut_short = (other for other in latest if other.ends_at and not other.has_recovered)
+            alert = next(
+                (other for other in cut_short if explains(Sign.of(other, trouble.gpus), Sign.of(alert))), alert
+            )
+        if not (run := self._monitor.run(alert.labels["run"], now) if "run" in alert.labels else None):
+            return alert, None
+        # The alerts do not follow the conditions of a run that is over, so only its findings say how these ended.
+        finding = next((finding for finding in run.findings if finding.id == alert.id and not finding.active), None)
+        if finding and alert.trouble_ended_at is None:
+            alert = replace(alert, summary=finding.summary, details=dict(finding.details))
+            ended_at = finding.ended_at or alert.ends_at
+            alert = replace(alert, trouble_ended_at=ended_at, has_recovered=finding.has_recovered)
+        return alert, run
+
+
+def is_failure_settling(run: RunView, now: Instant) -> bool:
+    """Whether the run has a failure that is about to be published, unless it turns out to be nothing."""
+    return any(not finding.is_published and now.wall < (finding.holds_until or 0) for finding in run.findings)

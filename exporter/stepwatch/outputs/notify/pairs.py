@@ -1,0 +1,49 @@
+"""Says which alerts are signs of one and the same trouble. rules/examples/alertmanager.yml has the same pairs."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, Self
+
+from stepwatch.findings.alerts import Alert
+
+
+class Sign(NamedTuple):
+    """What it takes to compare an alert or a finding with another."""
+
+    kind: str
+    cause: str | None
+    run: str | None  # None for the machine's
+    gpus: Collection[str]  # the run's, or the one that the machine's alert is about
+
+    @classmethod
+    def of(cls, alert: Alert, run_gpus: Collection[str] = ()) -> Self:
+        # The labels keep the first explanation, and the details have the latest.
+        facts: Mapping[str, Any] = {**alert.labels, **alert.details}
+        gpus = {*run_gpus, facts["uuid"]} if "uuid" in facts else run_gpus
+        return cls(alert.labels["kind"], facts.get("cause"), alert.labels.get("run"), gpus)
+
+
+# A kind that says more, a kind that it accounts for, and the causes that the slowdown among the two must have.
+PAIRS: dict[tuple[str, str], tuple[str, ...]] = {
+    ("slowdown", "data_bound"): ("data",),
+    ("slowdown", "gpu_throttled"): ("gpu_throttled",),
+    ("straggler", "data_bound"): (),
+    # The rank that reports waits for the straggler in its backward pass, which looks like more work.
+    ("straggler", "slowdown"): ("data", "compute", "unknown"),
+}
+PAIRED_KINDS = frozenset(kind for pair in PAIRS for kind in pair)
+
+
+def explains(one: Sign, other: Sign) -> bool:
+    """Whether a person who is told of `one` learns nothing more from `other`."""
+    if (causes := PAIRS.get((one.kind, other.kind))) is None:
+        return False
+    if any(sign.kind == "slowdown" and sign.cause not in causes for sign in (one, other)):
+        return False
+    return one.run == other.run if other.run else any(gpu in one.gpus for gpu in other.gpus)
+
+
+def is_graver_form(one: Alert, other: Alert) -> bool:
+    """Whether `one` takes the place of `other`, as a hang does of the silence that it began as."""
+    keys = ("kind", "run") if "run" in one.labels else ("kind", "run", "uuid")
+    is_graver = (one.labels["severity"], other.labels["severity"]) == ("critical", "warning")
+    return is_graver and all(one.labels.get(key) == other.labels.get(key) for key in keys)

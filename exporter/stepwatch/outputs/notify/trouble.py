@@ -1,0 +1,56 @@
+"""One trouble as a person knows it: the alert that they were told of, and the others that only say the same."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from stepwatch.findings.alerts import Alert
+
+MAX_ALERTS = 50  # of one trouble, which has more than a few only if one of them keeps coming and going
+
+
+@dataclass(eq=False)
+class Trouble:
+    """Its field names are stored."""
+
+    beginning: int  # the number of the notification that told of it
+    alerts: list[Alert]  # the first is the one that was told. Each is as it was when it began, or when it ended
+    attempt: int | None = None  # of its run
+    gpus: list[str] = field(default_factory=list)  # of its run
+    records: int | None = None  # its run's count of reports when `lead` ended
+    errors: dict[str, str] = field(default_factory=dict)  # of a crash: each exception that was told, and its finding
+
+    @classmethod
+    def from_saved(cls, fields: dict[str, Any]) -> Self:
+        return cls(**{**fields, "alerts": [Alert.from_saved(alert) for alert in fields["alerts"]]})
+
+    @property
+    def lead(self) -> Alert:
+        """The alert that was told or, if that ended and came back, its latest episode."""
+        subject = self.alerts[0].subject
+        return next(alert for alert in reversed(self.alerts) if alert.subject == subject)
+
+    @property
+    def firing(self) -> list[Alert]:
+        return [alert for alert in self.alerts if alert.ends_at is None]
+
+    def put(self, alert: Alert) -> None:
+        """Adds an alert, or replaces its earlier state."""
+        alert = replace(alert, evidence=())  # which is the bulk of it, and no ending shows it
+        ids = [other.id for other in self.alerts]
+        if alert.id in ids:
+            self.alerts[ids.index(alert.id)] = alert
+        else:
+            self.alerts.append(alert)
+            del self.alerts[1 : 1 - MAX_ALERTS]
+
+    def summed_up(self, last: Alert) -> Alert:
+        """`last`, with the start and the cost of the whole trouble."""
+        lost: dict[str, float] = defaultdict(float)
+        for alert in self.alerts:
+            lost[alert.labels["kind"]] += alert.details.get("lost_seconds", 0.0)
+        # Two kinds count the same lost time, so they are not added up.
+        seconds = lost[last.labels["kind"]] or max(lost.values())
+        details = {**last.details, "lost_seconds": seconds} if seconds else last.details
+        first = self.alerts[0]
+        return replace(last, starts_at=first.starts_at, trouble_began_at=first.trouble_began_at, details=details)
