@@ -25,13 +25,15 @@ def believed_finished_at(run: RunView, settings: Settings, is_last: bool) -> flo
 class Finishes:
     def __init__(self, monitor: Monitor, saved: dict[str, Any]) -> None:
         self._monitor = monitor
-        self._finished: dict[str, float] = saved.get("finished", {})  # when each run was seen to finish
-        self._since: float | None = saved.get("finishes_since")  # when notify_finished was turned on
+        # When each run was seen to finish.
+        self._finished: dict[str, float] = {entry["run"]: entry["at"] for entry in saved.get("finished", [])}
+        self._since: float | None = saved.get("finishes_wanted_at")  # when notify_finished was turned on
         self.has_changed = False
 
     def to_save(self) -> dict[str, Any]:
         self.has_changed = False
-        return {"finished": self._finished, "finishes_since": self._since}
+        finished = [{"run": name, "at": at} for name, at in self._finished.items()]
+        return {"finished": finished, "finishes_wanted_at": self._since}
 
     def shift(self, seconds: float) -> None:
         self._finished = {name: at + seconds for name, at in self._finished.items()}

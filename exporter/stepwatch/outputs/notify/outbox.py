@@ -3,7 +3,6 @@
 It does no I/O and reads no clock: the notifier stores it and passes in the time.
 """
 
-from math import inf
 from typing import Any
 
 from stepwatch.findings.alerts import Alert
@@ -15,8 +14,6 @@ from stepwatch.outputs.notify.troubles import Troubles
 from stepwatch.outputs.notify.upgrade import upgraded
 from stepwatch.views import AlertsView
 
-ROUNDING_SECONDS = 0.001  # an alert's start time may drift by this much when the wall clock is stepped
-
 
 class Outbox:
     def __init__(self, monitor: Monitor, saved: dict[str, Any], now: Instant) -> None:
@@ -25,9 +22,8 @@ class Outbox:
         self.journal = Journal(saved)
         self._troubles = Troubles(monitor, self.journal, saved, now)
         self._finishes = Finishes(monitor, saved)
-        # Of each alert that has begun, by id: its start time, and the number of the notification that said so.
-        self._open: dict[str, float] = saved.get("open", {})
-        self._numbers: dict[str, int] = saved.get("numbers", {})
+        # Of each alert that has begun, by id, the number of the notification that said so.
+        self._open: dict[str, int] = saved.get("open", {})
         self._wall_offset = now.wall_offset
 
     @property
@@ -35,10 +31,10 @@ class Outbox:
         return self.journal.has_changed or self._troubles.has_changed or self._finishes.has_changed
 
     def to_save(self) -> dict[str, Any]:
-        """The outbox as the state file holds it. Its keys must stay readable by later releases."""
-        self.journal.forget_beginnings(self._troubles.beginnings | set(self._numbers.values()))
+        """The outbox as the state file holds it. Later releases must read its keys, and times need `TIME_KEYS`."""
+        self.journal.forget_beginnings(self._troubles.beginnings | set(self._open.values()))
         parts = self.journal.to_save() | self._troubles.to_save() | self._finishes.to_save()
-        return parts | {"open": self._open, "numbers": self._numbers}
+        return parts | {"open": self._open}
 
     def tick(self, now: Instant, is_last: bool = False) -> None:
         """Journals what has happened since the last call. `is_last` is for the exit, when nothing can wait longer."""
@@ -55,12 +51,11 @@ class Outbox:
             self._monitor.error_counters.drop("notifications", reason)
 
     def _note_ends(self, firing: dict[str, Alert], alerts: AlertsView, now: Instant) -> None:
-        if not (ended := [key for key in self._open if key not in firing or not self._is_open(firing[key])]):
+        if not (ended := [key for key in self._open if key not in firing]):
             return
         resolved = {alert.id: alert for alert in alerts.resolved}
         for key in ended:
-            del self._open[key]
-            beginning = self._numbers.pop(key)
+            beginning = self._open.pop(key)
             if key in resolved:
                 self.journal.add("lapsed", resolved[key], now, beginning=beginning)
         self._troubles.note_ends({key: resolved.get(key) for key in ended}, now)
@@ -71,17 +66,12 @@ class Outbox:
         for alert in begun:
             # Alertmanager gets every alert at once, whether or not people are told of it.
             number = told[alert.id] if alert.id in told else self.journal.add("began", alert, now, is_implied=True)
-            self._open[alert.id], self._numbers[alert.id] = alert.starts_at, number
-
-    def _is_open(self, alert: Alert) -> bool:
-        """False for a later episode of an alert that has begun."""
-        return abs(self._open.get(alert.id, inf) - alert.starts_at) <= ROUNDING_SECONDS
+            self._open[alert.id] = number
 
     def _follow_wall_clock(self, now: Instant) -> None:
         """Shifts every time kept here when the wall clock has been stepped."""
         # These are wall times, because they are stored. So they must move with that clock, as the alerts' times do.
         if step := now.wall_offset - self._wall_offset:
             self._wall_offset = now.wall_offset
-            self._open = {key: began + step for key, began in self._open.items()}
             for part in self.journal, self._troubles, self._finishes:
                 part.shift(step)

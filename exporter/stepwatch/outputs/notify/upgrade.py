@@ -38,9 +38,13 @@ def upgraded(saved: dict[str, Any], alerts: AlertsView) -> dict[str, Any]:
     open_numbers = {key: numbers[key] for key in saved.get("open", {})}
     beginnings = {*open_numbers.values(), *(item["beginning"] for item in news if "beginning" in item)}
     places = saved.get("places", {})
-    return saved | {
+    return {
         "news": news,
-        "numbers": open_numbers,
+        "next": saved.get("next", 0),
+        "places": places,
+        "open": open_numbers,
+        "finished": [{"run": name, "at": at} for name, at in saved.get("finished", {}).items()],
+        "finishes_wanted_at": saved.get("finishes_since"),
         "troubles": troubles,
         "untold": [key for key, is_explained in implied.items() if not is_explained],
         "ahead": {key: [] for key in places},
