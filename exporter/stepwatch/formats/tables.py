@@ -13,7 +13,7 @@ from stepwatch.formats.generic import GenericReader, Reading
 from stepwatch.formats.plans import MAX_VALUES, Plan, Role, plan_for
 from stepwatch.formats.record import PUBLIC, DetailLevel, Record
 from stepwatch.formats.tokens import PATTERNS, Shape, Slot, snake_case, split_key_unit
-from stepwatch.formats.values import COUNTER_LIMIT, COUNTS, MIN_UNIX_MILLISECONDS, count, epoch
+from stepwatch.formats.values import COUNTER_LIMIT, COUNTS, MIN_UNIX_MILLISECONDS, count, epoch, unix_seconds
 from stepwatch.formats.vocabulary import EVALUATION
 from stepwatch.text.timestamps import find_timestamp
 
@@ -70,6 +70,8 @@ def _stepwatch_record(entry: dict[str, Any]) -> Record | None:
             elif name in PUBLIC and value is not None:
                 is_whole = name in COUNTS or isinstance(value, int)
                 setattr(record, name, (count if is_whole else epoch if name == "epoch" else float)(value))
+        if record.timestamp:  # other programs write these keys too, and some count milliseconds
+            record.timestamp = unix_seconds(record.timestamp) or record.timestamp
     except (ValueError, TypeError, AttributeError, OverflowError):
         return None
     return record
