@@ -72,8 +72,12 @@ def test_a_file_is_read_however_it_was_saved(load, saved):
         ("web: {listen_address: 10777}", "expected HOST:PORT or :PORT"),
         ("site: a\nsite: b", "line 2: not valid YAML: site is given twice"),
         ("site: a\n\thost: b", "line 2: not valid YAML"),
+        ("web:\n\tquote_logs: never", "indent with spaces"),
+        ("```yaml\nsite: a\n```", "leave out the backticks"),
+        ("include:\n  - *.log", "put a value that begins with * in quotes"),
+        (r'patterns: [{regex: "(?P<step>\d+)"}]', "put a value with backslashes in single quotes"),
         ("- a\n- b", "expected settings as `key: value` lines"),
-        (b"site: caf\xe9", "not valid YAML"),
+        (b"site: caf\xe9", "save the file as UTF-8"),
     ],
 )
 def test_a_mistake_gets_one_line_that_names_it(load, text, message):

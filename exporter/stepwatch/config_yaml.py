@@ -8,6 +8,14 @@ import yaml
 from stepwatch.errors import UserError
 
 _TEXT, _NULL, _MERGE = (f"tag:yaml.org,2002:{name}" for name in ("str", "null", "merge"))
+# PyYAML's words for the commonest mistakes do not say what to do about them.
+_REMEDIES = {
+    r"character '\t'": "indent with spaces",
+    "character '`'": "leave out the backticks",
+    "while scanning an alias": "put a value that begins with * in quotes",
+    "unknown escape character": "put a value with backslashes in single quotes",
+    "unacceptable character": "save the file as UTF-8 text",
+}
 
 
 class Loader(yaml.SafeLoader):
@@ -51,6 +59,10 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
         return yaml.load(text, Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{origin}{line}: not valid YAML: {error.problem}") from None
+        raise UserError(f"{origin}{line}: not valid YAML: {error.problem}{_remedy(error)}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise UserError(f"{origin}: not valid YAML: {str(error).splitlines()[0]}") from None
+        raise UserError(f"{origin}: not valid YAML: {str(error).splitlines()[0]}{_remedy(error)}") from None
+
+
+def _remedy(error: Exception) -> str:
+    return next((f"; {remedy}" for words, remedy in _REMEDIES.items() if words in str(error)), "")
