@@ -58,6 +58,7 @@ _IN_CODE_AND_PROSE = (
     # login("key"), login("user", "password") and auth=("user", "password")
     r"""((?:login|BasicAuth|DigestAuth|auth\ ?=\ ?)\((?:(?:['"][^'"]{0,80}+['"]|[\w.]{1,40}+),\ ?)?+['"]) [^'"]++""",
     r"""(login\((?:[^()]{0,80}?,\ ?)?key\ ?=\ ?['"]) [^'"]++""",
+    # echo password | docker login --password-stdin
     r"""(\becho\ (?:-n\ )?\\?['"]?) (?!\$)[^\s'"\\]{1,400}+
         (?=\\?['"]?\ ?\|[^|]{0,200}?(?:-stdin|--with-token|sudo\ -S|\ login)\b)""",
     # os.environ.setdefault("HF_TOKEN", "value")
@@ -93,6 +94,7 @@ _SHORTEST_TOKEN = 8  # characters; a shorter value is taken for a word piece
 _WORD_PIECE = re.compile(
     r"<.{1,60}>.*|\[\w{1,20}\]|AddedToken\(.*|[-+]?[0-9]{1,12}(?:\.[0-9]*+)?(?:e[-+]?[0-9]+)?[a-z]?s?"
 )
+# After one of these words, as in `eos_token`, it is a word piece whatever it looks like.
 _BEFORE_WORD_PIECE = re.compile(
     r"(?i)(?<![a-z])(?:[be]os|pad|unk|sep|cls|mask|special|start|end|stop|next|per|image|audio|video)[-_ ]\Z"
 )
@@ -101,6 +103,7 @@ _NO_VALUE = frozenset(("none", "null", "true", "false", ""))
 
 
 def replace_secrets(text: str, mask: str) -> str:
+    """Commands come first, since their arguments are told apart by quotes that a later mask may cover."""
     text = mask.join(_around_secret_arguments(text))
     for pattern in _SECRETS_BY_CONTEXT:
         text = pattern.sub(rf"\1{mask}", text)
