@@ -68,6 +68,17 @@ def test_a_message_of_several_lines_is_kept(exception, lines):
     assert evidence_in_train(exception) == lines
 
 
+def test_the_later_lines_of_a_message_may_arrive_after_the_failure_was_found():
+    simulation = Simulation().write(BEFORE + traceback("RuntimeError: Error(s) in Net:")).wait(1)
+    simulation.write("\tMissing key(s): w\n").wait(7)
+    assert simulation.alerts.firing[0].evidence[1] == "RuntimeError: Error(s) in Net: Missing key(s): w"
+
+
+def test_an_assertion_without_a_message_is_told_by_its_code():
+    text = traceback("AssertionError").replace("return forward_call(*args, **kwargs)", "assert n == 4\n      ^^^^^^")
+    assert failure(text)["evidence"][1] == "AssertionError: assert n == 4"
+
+
 def test_a_secret_is_not_quoted_from_the_later_lines_of_a_message():
     assert "MIIEvQ" not in " ".join(evidence_in_train("ValueError: bad key -----BEGIN PRIVATE KEY-----\nMIIEvQIBADAN"))
 

@@ -16,6 +16,7 @@ class Failure(RunDetector):
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self._described_revision: int | None = None
+        self._described_length: int | None = None  # of the error's message
 
     def observe(self, event: DeathAssessed | ErrorsDismissed | ErrorLogged) -> None:
         if isinstance(event, DeathAssessed) and event.death.is_failure:
@@ -30,7 +31,9 @@ class Failure(RunDetector):
 
     def _report(self, death: Death) -> None:
         finding = self.findings.get(FAILURE)
-        if not finding or death.revision is None or death.revision != self._described_revision:
+        length, before = death.root.what.message_length, self._described_length
+        self._described_length, has_grown = length, before is not None and length > before
+        if not finding or death.revision is None or death.revision != self._described_revision or has_grown:
             finding = finding or self.open(death.root.signature.kind, death.root.seen, subject=FAILURE)
             describe(finding, self.run, self.findings, death)
             self._described_revision = death.revision

@@ -36,7 +36,7 @@ ADVICE = {
         "Nothing is wrong with the code. Resume from the last checkpoint, and save when the scheduler's "
         "warning signal comes."
     ),
-    "crash": "Start with the error and the line that raised it. In mid-epoch the reason is often one damaged sample.",
+    "crash": "Start with the error and the line that raised it. If earlier steps passed it, look at the batch.",
 }
 _CRASH_AT_START = (
     "Start with the error and the line that raised it. At the start the reason is most often a path, a setting, or "

@@ -96,6 +96,11 @@ class ErrorLine:
     functions: frozenset[str] = frozenset()  # the functions that the traceback passed through
 
     @property
+    def message_length(self) -> int:
+        """In lines, with those of its chain. It grows after the error has been handed out, as more of them arrive."""
+        return len(self.message) + (len(self.chained.message) if self.chained else 0)
+
+    @property
     def is_sure(self) -> bool:
         """True if a process certainly died of this error."""
         return not self.is_hint and (self.signature.final or self.uncaught)
@@ -106,7 +111,7 @@ class _Traceback:
 
     __slots__ = (
         *("cause", "exception", "frame", "functions", "has_heading", "is_reworded", "is_training", "message"),
-        *("origin", "prefix"),
+        *("origin", "prefix", "source"),
     )
 
     def __init__(self, origin: Origin = Origin.UNKNOWN, cause: ErrorLine | None = None) -> None:
@@ -116,6 +121,7 @@ class _Traceback:
         self.message: list[str] | None = None  # the exception's, for as long as it may go on
         self.has_heading = self.is_training = False
         self.prefix = ""  # the text before its heading
+        self.source = ""  # the first line of code below its latest frame
         self.functions: set[str] = set()
         self.frame: str | None = None
         self.exception: ErrorLine | None = None
@@ -146,6 +152,7 @@ class _Traceback:
         if len(self.functions) < MAX_FUNCTIONS:
             self.functions.add(function)
         self.is_training |= bool(_FRAMEWORK.search(path))
+        self.source = ""
         self.add_place(frame)
 
     def add_place(self, frame: re.Match[str]) -> None:
@@ -169,7 +176,9 @@ class _Traceback:
             signature, line, is_training, raised=True, frame=self.frame, functions=frozenset(self.functions)
         )
         error.name, error.continues = _class_of(exception), self.exception is not None
-        error.message = self.message = [exception]
+        # An assertion without a message has only its code to say what was wrong.
+        is_bare = exception.rstrip() == "AssertionError" and self.source.startswith("assert")
+        error.message = self.message = [f"AssertionError: {self.source}" if is_bare else exception]
         if self.cause and self.cause.signature.weight > Weight.ECHO and signature is EXCEPTION:
             error = self._join_chain(self.cause, error)
         error.uncaught = self.origin is Origin.MAIN
@@ -228,6 +237,7 @@ class ErrorReader:
             # The end of a long line is kept for the rows that look for an exit code there.
             return traceback.close(line, exception, _first_match(candidates, exception + line[MAX_READ:]))
         if not traceback.exception and (traceback.has_heading or traceback.functions) and _SOURCE.match(text):
+            traceback.source = traceback.source or text.strip()
             return None  # this is source code, which may name an error without reporting one
         self.remaining -= 1
         error = self._read_single_line(line, candidates)

@@ -38,6 +38,11 @@ def test_the_title_of_a_real_crash_has_its_cause(messaging, endpoint, log, cause
     assert endpoint.titles == [f"Crash: train.log - {cause}"]
 
 
+def test_a_title_leaves_out_the_exceptions_module(messaging, endpoint):
+    messaging().write(steps(1, 10) + traceback("json.decoder.JSONDecodeError: Expecting value")).wait(8)
+    assert endpoint.titles == ["Crash: train.log - JSONDecodeError: Expecting value (train.py:88)"]
+
+
 def test_a_long_name_and_a_long_error_share_the_title(messaging, endpoint):
     messaging().write(steps(1, 10) + traceback("ValueError: " + "wide " * 99), "deep/" * 50 + "a.log").wait(8)
     (title,) = endpoint.titles

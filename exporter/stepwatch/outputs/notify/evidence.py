@@ -8,6 +8,7 @@ from stepwatch.findings.alerts import Alert
 # detect/failure_summary.py puts the user's last frame first, in this form, and then the error.
 _FRAME = re.compile(r'File "(?P<path>.+)", line (?P<line>\d+)(?:, in (?P<function>.+))?')
 _EXCEPTION = re.compile(r"[\w.]*[A-Z][\w.]*(?:\(\w+\))?(?::|\Z)")
+_MODULE = re.compile(r"\A(?:[a-z_]\w*\.)+(?=[A-Z])")
 _NUMBER = re.compile(r"0x[0-9a-f]+|\d[\d,.]*")
 
 
@@ -21,6 +22,11 @@ class Evidence(NamedTuple):
     def is_exception(self) -> bool:
         """False for what a launcher or a shell says, such as an exit code."""
         return bool(_EXCEPTION.match(self.error))
+
+    @property
+    def short_error(self) -> str:
+        """Without the module of the exception's class."""
+        return _MODULE.sub("", self.error)
 
 
 def evidence_of(alert: Alert) -> Evidence:

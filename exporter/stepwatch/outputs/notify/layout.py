@@ -74,15 +74,26 @@ class Layout(NamedTuple):
 
     def _message(self, entries: list[Entry]) -> Message:
         first = entries[0]
-        advice = "\n\n" + self._clean(f"What to try: {first.wording.advice}") if first.wording.advice else ""
         if entries[1:] or first.news[1:]:
-            body = "\n\n".join([*map(self._brief, entries), self._sender(first)])
-            is_for_all = all(entry.wording.advice == first.wording.advice for entry in entries)
-            body += advice if is_for_all and len(body + advice) <= self.limit else ""
+            body = self._bundle(entries)
         else:
-            quoted = "".join("\n" + self._clean(f"│ {line}") for line in first.wording.evidence.rest)
-            body = self._full(first) + advice + f"\n{quoted}" * bool(quoted)  # what comes last may be cut off
+            quoted = "\n".join(self._clean(f"│ {line}") for line in first.wording.evidence.rest)
+            body = "\n\n".join(filter(None, [self._full(first), self._advice(first), quoted]))  # the end may be cut off
         return Message(self._title(entries), _truncate(body, self.limit), first.wording.tone)
+
+    def _bundle(self, entries: list[Entry]) -> str:
+        """Each piece of advice is given once, to the gravest entries first, for as long as there is room."""
+        parts = [*map(self._brief, entries), self._sender(entries[0])]
+        room, given = self.limit - len("\n\n".join(parts)), {""}
+        for index, advice in enumerate(map(self._advice, entries)):
+            if advice not in given and len(advice) < room:
+                parts[index] += f"\n{advice}"
+                room -= len(f"\n{advice}")
+                given.add(advice)
+        return "\n\n".join(parts)
+
+    def _advice(self, entry: Entry) -> str:
+        return entry.wording.advice and self._clean(f"What to try: {entry.wording.advice}")
 
     def _title(self, entries: list[Entry]) -> str:
         """A phone shows nothing else, so the gravest entry is in it whole, and the others by name or by count."""
@@ -93,7 +104,7 @@ class Layout(NamedTuple):
         also = ", ".join(entry.wording.heading + f": {entry.who}" * (entry.who != first.who) for entry in others)
         if len(also) > TITLE_NAME:
             counts = Counter(entry.wording.heading for entry in others for _ in entry.news)
-            also = _truncate(", ".join(f"{heading} ({count:,})" for heading, count in counts.items()), TITLE_NAME)
+            also = _truncate(", ".join(what + f" ({n:,})" * (n > 1) for what, n in counts.items()), TITLE_NAME)
         place = wording.evidence.short_place
         end = self._clean(f"; also {also}" if also else f" ({place})" if place else "")
         room = max(MAX_TITLE - len(start + end), TITLE_NAME // 2)

@@ -140,7 +140,7 @@ def _cause(alert: Alert, evidence: Evidence) -> str:
     if kind == "stall" and "silent_seconds" in details:
         return f"no progress for {duration(details['silent_seconds'])}; {reason}"
     if kind == "crash" and evidence.is_exception:
-        return evidence.error
+        return evidence.short_error
     return reason if reason and "run" in alert.labels else alert.summary
 
 
