@@ -168,3 +168,10 @@ def test_the_span_in_which_the_job_was_down_can_be_dropped():
 def test_a_printed_time_is_left_out_only_if_it_seems_to_hold_a_pause(between, printed, step_seconds):
     text = f"step 1 loss 0.5 step_time 1.0s\n{between}step 2 loss 0.5 step_time {printed}s\n"
     assert check(text).run["step_seconds"] == pytest.approx(step_seconds)
+
+
+def test_a_step_time_that_jitters_is_no_running_clock_when_two_rises_happen_to_fit_one():
+    # At step 400, a clock that stood at 0.4 s would rise by 1 ms a step.
+    times = [0.1 + 0.001 * (step % 2) for step in range(200)] + [0.401, 0.4] * 99 + [0.401, 0.402, 0.401, 0.4]
+    text = "".join(f"step {step} loss 1.5 time {seconds:.3f}\n" for step, seconds in enumerate(times, 1))
+    assert check(text).kinds == ["slowdown"]

@@ -22,6 +22,7 @@ LEAST_WHOLE_GAP = 3  # seconds; a gap between whole-second timestamps must be lo
 CLOSE_TO_TIMESTAMPS = 0.1  # relative error against the timestamps; such a fit is enough evidence by itself
 CLOSE_FIT_STEPS = 10  # the least steps between the reports for that, so that one slow step is not taken for a clock
 CLOSE_TO_MEAN = 0.03  # relative error against the timer's own mean step; two such fits are enough
+MAX_FALLS = 2  # within epochs. A time that has fallen more often jitters, and may rise by that mean step by chance
 
 
 class CumulativeTimer:
@@ -29,6 +30,7 @@ class CumulativeTimer:
 
     __slots__ = (
         "_evidence",
+        "_falls",
         "_first_printed",
         "_misfits",
         "_unconfirmed",
@@ -41,7 +43,7 @@ class CumulativeTimer:
         self.is_cumulative = False
         self.covers_interval = False  # the printed time is reset at each report, not at each step
         self.printed = 0.0
-        self._evidence = self._misfits = 0
+        self._evidence = self._misfits = self._falls = 0
         self._first_printed = 0.0
         # The reports that may be cumulative, each with its printed time and what its true time would then be.
         self._unconfirmed: list[tuple[Record, float, float | None]] = []
@@ -56,11 +58,13 @@ class CumulativeTimer:
             rise <= 0 or (rise * (record.step or 0) > 2 * printed * steps and not record.timestamp)
         ):
             self._evidence = 0
+            if rise < 0 and not position.new_epoch:
+                self._falls += 1
             return printed
         if last is None or not steps or (position.new_epoch and rise < 0):
             self._evidence = 0
             return _write_step_time(record, printed, None) if self.is_cumulative else printed
-        if 0 < rise < printed and (evidence := _evidence(record, last, printed, rise, position)):
+        if 0 < rise < printed and (evidence := _evidence(record, last, printed, rise, position, self._falls)):
             if not self._evidence:
                 self._first_printed, self._unconfirmed = before, [(last, before, None)]
             self._evidence, self._misfits = self._evidence + evidence, 0
@@ -91,7 +95,7 @@ class CumulativeTimer:
         return _write_step_time(record, printed, seconds) if doubled else printed
 
 
-def _evidence(record: Record, last: Record, printed: float, rise: float, position: Position) -> int:
+def _evidence(record: Record, last: Record, printed: float, rise: float, position: Position, falls: int) -> int:
     """Returns how strongly this rise shows the printed time to be a running clock, or 0 if it does not fit one."""
     # A clock rises by the time that has passed.
     if (
@@ -112,7 +116,8 @@ def _evidence(record: Record, last: Record, printed: float, rise: float, positio
     error = abs(share * ((record.step or 0) + 1) - 1)
     if error > TOLERANCE and record.epoch is not None:
         error = abs(share * ((position.step or 0) + 1) - 1)
-    return 0 if error > TOLERANCE else ENOUGH_EVIDENCE // 2 if error < CLOSE_TO_MEAN and record.vague_time else 1
+    is_close = error < CLOSE_TO_MEAN and record.vague_time and falls <= MAX_FALLS
+    return 0 if error > TOLERANCE else ENOUGH_EVIDENCE // 2 if is_close else 1
 
 
 def _write_step_time(record: Record, printed: float, seconds: float | None) -> float | None:
