@@ -58,6 +58,11 @@ def test_finishing_while_slow_is_one_message_for_those_who_asked_to_hear_of_fini
     assert "also" not in endpoint.titles[1]
 
 
+def test_an_ending_forecasts_nothing(messaging, endpoint):
+    slow_down(messaging(), total=9000).write(traceback("KeyboardInterrupt")).wait(20)
+    assert ["to the time left" in message["message"] for message in endpoint.accepted] == [True, False]
+
+
 def test_a_deleted_log_is_no_recovery(messaging, endpoint):
     slow_down(messaging()).feed(LogGone(log_file())).wait(400)
     assert endpoint.headings == [SLOW, "No longer watched while still slow: train.log"]
@@ -65,6 +70,11 @@ def test_a_deleted_log_is_no_recovery(messaging, endpoint):
 
 def test_a_condition_that_a_restarted_daemon_does_not_find_again_is_no_recovery(messaging, endpoint):
     slow_down(messaging()).restart().play(steps(301, 700, 1.0), 1.0)
+    assert endpoint.headings == [SLOW, "No longer reported: Slowdown: train.log"]
+
+
+def test_a_run_is_not_said_to_have_finished_while_slow_unless_that_was_seen(messaging, endpoint):
+    slow_down(messaging(), total=400).restart().play(steps(301, 400, total=400), 0.4).wait(200)
     assert endpoint.headings == [SLOW, "No longer reported: Slowdown: train.log"]
 
 

@@ -44,6 +44,8 @@ class Outcomes:
             outcome = "survived" if has_gone_on else "unseen" if is_settled else None
         elif run.attempt != (trouble.attempt or run.attempt):
             outcome = "restarted"
+        elif run.is_over and not any(f.kind == alert.labels["kind"] and not f.has_recovered for f in run.findings):
+            outcome = "unseen"  # nothing shows that it lasted to the end
         elif run.state == "finished":
             outcome = "finished" if now.wall >= believed_finished_at(run, self._monitor.settings, is_last) else None
         elif run.state == "stopped":

@@ -25,6 +25,11 @@ class Trouble:
         return cls(**{**fields, "alerts": [Alert.from_saved(alert) for alert in fields["alerts"]]})
 
     @property
+    def run(self) -> str | None:
+        """None for the machine's trouble."""
+        return self.alerts[0].labels.get("run")
+
+    @property
     def lead(self) -> Alert:
         """The alert that was told or, if that ended and came back, its latest episode."""
         subject = self.alerts[0].subject

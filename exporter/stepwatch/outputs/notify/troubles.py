@@ -31,13 +31,19 @@ _ORDER = {"straggler": -2, "slowdown": -1}
 class Troubles:
     def __init__(self, monitor: Monitor, journal: Journal, saved: dict[str, Any], now: Instant) -> None:
         self._monitor, self._journal, self._outcomes = monitor, journal, Outcomes(monitor, now)
-        self._open = [Trouble.from_saved(fields) for fields in saved.get("troubles", [])]
+        self._by_run: dict[str | None, list[Trouble]] = {}  # those that are open; the machine's are under None
+        for trouble in map(Trouble.from_saved, saved.get("troubles", [])):
+            self._by_run.setdefault(trouble.run, []).append(trouble)
         self._untold: list[str] = saved.get("untold", [])  # the firing alerts that wait for a finding to settle
         self.has_changed = False
 
     def to_save(self) -> dict[str, Any]:
         self.has_changed = False
         return {"troubles": [asdict(trouble) for trouble in self._open], "untold": self._untold}
+
+    @property
+    def _open(self) -> list[Trouble]:
+        return [trouble for troubles in self._by_run.values() for trouble in troubles]
 
     @property
     def beginnings(self) -> set[int]:
@@ -77,7 +83,7 @@ class Troubles:
     def review(self, firing: dict[str, Alert], now: Instant, is_last: bool) -> None:
         """Tells of the troubles whose outcome is now known, and of a run that has crashed again in another way."""
         untold = len(self._untold)
-        for trouble in self._open[:]:
+        for trouble in self._open:
             lead = trouble.lead
             if lead.ends_at is None:
                 if trouble.errors and lead.id in firing:
@@ -107,10 +113,8 @@ class Troubles:
             return None
         run = runs[0] if runs and "run" in alert.labels else None
         sign = Sign.of(alert, _gpus(run))
-        for trouble in self._open:
+        for trouble in [*self._by_run.get(sign.run, ()), *self._by_run.get(None, ())] if sign.run else self._open:
             lead = trouble.lead
-            if lead.labels.get("run") not in (None, sign.run) and sign.run:
-                continue
             if run and run.attempt != (trouble.attempt or run.attempt):
                 continue
             if lead.ends_at is not None and not lead.has_recovered and lead.subject == alert.subject:
@@ -137,13 +141,13 @@ class Troubles:
 
     def _begin(self, alert: Alert, runs: list[RunView], now: Instant) -> int:
         run = runs[0] if runs and "run" in alert.labels else None
-        for trouble in self._open[:]:
-            if trouble.lead.labels.get("run") == alert.labels.get("run") and not trouble.lead.has_recovered:
+        for trouble in list(self._by_run.get(alert.labels.get("run"), ())):
+            if not trouble.lead.has_recovered:
                 self._end_if_overtaken(trouble, alert, run, now)
         number = self._journal.add("began", alert, now, runs=[] if run else [run.name for run in runs])
         trouble = Trouble(number, [], errors={fingerprint(alert): alert.id} if alert.labels["kind"] == "crash" else {})
-        self._open.append(trouble)
         self._add(trouble, alert, runs)
+        self._by_run.setdefault(trouble.run, []).append(trouble)
         return number
 
     def _add(self, trouble: Trouble, alert: Alert, runs: list[RunView]) -> None:
@@ -182,7 +186,9 @@ class Troubles:
         self._close(trouble)
 
     def _close(self, trouble: Trouble) -> None:
-        self._open.remove(trouble)
+        self._by_run[trouble.run].remove(trouble)
+        if not self._by_run[trouble.run]:
+            del self._by_run[trouble.run]
         self.has_changed = True
 
 
