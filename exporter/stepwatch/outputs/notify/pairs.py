@@ -1,4 +1,4 @@
-"""Says which alerts are signs of one and the same trouble. rules/examples/alertmanager.yml has the same pairs."""
+"""Says which alerts are signs of one and the same trouble."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Self
