@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-# In what is saved as JSON, a key that is `at` or has one of these endings holds a time.
+# In what is saved as JSON, a key that is `at` or has one of these endings holds a time, or a mapping to times.
 TIME_KEYS = ("_at", "_until")
 
 
@@ -43,6 +43,12 @@ def shift_times(value: Any, seconds: float) -> Any:
     if not isinstance(value, dict):
         return value
     return {
-        key: item and item + seconds if key == "at" or key.endswith(TIME_KEYS) else shift_times(item, seconds)
+        key: (_shift_time if key == "at" or key.endswith(TIME_KEYS) else shift_times)(item, seconds)
         for key, item in value.items()
     }
+
+
+def _shift_time(time: Any, seconds: float) -> Any:
+    if isinstance(time, dict):
+        return {key: _shift_time(item, seconds) for key, item in time.items()}
+    return time + seconds if time and isinstance(time, int | float) else time

@@ -7,6 +7,7 @@ import socket
 import sqlite3
 import threading
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -71,9 +72,9 @@ class Store:
         """Like `put`. None deletes the run."""
         self._put_texts({RUN + json.dumps(key): text})  # a path need not be UTF-8, but SQLite's text must
 
-    def shift_times(self, seconds: float) -> None:
-        """Moves every stored time, in one write."""
-        self.put(**shift_times({name: self.get(name) for name in self._values}, seconds))
+    def shift_times(self, seconds: float, timeless: Collection[str]) -> None:
+        """Moves every stored time, in one write. The values named in `timeless` are left as they are."""
+        self.put(**shift_times({name: self.get(name) for name in self._values if name not in timeless}, seconds))
 
     def wait_until_saved(self, seconds: float) -> None:
         """Blocks until all that was put is on disk, the disk has failed, or the time is up."""

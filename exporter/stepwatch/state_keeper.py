@@ -9,6 +9,7 @@ from stepwatch.monitor import Monitor
 from stepwatch.state import Store
 
 SAVE_SECONDS = 60.0  # for what changes all the time: the alerts' summaries, and the time itself
+BY_RUN = "baselines", "names"  # their keys are users' names, which may look like the keys of times
 
 
 class StateKeeper:
@@ -16,11 +17,11 @@ class StateKeeper:
         """Make it before anything else reads the store, since it corrects the stored times."""
         self._monitor, self._store, self._boot = monitor, store, boot
         if step := _clock_step(store.get("clock"), self._clock(now)):
-            store.shift_times(step)
+            store.shift_times(step, timeless=BY_RUN)
         store.put(clock=self._clock(now))
         self._saved_at = -inf
         self._saved_state: object = None
-        saved = {"alerts": store.get("alerts", []), **{name: store.get(name, {}) for name in ("baselines", "names")}}
+        saved = {"alerts": store.get("alerts", []), **{name: store.get(name, {}) for name in BY_RUN}}
         monitor.restore(saved, now)
         if not monitor.is_simulated:
             monitor.keep_runs(store.runs(), store.get("watched_at", 0.0), store.put_run, now)
