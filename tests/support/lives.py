@@ -1,5 +1,7 @@
 """What may happen to a run, from its first line to well after its end. Each takes a World."""
 
+import time
+
 from support.cards import xid
 from support.logs import CUDA_FAULT, HANDLED, OUT_OF_MEMORY, steps
 from support.nvml import GIB
@@ -15,6 +17,15 @@ def slows_and_recovers(world):
     """Its step times are known only from when its lines arrive."""
     world.launch().play(untimed(1, 100, 250), 2).play(untimed(101, 170, 250), 4).play(untimed(171, 250, 250), 2)
     world.end_job()
+
+
+def slows_by_its_timestamps(world):
+    """They follow the machine's clock, wherever that is set."""
+    world.launch()
+    for step in range(1, 251):
+        world.wait(4 if 100 < step <= 170 else 2)
+        world.write(f"{time.strftime('%F %T', time.gmtime(world.wall))} {untimed(step, step, 250)}")
+    world.wait(1).end_job()
 
 
 def finishes_while_slow(world):
@@ -78,5 +89,5 @@ def leaks_host_memory(world):
 LIVES = (
     *(slows_and_recovers, finishes_while_slow, waits_for_data, crashes_and_is_resumed, handles_an_error),
     *(hangs_and_goes_on, falls_silent_out_of_sight, vanishes, vanishes_and_is_resumed, dies_of_an_xid, diverges),
-    leaks_host_memory,
+    *(leaks_host_memory, slows_by_its_timestamps),
 )
