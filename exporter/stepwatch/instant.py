@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-# In what is saved as JSON, a key that is `at` or has one of these endings holds a time, or a mapping to times.
+# In what is saved as JSON, a key that is `at` or has one of these endings holds a time.
 TIME_KEYS = ("_at", "_until")
 
 
@@ -49,6 +49,4 @@ def shift_times(value: Any, seconds: float) -> Any:
 
 
 def _shift_time(time: Any, seconds: float) -> Any:
-    if isinstance(time, dict):
-        return {key: _shift_time(item, seconds) for key, item in time.items()}
     return time + seconds if time and isinstance(time, int | float) else time
