@@ -60,6 +60,7 @@ class Record:
     mean_seconds: float | None = None  # the mean step time since the epoch began
     mean_error: float = 0.0  # seconds by which rounding may have changed `mean_seconds`
     span_seconds: float | None = None  # the time since the previous report
+    epoch_seconds: float | None = None  # how long an epoch took, as the line says; it may turn out to be cumulative
     clock_seconds: float | None = None  # the time since the run or the epoch began
     received: float | None = None  # when a container runtime or the journal received the line
     first_epoch: int = 1  # the number that this trainer gives its first epoch
@@ -72,6 +73,8 @@ class Record:
     bar_seconds: float = 0.0  # how long the whole bar will have taken
     beside_bar: bool = False  # its figures belong to the progress bar, if there is one
     loss_scale: float | None = None
+    held_out_loss: float | None = None  # of a validation or a test
+    host_memory_bytes: float | None = None
     skipped_steps: int | None = None  # steps skipped for overflow since the previous report
 
     def absorb(self, other: "Record") -> None:
