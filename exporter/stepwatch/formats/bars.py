@@ -67,6 +67,7 @@ _REPORT, _FULL, _COUNTER = Role.REPORT, DetailLevel.FULL, DetailLevel.COUNTER
 _FROM_TEXT = (
     *("epoch", "total_epochs", "rank", "loss", "loss_term", "learning_rate", "gradient_norm", "memory_bytes"),
     *("data_seconds", "phases", "samples_per_second", "tokens_per_second", "mfu_ratio"),
+    *("held_out_loss", "host_memory_bytes"),
 )
 
 

@@ -52,7 +52,9 @@ class BlockJoiner:
         """Adds figures to the pending counter, which becomes a report if they include a loss."""
         loss = figures.loss if figures.loss is not None or _SETTING.fullmatch(counter.text) else figures.loss_term
         if counter.step is None:
-            figures.step_seconds = None  # under an epoch's counter, this is the time of the whole epoch
+            if figures.vague_time and loss is not None:  # under an epoch's counter, this is the whole epoch's time
+                figures.epoch_seconds = figures.epoch_seconds or figures.step_seconds
+            figures.step_seconds = None
         if loss is None or not loss % 1:  # a whole number is a weight or a count
             counter.fill_from(figures)
             return (Role.FIGURES if counter is self.heading else Role.NOTHING), figures

@@ -37,6 +37,13 @@ class Amendment(NamedTuple):
     rank: int | None
 
 
+class SideFigures(NamedTuple):
+    """An epoch's time, a held-out loss or host memory, from a line that is no report."""
+
+    record: Record
+    rank: int | None
+
+
 class BarFigures(NamedTuple):
     """Figures on a line of their own, which belong to the next frame of the progress bar."""
 
@@ -64,7 +71,7 @@ class DecodedError(NamedTuple):
     timestamp: float | None
 
 
-Decoded = Record | Amendment | BarFigures | EpochLine | Plan | DecodedError | Mark
+Decoded = Record | Amendment | SideFigures | BarFigures | EpochLine | Plan | DecodedError | Mark
 
 
 class Decoder:
@@ -197,6 +204,9 @@ def _is_message(text: str, matches: KeywordMatches, marker: Marker | None) -> bo
 
 def _lesser_reading(role: Role, record: Record, rank: int | None, number: int, text: str) -> Iterator[Decoded]:
     """What a line says that has figures or a counter, but is no report of its own."""
+    if record.has_side_figures:
+        record.line, record.text = number, text
+        yield SideFigures(record.side_figures(), rank)
     if role in (Role.PAUSE, Role.NOTHING):
         if role is Role.PAUSE:
             yield Mark.PAUSE

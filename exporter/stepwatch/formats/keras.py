@@ -16,7 +16,7 @@ _FRAME = re.compile(
     r"(?P<eta>ETA: )?(?P<clock>\d{1,9}+(?:s|(?::\d\d){1,2}+))(?= |\Z)"
 )
 _PER_STEP = re.compile(r" (\d{1,9})(us|ms|s)/step")
-_FIGURE = re.compile(r" - (loss|lr|learning_rate): (-?(?:\d++(?:\.\d++)?(?:e[-+]\d++)?|nan|inf))")
+_FIGURE = re.compile(r" - (loss|val_loss|lr|learning_rate): (-?(?:\d++(?:\.\d++)?(?:e[-+]\d++)?|nan|inf))")
 
 
 class KerasReader:
@@ -43,6 +43,7 @@ class KerasReader:
         record.format = record.counter_key = "keras"
         record.step, record.steps_per_epoch = step, total
         record.loss = float(figures["loss"]) if "loss" in figures else None  # a GAN has no total
+        record.held_out_loss = float(figures["val_loss"]) if "val_loss" in figures else None
         record.is_frame = record.per_epoch = True
         if rate := figures.get("learning_rate") or figures.get("lr"):
             record.learning_rate = float(rate)

@@ -28,6 +28,7 @@ _NOT_A_LOSS = frozenset(
 _NOT_A_LEARNING_RATE = frozenset(
     "min max init initial start end warmup decay scale mult gamma factor step steps drop".split()
 )
+_NOT_HOST_MEMORY_IN_USE = frozenset("gpu cuda video device available avail system".split())
 _ETA_WORDS = frozenset(("eta", "etc", "finish", "estimated", "expected"))
 _AVERAGE_WORDS = frozenset(("avg", "average", "mean"))
 _KEY_UNITS = frozenset((*SECONDS, *BYTES)) - {"b", "d", "k"}  # these more often name a part of a model
@@ -87,6 +88,8 @@ def _by_rate(unit: str) -> Meaning:
     head, per = unit.split("/")[:2]
     if head in SECONDS and per in STEP_NOUNS:
         return Meaning("step_seconds", 2, head)
+    if head in SECONDS and per == "epoch":
+        return Meaning("epoch_seconds", 2, head)
     if SECONDS.get(per) != 1:
         return IGNORED
     if head in STEP_NOUNS:
@@ -107,19 +110,28 @@ def _by_key(words: tuple[str, ...], family: Family) -> Meaning | None:
         if meaning is None:
             continue
         before = words[start - 1] if start else ""
-        if before in QUALIFIERS:
+        if before in QUALIFIERS and words[start - 1 :] != ("of", "epoch"):
             return HELD_OUT if before in EVALUATION else IGNORED
+        if meaning.field == "host_memory_bytes" and before in _NOT_HOST_MEMORY_IN_USE:
+            return IGNORED
         if before and meaning.field == "loss" and words[start:] == ("loss",):
             return _LOSS_TERM  # `cls loss`; it stands for the total if the line has no other
         return IGNORED if before and before != "info" and meaning.field == "time" else meaning
     return _by_parts(words)
 
 
+def names_loss(key: str) -> bool:
+    """Returns whether a key names a loss or a part of one, and not its weight or its scale."""
+    parts = key.split("_")
+    has_word = any(part.startswith("loss") or part.endswith("loss") for part in parts)
+    return (has_word or (parts[0] == "l" and len(parts) > 1)) and _NOT_A_LOSS.isdisjoint(parts)
+
+
 def _by_parts(words: tuple[str, ...]) -> Meaning | None:
     """Recognises keys that were made up for one model, such as `mask_loss`, `l_pix`, `backbone_lr` and `train_mse`."""
     parts = words[-1].split("_")
-    if any(part.startswith("loss") or part.endswith("loss") for part in parts) or (parts[0] == "l" and parts[1:]):
-        return None if _NOT_A_LOSS.intersection(parts) else _LOSS_TERM
+    if names_loss(words[-1]):
+        return _LOSS_TERM
     if not {"lr", "lr0"}.isdisjoint(parts) and not _NOT_A_LEARNING_RATE.intersection(parts):
         return Meaning("learning_rate", 0)
     named = "_".join(words[-2:]).split("_")[-2:]
@@ -128,7 +140,7 @@ def _by_parts(words: tuple[str, ...]) -> Meaning | None:
 
 def _units_of(meaning: Meaning) -> Collection[str]:
     """Returns the units that a key with this meaning may end in. The G of `loss_G`, for example, is not a unit."""
-    return BYTES if meaning.field == "memory_bytes" else SECONDS if meaning.unit else ()
+    return BYTES if meaning.field.endswith("_bytes") else SECONDS if meaning.unit else ()
 
 
 def _look_up(key: str, family: Family) -> Meaning | None:

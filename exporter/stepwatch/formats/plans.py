@@ -9,7 +9,8 @@ from typing import Any
 from stepwatch.formats.counters import Chosen, CounterResolver
 from stepwatch.formats.families import Family
 from stepwatch.formats.meanings import HELD_OUT, meanings_of
-from stepwatch.formats.record import DetailLevel, Record
+from stepwatch.formats.record import SIDE_FIGURES, DetailLevel, Record
+from stepwatch.formats.side_figures import find_epoch_time, find_held_out_loss
 from stepwatch.formats.tokens import Slot
 from stepwatch.formats.values import COUNTS, Convert, clock_seconds, converter
 from stepwatch.formats.vocabulary import LOSSES, Meaning
@@ -67,14 +68,18 @@ def plan_for(slots: tuple[Slot, ...], family: Family) -> Plan:
     chosen, held_out, aside = _choose_values(slots, meanings)
     has_loss = not chosen.keys().isdisjoint(LOSSES)
     shows_training = chosen.pop("training_score", None) is not None or has_loss
-    if aside or (held_out and not shows_training and family.needs_loss):
+    if aside:
         return Plan(Role.PAUSE)
     constants = {"format": family.name, **CounterResolver(slots, meanings, chosen).resolve(family)}
     counts_steps = "step" in chosen or "samples" in chosen
+    chosen |= find_held_out_loss(slots, meanings)
+    if "epoch" in chosen and not counts_steps and "epoch_seconds" not in chosen:
+        chosen |= find_epoch_time(slots, meanings, chosen)
     _resolve_times(slots, chosen, constants, counts_steps)
     timed = counts_steps and "vague_time" not in constants and ("step_seconds" in chosen or "rate" in chosen)
-    if held_out and not shows_training and not timed:
-        return Plan(Role.PAUSE)
+    if held_out and not shows_training and (family.needs_loss or not timed):
+        kept = {field: chosen[field] for field in (*SIDE_FIGURES, "timestamp", "epoch") if field in chosen}
+        return _assemble_plan(Role.PAUSE, slots, kept, {})
     if not counts_steps and "epoch" not in chosen:
         role = Role.FIGURES if chosen.keys() - {"timestamp", "rank"} else Role.NOTHING
     else:
@@ -132,6 +137,10 @@ def _resolve_times(slots: tuple[Slot, ...], chosen: Chosen, constants: dict[str,
     """Keeps one source of the step time, and decides whether a plain `time` is a step time or a running clock."""
     if "step_seconds" in chosen:
         chosen.pop("rate", None)
+    if "epoch_seconds" in chosen:
+        for field in "time", "clock_seconds":
+            if field in chosen and chosen[field][0] == chosen["epoch_seconds"][0]:
+                del chosen[field]
     if "time" not in chosen:
         return
     index, meaning = chosen.pop("time")

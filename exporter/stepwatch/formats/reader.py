@@ -23,6 +23,7 @@ PROGRESS_HINTS = (
     *("loss", "step", "iter", "epoch", "batch", "episode", "cost", "objective", "objf", " nll", "entropy", "xent"),
     *("lr:", "lr=", "lr ", "lr-", "learning", "grad_norm", " trl:", " train ", " eta: ", "损失"),
     *("it/s", "s/it", "/s]", "/s,", " avg, ", "loaded: ", "[forward]", "[backward]", "gpu available: "),
+    *("rss", "ram:", "ram=", "ram us", "cpu mem", "cpu_mem", "host mem", "host_mem"),
 )
 CSV_HEADER_WITHIN = 10  # lines from the top of the file; further down, words between commas are ordinary text
 # These two keep a word that merely repeats within one report from splitting it.

@@ -94,6 +94,14 @@ class Record:
             if getattr(self, name) is None:
                 setattr(self, name, getattr(other, name))
 
+    @property
+    def has_side_figures(self) -> bool:
+        return not (self.epoch_seconds is None and self.held_out_loss is None and self.host_memory_bytes is None)
+
+    def side_figures(self) -> "Record":
+        """Returns a record with only the SIDE_FIGURES of this one, and what says where they stand."""
+        return Record(**{name: getattr(self, name) for name in (*SIDE_FIGURES, *_PLACE)})
+
     def public(self) -> dict[str, Any]:
         """Returns the known figures that `stepwatch parse` prints."""
         fields = {"timestamp": self.received} | {
@@ -109,5 +117,8 @@ class Record:
 # two drawings.
 _UPDATED_BY_REDRAW = ("loss", "loss_term", "learning_rate", "gradient_norm", "memory_bytes")
 _TIMES = ("step_seconds", "data_seconds", "samples_per_second", "tokens_per_second")
-_FIGURES = (*PUBLIC, "loss_term", "loss_scale", "skipped_steps")
+# These matter on whatever line they stand, be it a report, an epoch's summary or an evaluation's result.
+SIDE_FIGURES = ("epoch_seconds", "held_out_loss", "host_memory_bytes")
+_PLACE = ("line", "text", "timestamp", "rank", "epoch")
+_FIGURES = (*PUBLIC, *SIDE_FIGURES, "loss_term", "loss_scale", "skipped_steps")
 _NEVER_ZERO = frozenset(("memory_bytes", "learning_rate"))

@@ -18,7 +18,8 @@ LEVEL_REACH = 300  # characters in which a log level is looked for
 
 _CLOCK = (
     r"(?:\d{1,4} days?, )?\d{1,6}:\d\d(?::\d\d)?+(?:\.\d++)?+(?!\d)"
-    r"|(?:\d{1,4}(?:\.\d++)?+[dhm](?:in)?+[ :]?){1,3}\d{1,2}(?:\.\d++)?+[hms]\b"
+    r"|(?:\d{1,4}(?:\.\d++)?+(?:[dhm]| ?(?:h|hrs?|hours?|mins?|minutes?)(?=[ ,])|min)(?:, | and |[ :])?){1,3}"
+    r"\d{1,2}(?:\.\d++)?+(?:[hms]| ?(?:s|secs?|seconds?|mins?|minutes?))\b"
 )
 _INTEGER = r"\d{1,3}(?:,\d{3}){1,4}+(?![\d.]|,\d{3})|\d{1,15}+(?!\d|\.\d|\.?[eE][-+]?\d|(?:,\d{3})++\.\d)"
 _DECIMAL = r"(?:\d++(?:,\d{3})*+(?:\.\d++)?+|\.\d++)(?:\.?[eE][-+]?\d++)?+"

@@ -25,7 +25,7 @@ def clock_seconds(text: str) -> float:
     # Most reports have an ETA of the form H:MM:SS, so tables make that case quick.
     if hours in _HOURS and rest in _MINUTES_AND_SECONDS:
         return _HOURS[hours] + _MINUTES_AND_SECONDS[rest]
-    if text[-1] in "hms":
+    if text[-1].isalpha():
         return sum(float(amount) * SECONDS[unit] for amount, unit in _AMOUNT_AND_UNIT.findall(text))
     if ", " in text:
         days, clock = text.split(", ")
@@ -66,7 +66,7 @@ def converter(field: str, unit: str) -> Convert | None:
         return epoch
     if field == "timestamp":
         return unix_seconds
-    if field == "memory_bytes":
+    if field.endswith("_bytes"):
         scale = BYTES.get(unit)
     elif field.startswith("phase:") or field.endswith("_seconds"):
         scale = SECONDS.get(unit)

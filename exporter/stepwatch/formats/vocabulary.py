@@ -65,6 +65,11 @@ VOCABULARY: dict[str, Meaning] = {
         1,
         "s",
     ),
+    **_keys("epoch_seconds", "epoch_time epochtime epoch_seconds epoch_duration epoch_took epoch_runtime", 2, "s"),
+    **_keys("epoch_seconds", "time_per_epoch per_epoch_time time_epoch sec_per_epoch seconds_per_epoch", 2, "s"),
+    **_keys("epoch_seconds", "epoch_elapsed epoch_elapsed_time epoch_time_cost epoch_cost_time epoch_takes", 2, "s"),
+    **_keys("epoch_seconds", "time_for_epoch time_for_this_epoch time_this_epoch time_taken_for_epoch", 2, "s"),
+    **_keys("epoch_seconds", "epoch_completed_in epoch_finished_in epoch_done_in epoch_complete_in", 2, "s"),
     **_keys("rate", "ups steps_per_second steps_per_sec step_per_sec it_per_sec iters_per_sec iter_per_sec"),
     **_keys("rate", "batches_per_second batches_per_sec batch_per_sec iterations_per_second its_per_sec"),
     **_keys("data_seconds", "data_seconds data_time datatime data_t data_cost reader_cost time_data t_data", 2, "s"),
@@ -79,6 +84,9 @@ VOCABULARY: dict[str, Meaning] = {
     **_keys("memory_bytes", "max_mem max_memory max_mem_allocated max_memory_allocated peak_mem peak_memory", 3, "mib"),
     **_keys("memory_bytes", "mem memory gpu_mem gpu_memory cuda_mem vram mem_allocated memory_allocated", 2),
     **_keys("memory_bytes", "gpu gpumem mem_used memory_used mem_usage memory_usage gpu_memory_usage"),
+    **_keys("host_memory_bytes", "cpu_memory_used cpu_mem_used cpu_memory cpu_mem cpumem cpu_memory_usage cpu_ram"),
+    **_keys("host_memory_bytes", "host_memory host_mem host_memory_used ram ram_used ram_usage used_ram sys_mem"),
+    **_keys("host_memory_bytes", "rss mem_rss memory_rss rss_mem rss_memory process_memory proc_mem", 2),
     **_keys("eta_seconds", "eta eta_seconds remaining time_remaining remaining_time remain time_left left", 1, "s"),
     **_keys("epoch_eta_seconds", "epoch_eta epoch_eta_seconds eta_epoch", 1, "s"),
     **_keys("samples_per_second", "samples_per_second samples_per_sec images_per_second examples_per_second ips"),
@@ -96,7 +104,7 @@ FILLER = frozenset(
     "perf metrics charts stats throughput device interval".split()
 )
 EVALUATION = frozenset(
-    "val valid validation validate validating eval evaluation evaluate evaluating test testing dev tel "
+    "val valid validation validate validating eval evaluation evaluate evaluating evaluated test testing dev tel "
     "cv predict predicting prediction inference sanity".split()
 )
 # Lines that open with one of these are asides: they mention a step or a loss without reporting progress.

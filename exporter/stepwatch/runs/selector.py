@@ -78,6 +78,10 @@ class CounterSelector:
             last.fill_from(figures)
             self._emit(Figures(self._log, last))
 
+    def add_side_figures(self, figures: Record) -> None:
+        """Hands on an epoch's time, a held-out loss or host memory from a line that is no report."""
+        self._emit(Figures(self._log, figures))
+
     def hold_bar_figures(self, figures: Record) -> None:
         """Keeps figures for the bar's next frame. Hugging Face Trainer prints them first, and then draws it."""
         epoch = figures.epoch or 0
@@ -110,7 +114,7 @@ class CounterSelector:
             if first_summary := self._note_summary(record):
                 self.add(first_summary)
                 return self._counter_of_new_report(record, arrived)
-            if not record.is_frame and record.loss is not None:
+            if not record.is_frame and (record.loss is not None or record.has_side_figures):
                 self._emit(Figures(self._log, record))
             return None
         if not counter.position.last:

@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 
 from stepwatch.errors import ErrorCounters
 from stepwatch.formats.custom import CustomFormat
-from stepwatch.formats.decoder import Amendment, BarFigures, Decoded, DecodedError, Decoder, EpochLine, Plan
+from stepwatch.formats.decoder import (
+    Amendment,
+    BarFigures,
+    Decoded,
+    DecodedError,
+    Decoder,
+    EpochLine,
+    Plan,
+    SideFigures,
+)
 from stepwatch.formats.marks import Mark
 from stepwatch.formats.ranks import MAX_RANKS
 from stepwatch.formats.record import Record
@@ -65,6 +74,8 @@ class LogTracker:
         match item:
             case Amendment(figures, rank) if selector := self._selectors.get(rank or 0):
                 selector.amend(figures)
+            case SideFigures(figures, rank) if selector := self._selector(rank):
+                selector.add_side_figures(figures)
             case BarFigures(figures, rank) if selector := self._selector(rank):
                 selector.hold_bar_figures(figures)
             case EpochLine(rank) if selector := self._selectors.get(rank or 0):
