@@ -10,16 +10,20 @@ from stepwatch.sources.follower import Follower
 
 class Watch:
     def __init__(self, *paths, **settings):
-        self.now = time.time()
+        self.now, self.wall_offset = time.time(), 0
         self.monitor = Monitor(Settings.model_validate({"paths": list(map(str, paths)), **settings}))
-        self.follower = Follower(self.monitor, Instant(self.now))
+        self.follower = Follower(self.monitor, self.instant)
+
+    @property
+    def instant(self):
+        return Instant(self.now, self.wall_offset)
 
     def step(self):
         """One turn for each task that is due."""
         tasks = self.follower.due(self.now)
         for task in tasks:
-            task.step(self.now)
-            self.follower.finish(task, Instant(self.now))
+            task.step()
+            self.follower.finish(task, self.instant)
         return tasks
 
     def poll(self, after=35.0):
@@ -27,13 +31,17 @@ class Watch:
         self.now += after
         while self.step():
             pass
-        self.monitor.tick(Instant(self.now))
+        self.monitor.tick(self.instant)
         assert not self.monitor.error_counters.errors
         return self
 
     @property
     def runs(self):
-        return {run.name: run for run in self.monitor.runs(Instant(self.now))}
+        return {run.name: run for run in self.monitor.runs(self.instant)}
+
+    @property
+    def firing(self):
+        return [(alert.labels["run"], alert.labels["kind"]) for alert in self.monitor.alerts(self.instant).firing]
 
     @property
     def records(self):

@@ -135,7 +135,7 @@ class SimulatedDaemon:
             if not (tasks := self._follower.due(now.monotonic)):
                 break
             for task in tasks:
-                task.step(now.wall)
+                task.step()
                 self._follower.finish(task, now)
         self._read_machine(now)
         for files in self.monitor.run_files():

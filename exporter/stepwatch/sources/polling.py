@@ -73,7 +73,7 @@ class Worker:
             while busy < BUSY_STEPS and time.monotonic() - began < TICK:
                 task = self.todo.popleft()
                 self.current = task, time.monotonic()
-                task.step(time.time())
+                task.step()
                 self.done.append(task)
                 busy += task.is_busy
         self.current = None
@@ -107,8 +107,7 @@ class Poller:
         self._worker.linger_until = 0.0
         await self._finish_round()
         for _ in range(2):  # the second pass reads the logs that the first one found
-            for task in [*self.follower.folders.values(), *self.follower.logs.values()]:
-                self.follower.hurry(task.path, _now())
+            self.follower.hurry_all(_now())
             while self.follower.next_due <= _now() or self._worker.todo:
                 await self._round(may_linger=False)
 
@@ -131,7 +130,7 @@ class Poller:
             at = max(now, follower.next_due)  # the worker does the waiting
         for task in follower.due(at):
             if self.stuck and any(_is_below(task.path, folder) for folder in self.stuck.values()):
-                follower.give_up_waiting(task)
+                follower.give_up_waiting(task, clock.now())
                 follower.schedule(task, now + STUCK_AFTER)
             else:
                 tasks.append(task)
@@ -161,7 +160,7 @@ class Poller:
         own_folder = isinstance(task, LogTask) and os.path.dirname(task.path)
         self.stuck[worker] = folder = _mount_of(task.path) or own_folder or task.path
         log.warning("%s does not answer; passing over it until it does", printable(folder))
-        self.follower.give_up_waiting(task)
+        self.follower.give_up_waiting(task, clock.now())
         self._worker = self._new_worker()
         worker.retire()
         with suppress(IndexError):

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import Literal
 
 from stepwatch.runs.naming import COMPRESSED, LogFile, live_name, log_file_of
 from stepwatch.settings import Settings
 from stepwatch.sources.links import open_safely
 
-MAX_LISTED = 20_000  # files, and again folders, taken from one folder
-MAX_DOUBTFUL = MAX_LISTED // 10  # of those files may be doubtful, so that a data set leaves room for the logs
+MAX_LISTED = 100_000  # files, and again folders, taken from one folder
+MAX_DOUBTFUL = 2000  # of those files may be doubtful, so that a data set leaves room for the logs
 _ENTRIES_PER_STEP = 5000  # entries read before other work gets a turn
 _ROTATION_ENDINGS = (*"0123456789", "old", "bak", "z", "Z", "zst", "ZST")  # spares most names a slow pattern
 _GLOB_CHARACTER = re.compile(r"[*?[]")
@@ -20,6 +21,8 @@ _GLOB_CHARACTER = re.compile(r"[*?[]")
 _LIKE_A_LOG = re.compile(
     r"(?i)\.(?:log|out|err|[oe]\d+)$|(?<![a-z])(?:log|logs|metrics|scalars|std(?:out|err)|output|workerlog)(?![a-z])"
 )
+
+Match = Literal["likely", "doubtful"]  # a file is doubtful if only its extension suggests a log
 
 
 def _any_of(globs: Iterable[str]) -> re.Pattern[str]:
@@ -67,7 +70,7 @@ class Root:
         self.given = given
         self.base = str(PurePath(*parts[:fixed]))
         self._glob = parts[fixed:]
-        self._is_alone = is_alone
+        self.is_alone = is_alone
         self._include, self._exclude = _any_of(settings.include).match, _any_of(settings.exclude).match
 
     @property
@@ -82,7 +85,7 @@ class Root:
         # A run in `run[1]` has one name, whether that folder was there at start or was first taken for a glob.
         is_as_typed = self.is_glob and (path + os.sep).startswith(self._as_typed + os.sep)
         below = path[len(self._as_typed) + 1 :] if is_as_typed else self.below(path)
-        name = (below or os.path.basename(path)) if self._is_alone else path
+        name = (below or os.path.basename(path)) if self.is_alone else path
         return log_file_of(path, name.replace(os.sep, "/"), owner)
 
     def open(self, path: str, flags: int) -> int:
@@ -95,7 +98,7 @@ class Root:
     def scan(self, folder: str, listing: Listing, descriptor: int | None = None) -> Iterator[None]:
         """Fills the listing, from the folder's descriptor if given, and yields now and then. Links are left out."""
         above = PurePath(self.below(folder)).parts
-        is_inside = not self._glob or any(_matches(above[:depth], self._glob) for depth in range(1, len(above) + 1))
+        is_inside = self._is_inside(above)
         with os.scandir(folder if descriptor is None else descriptor) as entries:
             for entry in entries:
                 listing.entries += 1
@@ -108,15 +111,34 @@ class Root:
                         listing.add_folder(_join(folder, name))
                     continue
                 live = live_name(name) if name.endswith(_ROTATION_ENDINGS) else name
-                fits_glob = self.is_glob and _matches((*above, live), self._glob)
-                is_named = fits_glob and self._glob[-1] not in ("*", "**")
-                is_wanted = is_named or ((is_inside or fits_glob) and self._include(live))
-                if is_wanted and entry.is_file(follow_symlinks=False) and not self._excludes(above, live):
-                    listing.add_log(folder, name, live, is_likely=is_named or bool(_LIKE_A_LOG.search(live)))
+                if (match := self._match(above, live, is_inside)) and entry.is_file(follow_symlinks=False):
+                    listing.add_log(folder, name, live, is_likely=match == "likely")
+
+    def match(self, parts: tuple[str, ...]) -> Match | None:
+        """Says whether a scan would take the file that has these parts below the base."""
+        if not parts:
+            return None if self.is_glob else "likely"
+        above = parts[:-1]
+        return None if self.excludes(self.path_of(parts)) else self._match(above, parts[-1], self._is_inside(above))
+
+    def path_of(self, parts: tuple[str, ...]) -> str:
+        return str(PurePath(self.base, *parts))
 
     def excludes(self, path: str) -> bool:
         parts = PurePath(self.below(path)).parts
         return any(self._excludes(parts[:depth], name) for depth, name in enumerate(parts))
+
+    def _is_inside(self, folder: tuple[str, ...]) -> bool:
+        """Whether the PATH stands for this folder as a whole, or for one above it."""
+        return not self._glob or any(_matches(folder[:depth], self._glob) for depth in range(1, len(folder) + 1))
+
+    def _match(self, above: tuple[str, ...], name: str, is_inside: bool) -> Match | None:
+        fits_glob = self.is_glob and _matches((*above, name), self._glob)
+        is_named = fits_glob and self._glob[-1] not in ("*", "**")
+        is_wanted = is_named or ((is_inside or fits_glob) and self._include(name))
+        if not is_wanted or self._excludes(above, name):
+            return None
+        return "likely" if is_named or _LIKE_A_LOG.search(name) else "doubtful"
 
     def _excludes(self, above: tuple[str, ...], name: str) -> bool:
         return bool(self._exclude(name) or self._exclude("/".join((*above, name)))) and name not in self._glob

@@ -22,6 +22,7 @@ CHUNK = 256 * 1024
 FINGERPRINT = 256  # bytes kept from the start of the file and from just before the offset
 BANNER = 4096  # bytes; a start this short may be only a banner, which the next file may well repeat
 PENDING_ZEROS = 8  # this many zero bytes at the end of a file are taken for data that has yet to arrive
+CLOCK_STEP = 1.0  # seconds by which a log's time must go back to show that the clock was set
 FINISHED_FILES = 8  # rotations that are remembered as read, so that they are not read again under a new name
 
 
@@ -33,6 +34,7 @@ class Piece(NamedTuple):
     modified: float
     opens: Opens
     remaining: int  # bytes after it, as far as is known
+    end: int = 0  # the offset after it, unless the file is compressed
 
 
 class FileState(NamedTuple):
@@ -186,12 +188,19 @@ class Tail:
         if COMPRESSED.search(path):  # one that is compressed later holds what was already read
             return self._is_first and status.st_mtime > self.modified
         is_current_inode = status.st_ino == self._cursor.inode
-        return (is_current_inode or status.st_mtime >= self.modified) and not any(
+        is_recent = is_current_inode or status.st_mtime >= self.modified or self._is_copy_with_earlier_time(path)
+        return is_recent and not any(
             (done.offset == status.st_size or done.inode == status.st_ino)
             and self._status_if_matching(path, done)
             and not (is_current_inode and self._status_if_matching(path, self._cursor))
             for done in self._finished
         )
+
+    def _is_copy_with_earlier_time(self, path: str) -> bool:
+        """Whether this is a copy of the file that was being read, made after the clock was set back."""
+        log = _state_of(self.path)
+        has_gone_back = log and log.modified / 1e9 < self.modified - CLOCK_STEP
+        return bool(has_gone_back and self._cursor.offset and self._status_if_matching(path, self._cursor))
 
     def _begin(self, inode: int, opens: Opens) -> None:
         """Moves the cursor to the start of another file."""
@@ -215,7 +224,7 @@ class Tail:
                 self._cursor, self.modified = self._cursor.after(data), max(self.modified, status.st_mtime)
                 opens, self._opens = self._opens, ""
                 remaining = max(status.st_size - self._cursor.offset, path != self.path)
-                yield Piece(data, status.st_ino, status.st_mtime, opens, remaining)
+                yield Piece(data, status.st_ino, status.st_mtime, opens, remaining, self._cursor.offset)
 
     def _next_bytes(self, descriptor: int, size: int) -> bytes:
         offset = self._cursor.offset

@@ -3,13 +3,31 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from math import inf
+from typing import NamedTuple
 
 from stepwatch.runs.naming import LogFile
-from stepwatch.sources.roots import Listing, Root
+from stepwatch.sources.folder_clock import FolderClock
+from stepwatch.sources.overlaps import Location, locate
+from stepwatch.sources.roots import Listing, Root, oldest_first
 from stepwatch.sources.tail import Piece, Tail
 
-SETTLED = 2.0  # seconds; a folder that changed more recently may change again without getting a new timestamp
+RECENT = 600.0  # seconds after its last change for which a log or folder counts as live
+FILES_PER_STEP = 1000  # whose status is read before other work gets a turn
+
+
+class Extent(NamedTuple):
+    """Says how far a file had been written at some time."""
+
+    inode: int
+    size: int
+    modified: float
+
+    def differs_from(self, other: "Extent") -> bool:
+        """The time is left out, since people touch all their old files to keep them from being purged."""
+        return (self.inode, self.size) != (other.inode, other.size)
 
 
 class Task:
@@ -27,68 +45,116 @@ class Task:
         """Whether the last step found nothing, and the next would be due in a tick."""
         return False
 
-    def step(self, now: float) -> None:
+    def step(self) -> None:
         try:
             self.error = None
-            self._step(now)
+            self._step()
         except OSError as error:
             self.error, self.is_busy = error, False
 
-    def _step(self, now: float) -> None:
+    def _step(self) -> None:
         raise NotImplementedError
 
 
 class FolderTask(Task):
     """Lists a folder whenever it has changed. A PATH that is a file, or is not there yet, begins as one of these."""
 
-    def __init__(self, root: Root, path: str) -> None:
+    def __init__(self, root: Root, path: str, clock_lag: float = 0.0) -> None:
         super().__init__(root, path)
-        self.listing: Listing | None = None  # left by a step for the follower to take
+        # What the steps find.
+        self.location: Location | None = None  # of a base, if there are other PATHs
+        self.change: os.stat_result | None = None
+        self.listing: tuple[Listing, dict[str, Extent]] | None = None  # with the extent of each log
         self.owner = ""
-        self.modified = 0.0
         self.entries = 0
+        # What is asked of the next poll.
+        self.to_check: list[tuple[str, Extent]] = []  # the folder is listed if one of these logs has changed
+        self._must_list = True
+        # What the event loop keeps.
+        self.clock = FolderClock(clock_lag)
+        self.unread: dict[str, Extent] = {}  # its logs that are not followed
+        self.checked_at = 0.0  # when they were last looked at
+        self.settles_at = -inf  # until when each poll lists it, after a change
+        self.expects_runs = path == root.base
         self._state: object = None
-        self._pending: object = None  # the folder's state when the current scan began
-        self._scan: tuple[Listing, Iterator[None]] | None = None
+        self._located: object = None
+        self._work: Iterator[None] | None = None
 
     def look_again(self) -> None:
-        """Makes the next step list the folder even if it has not changed."""
-        self._state = None
+        """Makes the next poll list the folder even if it has not changed."""
+        self._must_list = True
 
-    def _step(self, now: float) -> None:
-        if not self.is_busy:
-            state, self._state = self._state, None
-            status = os.stat(self.path, follow_symlinks=self.path == self.root.base)
-            self.modified, self.owner = status.st_mtime, str(status.st_uid)
-            if not stat.S_ISDIR(status.st_mode):
-                if self.path != self.root.base:
-                    raise FileNotFoundError(errno.ENOENT, "no longer a folder", self.path)
-                self.listing = Listing({self.path: []})
-                return
-            current = status.st_ino, status.st_mtime_ns, status.st_ctime_ns
-            if current == state:
-                self._state = state
-                return
-            self._pending = current if abs(now - status.st_mtime) > SETTLED else None
-            self._scan = (listing := Listing()), self._list(listing)
-        assert self._scan
-        listing, scan = self._scan
-        self.is_busy = next(scan, False) is None
-        if not self.is_busy:
-            self.listing, self.entries, self._scan, self._state = listing, listing.entries, None, self._pending
+    def _step(self) -> None:
+        work, self._work = self._work or self._poll(), None
+        try:
+            self.is_busy = next(work, False) is None
+        except OSError:
+            self._must_list, self.location = True, None
+            raise
+        self._work = work if self.is_busy else None
 
-    def _list(self, listing: Listing) -> Iterator[None]:
+    def _poll(self) -> Iterator[None]:
+        is_base = self.path == self.root.base
+        status = os.stat(self.path, follow_symlinks=is_base)
+        self.owner, identity = str(status.st_uid), (status.st_dev, status.st_ino)
+        if is_base and not self.root.is_alone and not (self.location and identity == self._located):
+            self.location, self._located = locate(self.root), identity
+            yield  # so that all PATHs are located before any of them finds a log
+        if not stat.S_ISDIR(status.st_mode):
+            if not is_base:
+                raise FileNotFoundError(errno.ENOENT, "no longer a folder", self.path)
+            self.listing = Listing({self.path: []}), {self.path: _extent_of(status)}
+            return
+        if (state := (identity, status.st_mtime_ns, status.st_ctime_ns)) != self._state:
+            self._state, self.change, self._must_list = state, status, True
+        yield from self._check_unread()
+        if self._must_list:
+            self._must_list = False
+            yield from self._list()
+
+    def _check_unread(self) -> Iterator[None]:
+        logs, self.to_check = self.to_check, []
+        for count, (path, before) in enumerate(logs, 1):
+            if self._must_list:
+                return
+            with suppress(FileNotFoundError):  # only its rotations are left
+                self._must_list |= _extent_of(os.stat(path, follow_symlinks=False)).differs_from(before)
+            if not count % FILES_PER_STEP:
+                yield
+
+    def _list(self) -> Iterator[None]:
+        listing, extents = Listing(), {}
         descriptor = self.root.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
         try:
             yield from self.root.scan(self.path, listing, descriptor)
         finally:
             os.close(descriptor)
+        for count, (path, rotations) in enumerate(listing.logs.items(), 1):
+            if extent := _extent_of_log(path, rotations):
+                extents[path] = extent
+            if not count % FILES_PER_STEP:
+                yield
+        self.listing, self.entries = (listing, extents), listing.entries
+
+
+def _extent_of(status: os.stat_result) -> Extent:
+    return Extent(status.st_ino, status.st_size, status.st_mtime)
+
+
+def _extent_of_log(path: str, rotations: Sequence[str]) -> Extent | None:
+    """Returns the extent of the log or, if it is missing, of its newest rotation."""
+    try:
+        return _extent_of(os.stat(path, follow_symlinks=False))
+    except FileNotFoundError:
+        return next((_extent_of(status) for _, status in reversed(oldest_first(rotations))), None)
+    except OSError:
+        return Extent(0, 0, inf)  # as if it were live, so that reading it reports the error
 
 
 class LogTask(Task):
     """Reads one log, a piece at each step."""
 
-    def __init__(self, root: Root, file: LogFile, rotations: list[str] | None, is_preview: bool = False) -> None:
+    def __init__(self, root: Root, file: LogFile, rotations: Sequence[str] | None, is_preview: bool = False) -> None:
         super().__init__(root, file.path)
         self.file, self.is_preview = file, is_preview
         self.tail = Tail(file.path, rotations, root.open)
@@ -96,8 +162,12 @@ class LogTask(Task):
         self.has_caught_up = False  # it has reached the end once, so whatever it reads now is live
         self.is_behind = True  # the core has been told to expect more
         self.is_polled_each_tick = False
+        self.has_shown_run = False
         self.bytes_read = 0
-        self.changed_at = 0.0
+        self.changed_at = 0.0  # on the monotonic clock
+        self.clock_lag = 0.0  # of its folder's clock
+        self.extent: Extent | None = None  # when it was last read to its end
+        self.earlier: Extent | None = None  # of a log that lay quiet before this task began; what follows is live
         self.missing_since: float | None = None
         self.preview: LogTask | None = None
         self._pieces: Iterator[Piece] = iter(())
@@ -110,7 +180,7 @@ class LogTask(Task):
         self.tail.keep_only_last(size)
         self.is_busy = False
 
-    def _step(self, now: float) -> None:
+    def _step(self) -> None:
         if not self.is_busy:
             self._pieces = iter(())
             if not self.tail.has_changed():
