@@ -41,6 +41,7 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
         share_done=run.share_done,
         seconds_left=run.seconds_left,
         step_seconds=run.step_seconds,
+        epoch_seconds=run.epoch_seconds,
         baseline_seconds=run.baseline_seconds,
         basis=run.basis,
         data_seconds=run.data_seconds,

@@ -63,6 +63,7 @@ class RunView(NamedTuple):
     seconds_left: float | None
 
     step_seconds: float | None
+    epoch_seconds: float | None
     baseline_seconds: float | None
     basis: str | None  # where the step time comes from: `printed`, `timestamps` or `arrival`
     data_seconds: float | None

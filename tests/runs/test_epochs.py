@@ -5,7 +5,7 @@ from support.core import Simulation, check
 
 def pace(simulation):
     counter = simulation.analyzer.run.counter
-    return counter.epochs.seconds, counter.epochs.seconds_left(counter.position)
+    return simulation.run.get("epoch_seconds"), counter.epochs.seconds_left(counter.position)
 
 
 def stamped(minutes):

@@ -2,8 +2,8 @@
 
 from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.formats.marks import Mark
+from stepwatch.runs.arrival import is_burst
 from stepwatch.runs.events import AttemptStarted, BufferingChanged, LogWritten, Marked
-from stepwatch.runs.timing import is_burst
 from stepwatch.units import duration
 
 LATE_SECONDS = 5.0  # between bursts; a shorter delay hides nothing that matters

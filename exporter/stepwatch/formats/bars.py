@@ -130,10 +130,12 @@ class BarReader:
             self._empty_bar_key, record.opens_bar = "", True
         elapsed = clock_seconds(match["elapsed"])
         left = clock_seconds(match["left"]) if match["left"] else None
-        record.is_frame, record.bar_seconds = True, elapsed + (left or 0)
+        record.is_frame, record.bar_elapsed, record.bar_seconds = True, elapsed, elapsed + (left or 0)
         limit = int(total) if total and total != "?" else None
+        record.bar_share = count / limit if limit else None
         if counted == "epochs" or (record.epoch is None and label.names_epoch):
             record.epoch, record.total_epochs, record.eta_seconds, record.detail = count, limit, left, DetailLevel.EPOCH
+            record.epoch_seconds = _seconds_each(rate, unit)
             return Role.REPORT, record
         record.detail = _FULL if has_loss else _COUNTER
         if record.epoch is None or not (label.names_epoch or yolo):
@@ -205,6 +207,11 @@ def _what_is_counted(unit: str | None) -> str:
     if noun in STEP_NOUNS:
         return "steps"
     return "epochs" if noun in ("epoch", "epochs") else "samples" if noun in SAMPLE_NOUNS else ""
+
+
+def _seconds_each(printed: str | None, unit: str) -> float | None:
+    rate = float(printed or 0)
+    return (1 / rate if unit.endswith("/s") else rate) if rate else None
 
 
 def _set_timing(record: Record, printed: str | None, unit: str, elapsed: float) -> None:

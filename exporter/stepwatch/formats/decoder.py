@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 TIMESTAMP_WITHIN = 300  # characters from the start of an error's line
 MAX_DIGITS = 15  # of a planned length, which a float then still holds exactly
 
-_NAMES_EPOCH = re.compile(r"\b[Ee]poch\W{1,3}\d")
+_NAMES_EPOCH = re.compile(r"\b[Ee]poch\W{1,3}(\d{1,9})")
 _PAUSE, _REPORT = Mark.PAUSE, Role.REPORT  # looking up an enum's member is slow, and these are needed for most lines
 
 
@@ -54,6 +54,7 @@ class BarFigures(NamedTuple):
 class EpochLine(NamedTuple):
     """A line that names an epoch without being a report, such as a heading or an evaluation's result."""
 
+    epoch: int
     rank: int | None
 
 
@@ -210,8 +211,8 @@ def _lesser_reading(role: Role, record: Record, rank: int | None, number: int, t
     if role in (Role.PAUSE, Role.NOTHING):
         if role is Role.PAUSE:
             yield Mark.PAUSE
-        if _NAMES_EPOCH.search(text):
-            yield EpochLine(rank)
+        if named := _NAMES_EPOCH.search(text):
+            yield EpochLine(int(named[1]), rank)
     else:
         record.line, record.text = number, text
         yield BarFigures(record, rank) if role is Role.BESIDE else Amendment(record, rank)

@@ -60,4 +60,6 @@ class KerasReader:
         # The last frame's clock is the epoch's time. It helps if the time per step is missing or in whole seconds.
         elif step > 1 and not left and not match["eta"] and record.mean_error in (0, 1):
             record.mean_seconds, record.mean_error = clock / step, 1 / step
+        if total and not (left or match["eta"]):
+            record.bar_seconds, record.bar_share = clock, 1.0
         return Role.REPORT, record

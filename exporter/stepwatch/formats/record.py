@@ -71,6 +71,8 @@ class Record:
     per_epoch: bool = False  # the counter starts again each epoch, even if no epoch is printed
     opens_bar: bool = False  # this is the bar's first frame after the one at zero
     bar_seconds: float = 0.0  # how long the whole bar will have taken
+    bar_elapsed: float | None = None  # how long it has taken so far
+    bar_share: float | None = None  # how full it is
     beside_bar: bool = False  # its figures belong to the progress bar, if there is one
     loss_scale: float | None = None
     held_out_loss: float | None = None  # of a validation or a test

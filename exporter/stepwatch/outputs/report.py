@@ -45,6 +45,7 @@ def _run_report(run: RunView, quotes: bool) -> dict[str, Any]:
         "step_seconds": run.step_seconds,
         "median_step_seconds": run.median_step_seconds,
         "baseline_step_seconds": run.baseline_seconds,
+        "epoch_seconds": run.epoch_seconds,
         "timing": run.basis,
         "data_seconds": run.data_seconds,
         "phases": dict(run.phases) or None,

@@ -48,6 +48,7 @@ def _show_run(run: RunView, console: Console) -> None:
         facts.append(run.position + planned)
     facts += [f"attempt {run.attempt}"] * (run.attempt > 1)
     facts += [f"loss {run.loss:.4g}"] if run.loss is not None else []
+    facts += [f"{duration(run.epoch_seconds)} an epoch"] if run.epoch_seconds else []
     facts += [size(run.memory_bytes)] if run.memory_bytes else []
     word, tone = run_label(run)
     console.print(Text.assemble((run.name, "bold"), "  ", (word, _COLOURS[tone]), "  ", (" · ".join(facts), "dim")))

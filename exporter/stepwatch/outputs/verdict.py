@@ -62,11 +62,10 @@ def _opening(run: RunView) -> str:
     if not run.has_stepped:
         again = " since its restart" if run.attempt > 1 else " yet"
         return f"No training progress{again}. Its last output was {roughly(run.unwritten_seconds)} ago."
-    pace = run.standing.silence.pace
     if step := run.step_seconds:
         speed = f": a step takes {duration(step)}{_step_breakdown(run, step)}"
     else:
-        speed = f": an epoch takes {duration(pace.seconds)}" if pace and pace.of == "epoch" else ""
+        speed = f": an epoch takes {duration(run.epoch_seconds)}" if run.epoch_seconds else ""
     return f"{_health(run)}{speed}."
 
 

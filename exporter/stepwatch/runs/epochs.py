@@ -1,59 +1,159 @@
-"""Measures the pace of a run that counts no steps. An epoch's time is never reported as a step time."""
+"""Measures the time from one epoch's end to the next. An epoch's time is never reported as a step time."""
 
 from collections import deque
 
 from stepwatch.formats.record import Record
+from stepwatch.runs.epoch_timer import RECENT, EpochTimer
 from stepwatch.runs.position import Position
 from stepwatch.runs.timing import TICKS_PER_SAMPLE, Sample
 from stepwatch.stats import middle
 
-RECENT = 6  # samples behind the current pace
+# A timestamp with fractions gives an epoch's time from this many seconds on. Shorter epochs are taken together.
+LEAST_EXACT_SECONDS = 0.05
 
 
-class EpochClock:
-    """Times one counter's epochs, by the log's timestamps or else by when its lines arrived."""
+class _Laps:
+    """Times epochs by a clock that runs on, and that is read once in each."""
 
-    __slots__ = ("_epoch", "_recent", "_since", "fresh")
+    __slots__ = ("_since", "basis", "partial", "recent")
 
-    def __init__(self) -> None:
-        self.fresh: Sample | None = None  # the time of an epoch, if the last report completed a measurement
-        self._epoch: float | None = None
-        self._recent: deque[Sample] = deque(maxlen=RECENT)
-        self._since: tuple[float, float] | None = None  # the time and epoch at which this measurement began
-
-    def add(self, record: Record, arrived: float | None, interrupted: bool) -> None:
-        """Takes the next report, and sets `fresh` if it completes a measurement."""
-        # Evaluations are not left out of an epoch's time, since the estimate of the time left must include them.
-        self.fresh, at = None, record.timestamp or arrived
-        before, self._epoch = self._epoch, record.epoch
-        # Only an epoch's first report is timed. The log's first count of samples may come from mid-epoch.
-        if (
-            at is None
-            or record.epoch is None
-            or record.epoch == before
-            or (before is None and record.samples is not None)
-        ):
-            return
-        seconds, epochs = (at - self._since[0], record.epoch - self._since[1]) if self._since else (-1, -1)
-        if interrupted or seconds < 0 or epochs <= 0:
-            self._recent.clear()
-            self._since = at, record.epoch
-        elif seconds >= TICKS_PER_SAMPLE:
-            self.fresh = Sample(seconds / epochs, None, seconds, "timestamps" if record.timestamp else "arrival")
-            self._recent.append(self.fresh)
-            self._since = at, record.epoch
-
-    def save(self) -> list[float]:
-        """The recent times that were taken from arrival."""
-        return [sample.seconds for sample in self._recent if sample.basis == "arrival"]
-
-    def restore(self, saved: list[float]) -> None:
-        self._recent.extend(Sample(seconds, None, seconds, "arrival") for seconds in saved)
+    def __init__(self, basis: str) -> None:
+        self.basis = basis
+        self.recent: deque[float] = deque(maxlen=RECENT)
+        self.partial: float | None = None  # by the epochs so far, which are too short for a full measurement
+        self._since: tuple[float, float] | None = None  # the reading and the epoch at which this measurement began
 
     @property
     def seconds(self) -> float | None:
-        return middle([sample.seconds for sample in self._recent]) if self._recent else None
+        return middle(self.recent) if self.recent else None
+
+    def add(self, at: float, epoch: float) -> Sample | None:
+        since = self._since
+        if since and epoch == since[1]:
+            return None
+        if not since or at < since[0] or epoch < since[1]:
+            self.recent.clear()
+            self._since = at, epoch
+            return None
+        seconds, epochs = at - since[0], epoch - since[1]
+        is_exact = self.basis != "arrival" and (at % 1 or since[0] % 1)
+        if seconds < (LEAST_EXACT_SECONDS if is_exact else TICKS_PER_SAMPLE):
+            self.partial = seconds / epochs or None
+            return None
+        self._since = at, epoch
+        self.recent.append(seconds / epochs)
+        return Sample(seconds / epochs, None, seconds, self.basis)
+
+
+class EpochClock:
+    """Times one counter's epochs by every clock that the log has, and goes by the best.
+
+    Evaluations are part of an epoch's time, since the estimate of the time left must include them. So clocks that run
+    on come before printed times, which often cover the training alone.
+    """
+
+    __slots__ = (
+        *("_arrival", "_bar", "_bars", "_beside", "_epoch", "_is_stamped", "_next", "_stamps"),
+        *("fresh", "timer"),
+    )
+
+    def __init__(self) -> None:
+        self.fresh: Sample | None = None  # the time of an epoch, if one was measured since the report before the last
+        self._start()
+
+    def _start(self) -> None:
+        self.timer = EpochTimer()
+        self._stamps, self._bar, self._arrival = _Laps("timestamps"), _Laps("printed"), _Laps("arrival")
+        self._beside = _Laps("timestamps")  # read at lines that are no reports
+        self._bars: deque[float] = deque(maxlen=RECENT)  # how long each epoch's own bar took
+        self._epoch: float | None = None
+        self._is_stamped = False
+        self._next: Sample | None = None  # becomes `fresh` at the next report
+
+    def add(self, record: Record, last: Record | None, position: Position, arrived: float | None) -> None:
+        """Takes a report that counts no steps, or that begins an epoch or an attempt."""
+        if position.restarted:
+            self._start()
+            last = None
+        epoch, before = position.epoch, self._epoch
+        self._epoch, self._is_stamped = epoch, record.timestamp is not None
+        if last and position.new_epoch and position.has_own_bar(last) and (seconds := _whole_bar_seconds(last)):
+            self._bars.append(seconds)
+        # Only an epoch's first report is timed. The log's first may come from mid-epoch.
+        if epoch is not None and epoch != before and (before is not None or position.may_open_epoch):
+            self._read_clocks(record, epoch, arrived, runs_on=not position.has_own_bar(record))
+        self._read_printed(record, epoch)
+        if record.step is None:
+            self.fresh, self._next = self._next, None
+
+    def add_beside(self, line: Record, last: Record, position: Position, arrived: float | None) -> None:
+        """Takes a line that is no report of this counter, such as an epoch's summary. `last` is the report above it."""
+        epoch = position.epoch if line.epoch is None else line.epoch
+        self._read_printed(line, last.line if epoch is None else epoch)
+        if line.epoch is None:
+            return
+        if at := line.timestamp or line.bar_elapsed or last.timestamp:
+            self._beside.add(at, line.epoch)
+        elif last.bar_elapsed is not None and not position.has_own_bar(last):
+            self._beside.add(last.bar_elapsed, line.epoch)
+        elif arrived is not None and position.epoch is None:
+            self._arrival.add(arrived, line.epoch)
+
+    def note_interruption(self) -> None:
+        """The job was down, so the time since the last epoch is not an epoch's."""
+        self._stamps, self._beside, self._arrival = _Laps("timestamps"), _Laps("timestamps"), _Laps("arrival")
+
+    def _read_clocks(self, record: Record, epoch: float, arrived: float | None, runs_on: bool) -> None:
+        if record.timestamp:
+            self._next = self._stamps.add(record.timestamp, epoch)
+        elif record.bar_elapsed is not None and runs_on:
+            self._next = self._bar.add(record.bar_elapsed, epoch)
+        elif arrived is not None:
+            sample = self._arrival.add(arrived, epoch)
+            if not self.timer.printed:
+                self._next = sample
+
+    def _read_printed(self, record: Record, epoch: float | None) -> None:
+        if epoch is None or record.is_frame or not record.epoch_seconds:
+            return
+        seconds = self.timer.add(record.epoch_seconds, epoch, record)
+        if seconds and not (self._is_stamped or self._bar.recent):
+            self._next = Sample(seconds, None, seconds, "printed")
+
+    def save(self) -> list[float]:
+        """The recent times that were taken from arrival."""
+        return list(self._arrival.recent)
+
+    def restore(self, saved: list[float]) -> None:
+        self._arrival.recent.extend(saved)
+
+    def seconds(self, position: Position) -> float | None:
+        """The usual time of the latest epochs."""
+        last = position.last
+        bars = list(self._bars)
+        if last and last.bar_share == 1 and position.has_own_bar(last):
+            bars.append(_whole_bar_seconds(last))
+        return (
+            self._stamps.seconds
+            or self._bar.seconds
+            or self._beside.seconds
+            or self.timer.seconds
+            or self._arrival.seconds
+            or (middle(bars) if bars else None)
+            or self._stamps.partial
+            or self._beside.partial
+            or (last.epoch_seconds if last and last.is_frame else None)
+        )
 
     def seconds_left(self, position: Position) -> float | None:
-        seconds, done, total = self.seconds, position.share_done, position.total_epochs
+        seconds, done, total = self.seconds(position), position.share_done, position.total_epochs
         return seconds * total * (1 - done) if seconds and total and done is not None else None
+
+
+def _whole_bar_seconds(frame: Record) -> float:
+    """How long a bar took, by its last frame."""
+    each = frame.mean_seconds or frame.step_seconds
+    # The bar's clock has whole seconds, so its rate is more exact for a short bar.
+    if frame.bar_seconds < TICKS_PER_SAMPLE and each and frame.step and frame.bar_share:
+        return each * frame.step / frame.bar_share
+    return frame.bar_seconds

@@ -163,6 +163,10 @@ class RunFacts:
         return middle([sample.seconds for sample in self.samples]) if self.samples else None
 
     @property
+    def epoch_seconds(self) -> float | None:
+        return self.counter.epochs.seconds(self.counter.position) if self.counter and self.last else None
+
+    @property
     def data_seconds(self) -> float | None:
         waits = [sample.data_seconds for sample in self.samples if sample.data_seconds is not None]
         return middle(waits) if waits else self.last.data_seconds if self.last else None

@@ -1,11 +1,13 @@
 """Works out where a counter stands in the whole run, though it may start again with each epoch or each attempt."""
 
-from stepwatch.formats.record import Record
+from stepwatch.formats.record import DetailLevel, Record
 
 RECENT = 4  # reports; ranks that share a file without a prefix repeat each other within this many
 NEAR_REPORTS = 2  # a step within this many reports of an epoch's start or end counts as being there
 # A counter over the whole run stands between these many epochs past the last finished one: 0 to 1, with a margin.
 EPOCH_START, EPOCH_END = -0.01, 1.01
+OPENING_SHARE = 0.25  # of an epoch; a log's first report within it is taken to be the epoch's first
+LAST_REPORT_SHARE = 0.95  # of the planned steps; with reports further apart, too much can go wrong after the last
 
 # An estimate of the time left is the epoch's if it is no more than the rest of the epoch needs, with this much slack.
 EPOCH_ETA_FACTOR, EPOCH_ETA_SLACK_SECONDS = 1.5, 2
@@ -16,6 +18,7 @@ class Position:
 
     __slots__ = (
         *("_before_epoch_line", "_before_summary", "_first_epoch", "_first_step", "_inferred_epochs", "_per_epoch"),
+        *("_earlier_reports", "_epoch_reports", "_final_step", "_named_epoch"),
         *("advance", "last", "new_epoch", "planned_epochs", "planned_steps", "restarted", "spans_run", "stride"),
     )
 
@@ -32,6 +35,9 @@ class Position:
         self._inferred_epochs = 0  # epochs that were never printed, and were inferred from the counter going back
         self._before_epoch_line: Record | None = None  # the last report before a line that named an epoch
         self._before_summary: Record | None = None  # an epoch's last report, once its summary has come
+        self._named_epoch: tuple[float, float] | None = None  # the first and last that lines named since step 0
+        self._final_step: int | None = None  # of the previous epoch, where the counter starts again with each
+        self._epoch_reports = self._earlier_reports = 0  # without a step, in this epoch and in the one before
 
     @property
     def awaits_closing_frame(self) -> bool:
@@ -39,20 +45,25 @@ class Position:
         # A notebook keeps only the last frame of each epoch's bar.
         return self._before_epoch_line is self.last and bool(self._per_epoch) and not self.stride
 
-    def note_epoch_line(self) -> None:
+    def note_epoch_line(self, epoch: float | None) -> None:
         """Notes a line that names an epoch. If a counter without epochs now starts again, it has begun the next one."""
-        if self.last and self.last.epoch is None:
-            self._before_epoch_line = self.last
+        if not self.last or self.last.epoch is not None:
+            return
+        self._before_epoch_line = self.last
+        if epoch is not None:
+            self._named_epoch = (self._named_epoch[0] if self._named_epoch else epoch), epoch
 
     def note_summary(self, summary: Record) -> None:
         """Notes an epoch's summary, such as `Epoch 1/9 loss 0.4`.
 
         If it comes as the counter reaches its limit, that limit is the length of an epoch and not of the run.
         """
-        self.note_epoch_line()
+        self.note_epoch_line(summary.epoch)
         last, epoch = self.last, summary.epoch
         if last and last.steps_per_epoch and epoch == last.epoch and self._is_last_of_epoch(last, last.steps_per_epoch):
             self._before_summary = last
+        if last and last.epoch is not None and not last.total_epochs:
+            self.planned_epochs = summary.total_epochs or self.planned_epochs
         if (
             not (last and last is self._before_epoch_line and last.step_limit and isinstance(epoch, int))
             or self.spans_run
@@ -113,8 +124,14 @@ class Position:
             elif not (interrupted or self.spans_run) and self._begins_next_epoch(last, record):
                 self._inferred_epochs += 1
                 self._per_epoch = self.new_epoch = True
+                self._final_step, self._named_epoch = last.step, None
             else:
-                self.restarted, self._inferred_epochs = True, 0
+                self.restarted, self._inferred_epochs, self._named_epoch = True, 0, None
+        if step is None:
+            self._count_report(is_first=last is None or epoch != last.epoch)
+        elif self._per_epoch is False and record.is_frame and record.steps_per_epoch:
+            record.step_limit, record.steps_per_epoch = record.steps_per_epoch, None
+            record.eta_seconds, record.epoch_eta_seconds = record.epoch_eta_seconds, None
         if record.step_limit is not None:
             self._assign_limit(record, record.step_limit, is_first=last is None)
 
@@ -127,6 +144,42 @@ class Position:
         if last.steps_per_epoch and self._counts_within_epoch(last):
             return self._epochs_done(last) * last.steps_per_epoch + last.step
         return last.step
+
+    @property
+    def epoch(self) -> float | None:
+        """The current epoch, as printed or as inferred from the counter going back."""
+        if self.last and self.last.epoch is not None:
+            return self.last.epoch
+        return self._inferred_epochs + self._first_epoch if self._per_epoch else None
+
+    @property
+    def may_open_epoch(self) -> bool:
+        """Whether the last report may be its epoch's first."""
+        last = self.last
+        if not last or self.new_epoch:
+            return self.new_epoch
+        if last.step is None:
+            return not last.samples
+        return last.step <= 1 or last.step <= OPENING_SHARE * (last.steps_per_epoch or last.step_limit or 0)
+
+    def has_own_bar(self, record: Record) -> bool:
+        """Whether the record is a frame of a bar that is drawn anew for each epoch."""
+        return record.is_frame and record.detail is not DetailLevel.EPOCH and self._counts_within_epoch(record)
+
+    @property
+    def is_in_last_epoch(self) -> bool:
+        last, total = self.last, self.total_epochs
+        return bool(last and total and self.epoch is not None and self._epochs_done(last) + 1 == total)
+
+    @property
+    def is_at_last_report(self) -> bool:
+        """Whether the next report would lie beyond the run's end, so that no other is to come."""
+        last, step, total = self.last, self.step, self.total_steps
+        if not last or last.step is None or step is None:
+            return False
+        if total:
+            return step + self.stride > total - 1 + self._first_step and step >= LAST_REPORT_SHARE * total
+        return self.is_in_last_epoch and self._final_step is not None and last.step >= self._final_step
 
     @property
     def total_epochs(self) -> int | None:
@@ -154,10 +207,28 @@ class Position:
         if step is not None and total:
             return min(1.0, (step + 1 - self._first_step) / total)
         if last and last.epoch is not None and self.total_epochs:
-            whole = last.step is None and last.samples is None  # such a line closes its epoch
-            done = last.epoch if isinstance(last.epoch, float) else self._epochs_done(last) + whole
+            done = last.epoch if isinstance(last.epoch, float) else self._epochs_done(last) + self._share_of_epoch(last)
             return done / self.total_epochs if done <= self.total_epochs else None
         return None
+
+    def _share_of_epoch(self, record: Record) -> float:
+        """How much of its epoch is done at a report, where no count of steps tells."""
+        if record.step is not None:
+            return 0
+        if record.samples is not None and record.bar_share is not None:
+            return min(record.bar_share, 1)
+        if self._earlier_reports:  # an epoch's only line closes it, and of several lines the last one does
+            return min(self._epoch_reports / self._earlier_reports, 1)
+        return record.samples is None and self._epoch_reports == 1
+
+    def _count_report(self, is_first: bool) -> None:
+        if is_first:
+            # Some epochs have a line more, as for an evaluation.
+            fewest = (
+                self._earlier_reports if self._epoch_reports == self._earlier_reports + 1 > 1 else self._epoch_reports
+            )
+            self._earlier_reports, self._epoch_reports = fewest, 0
+        self._epoch_reports += 1
 
     def _epochs_done(self, record: Record) -> int:
         return self._inferred_epochs if record.epoch is None else int(record.epoch) - self._first_epoch
@@ -176,8 +247,9 @@ class Position:
         self.new_epoch = change >= 1
         if moved is None:
             return
-        if self.new_epoch and (moved <= 0 or not record.per_epoch):
+        if self.new_epoch and (moved <= 0 or not record.per_epoch or _is_same_bar(last, record)):
             self._per_epoch = moved <= 0
+            self._final_step = last.step if moved <= 0 else None
         if not self._counts_within_epoch(last):
             self.advance = max(moved, 0)
         elif length := last.steps_per_epoch or last.step_limit:
@@ -189,7 +261,9 @@ class Position:
         assert record.step is not None
         if record.step > max(NEAR_REPORTS * self.stride, 1) and not record.opens_bar and last.step != record.step:
             return False
-        has_epoch_line = last is self._before_epoch_line
+        # A counter that ran on while lines named several epochs does not start again with each.
+        first, latest = self._named_epoch or (0, 0)
+        has_epoch_line = last is self._before_epoch_line and (first <= latest <= first + 1 or bool(self._per_epoch))
         if limit := last.steps_per_epoch or last.step_limit:
             return (
                 has_epoch_line or record.per_epoch or record.is_frame or not record.counter_key
@@ -218,10 +292,17 @@ class Position:
                     return  # so far either would fit
                 per_epoch = self._per_epoch
         elif per_epoch is None and record.is_frame and record.per_epoch:
-            per_epoch = self._per_epoch = True
+            per_epoch = self._per_epoch = limit != self.planned_steps
         if per_epoch:
             record.steps_per_epoch = limit
             if record.is_frame:
                 record.epoch_eta_seconds, record.eta_seconds = record.eta_seconds, None
         else:
             record.total_steps = limit
+
+
+def _is_same_bar(last: Record, record: Record) -> bool:
+    """Whether a frame goes on with the bar of the one before it, though its label or its heading has changed."""
+    if record.opens_bar or record.bar_elapsed is None or last.bar_elapsed is None:
+        return False
+    return record.bar_elapsed >= last.bar_elapsed and record.counter_key == last.counter_key

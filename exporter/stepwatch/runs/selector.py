@@ -58,7 +58,11 @@ class CounterSelector:
         position.add(record, self._is_interrupted)
         if self._is_started and last is None and counter.replaces:
             position.restarted = True
+        if self._is_interrupted:
+            counter.epochs.note_interruption()
         self._is_interrupted = self._is_started = False
+        if record.step is None or position.new_epoch or position.restarted or last is None:
+            counter.epochs.add(record, last, position, arrived)
         if counter.pauses != log.pauses:
             counter.pauses, counter.clock.paused = log.pauses, True
         sample = counter.clock.add(record, last, position, arrived)
@@ -80,6 +84,7 @@ class CounterSelector:
 
     def add_side_figures(self, figures: Record) -> None:
         """Hands on an epoch's time, a held-out loss or host memory from a line that is no report."""
+        self._time_epoch(figures)
         self._emit(Figures(self._log, figures))
 
     def hold_bar_figures(self, figures: Record) -> None:
@@ -92,9 +97,9 @@ class CounterSelector:
             self._counter.adopt_format(figures)
         self._emit(Figures(self._log, figures))
 
-    def note_epoch_line(self) -> None:
+    def note_epoch_line(self, epoch: int) -> None:
         if self._counter:
-            self._counter.position.note_epoch_line()
+            self._counter.position.note_epoch_line(epoch)
 
     def note_interruption(self, is_start_up: bool) -> None:
         """The log has shown an ending or a start-up, so a counter that now goes back has been restarted."""
@@ -106,6 +111,8 @@ class CounterSelector:
         if repeated := self._report_repeated_by(record):
             if self._bar_figures and record.is_frame:
                 self._attach_bar_figures(record)
+            if record.epoch_seconds and not repeated.epoch_seconds:
+                self._time_epoch(record)
             repeated.absorb(record)
             self._emit(Figures(self._log, repeated))
             return None
@@ -114,15 +121,21 @@ class CounterSelector:
             if first_summary := self._note_summary(record):
                 self.add(first_summary)
                 return self._counter_of_new_report(record, arrived)
+            if record.detail <= DetailLevel.SUMMARY:
+                self._time_epoch(record)
             if not record.is_frame and (record.loss is not None or record.has_side_figures):
                 self._emit(Figures(self._log, record))
             return None
         if not counter.position.last:
             counter.position.planned_steps = self._log.planned_steps
             counter.position.planned_epochs = self._log.planned_epochs
-        if record.step is None:
-            counter.epochs.add(record, arrived, self._is_interrupted)
         return counter if self._is_interrupted or not counter.position.is_stale(record) else None
+
+    def _time_epoch(self, line: Record) -> None:
+        """Shows the epochs' clock a line that is no report of the followed counter."""
+        counter, log = self._counter, self._log
+        if counter and (last := counter.position.last):
+            counter.epochs.add_beside(line, last, counter.position, line.received or (log.seen if log.live else None))
 
     def _report_repeated_by(self, record: Record) -> Record | None:
         if not self._counter or self._is_started or self._counter.position.awaits_closing_frame:

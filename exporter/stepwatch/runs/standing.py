@@ -138,7 +138,7 @@ def _pace(run: RunFacts, last: Record, counter: StepCounter) -> Pace | None:
     if gap and not (run.is_buffered and run.longest_pause > gap):  # bursts come at a pace of their own
         return Pace(gap, "report")
     # A log that counts samples reports many times in an epoch.
-    if not gap and last.samples is None and (epoch := counter.epochs.seconds):
+    if not gap and last.samples is None and (epoch := run.epoch_seconds):
         return Pace(epoch, "epoch")
     return Pace(run.longest_pause, "longest_gap") if run.longest_pause else None
 
@@ -172,7 +172,7 @@ def _why_undated(run: RunFacts, last: Record, log: LogState) -> Status | None:
 
 def _has_been_judged(run: RunFacts, counter: StepCounter) -> bool:
     """Whether a slowdown could have been found."""
-    has_baseline = run.baseline_seconds if run.samples else counter.epochs.seconds
+    has_baseline = run.baseline_seconds if run.samples else run.step is None and run.epoch_seconds
     return bool(has_baseline) and counter.records >= JUDGED_REPORTS and run.history_complete
 
 

@@ -78,8 +78,8 @@ class LogTracker:
                 selector.add_side_figures(figures)
             case BarFigures(figures, rank) if selector := self._selector(rank):
                 selector.hold_bar_figures(figures)
-            case EpochLine(rank) if selector := self._selectors.get(rank or 0):
-                selector.note_epoch_line()
+            case EpochLine(epoch, rank) if selector := self._selectors.get(rank or 0):
+                selector.note_epoch_line(epoch)
             case Plan(Mark.PLANNED_STEPS, length):
                 self.log.planned_steps = length
             case Plan(Mark.PLANNED_EPOCHS, length):

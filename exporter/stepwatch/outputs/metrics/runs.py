@@ -26,6 +26,7 @@ GAUGES = {
     _per_run("gradient_norm", "The norm of the gradient."): "gradient_norm",
     _per_run("step_duration_seconds", "The true current time of a step."): "step_seconds",
     _per_run("baseline_step_duration_seconds", "The time of a step that is normal for this run."): "baseline_seconds",
+    _per_run("epoch_duration_seconds", "The usual time from one epoch's end to the next."): "epoch_seconds",
     _per_run("data_wait_seconds", "The part of a step spent waiting for data."): "data_seconds",
     _per_run("samples_per_second", "Throughput in samples, as printed."): "samples_per_second",
     _per_run("tokens_per_second", "Throughput in tokens, as printed."): "tokens_per_second",
