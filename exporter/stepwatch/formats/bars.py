@@ -133,6 +133,9 @@ class BarReader:
         record.is_frame, record.bar_elapsed, record.bar_seconds = True, elapsed, elapsed + (left or 0)
         limit = int(total) if total and total != "?" else None
         record.bar_share = count / limit if limit else None
+        # The bar's clock drops fractions of a second, which its closing rate still has.
+        if count == limit and elapsed <= (whole := count * (_seconds_each(rate, unit) or 0)) < elapsed + 1:
+            record.bar_seconds = whole
         if counted == "epochs" or (record.epoch is None and label.names_epoch):
             record.epoch, record.total_epochs, record.eta_seconds, record.detail = count, limit, left, DetailLevel.EPOCH
             record.epoch_seconds = _seconds_each(rate, unit)

@@ -11,6 +11,10 @@ from stepwatch.formats.record import Record
 from stepwatch.formats.values import clock_seconds
 from stepwatch.units import SECONDS
 
+# Late in an epoch, an estimate in whole seconds says little of the time so far. It is used while it tells that time to
+# within the first of these numbers of seconds, or is itself as long as the second.
+MAX_CLOCK_ERROR, LEAST_LATE_ETA = 2, 20
+
 _FRAME = re.compile(
     r" *+(?P<step>\d{1,12})/(?:(?P<total>\d{1,12})|Unknown) (?:\[[=>.]++\] - |━++ |- |(?<=n ))"
     r"(?P<eta>ETA: )?(?P<clock>\d{1,9}+(?:s|(?::\d\d){1,2}+))(?= |\Z)"
@@ -36,7 +40,8 @@ class KerasReader:
         if epoch != self._epoch:
             self._epoch, self._total, self._bar_is_full = epoch, None, False
         # `evaluate` and `predict` draw the same bar, without a heading.
-        if "loss: " not in line or total != (self._total or total) or (self._bar_is_full and epoch and step != total):
+        is_training = "loss: " in line or " - reward: " in line  # keras-rl prints no loss until an interval ends
+        if not is_training or total != (self._total or total) or (self._bar_is_full and epoch and step != total):
             return Role.PAUSE, Record()
         self._total, self._bar_is_full = total, step == total
         record = Record()
@@ -55,11 +60,13 @@ class KerasReader:
             record.mean_error = SECONDS[per_step[2]]
             record.mean_seconds = int(per_step[1]) * record.mean_error
         # The printed time per step is rounded, so the clock divided by its steps is used where that is more exact.
-        if left and (not per_step or 1 / left < record.mean_error):
+        is_exact_enough = left * MAX_CLOCK_ERROR >= step or clock >= LEAST_LATE_ETA
+        if left and is_exact_enough and (not per_step or 1 / left < record.mean_error):
             record.mean_seconds, record.mean_error = clock / left, 1 / left
         # The last frame's clock is the epoch's time. It helps if the time per step is missing or in whole seconds.
         elif step > 1 and not left and not match["eta"] and record.mean_error in (0, 1):
             record.mean_seconds, record.mean_error = clock / step, 1 / step
         if total and not (left or match["eta"]):
-            record.bar_seconds, record.bar_share = clock, 1.0
+            whole = (record.mean_seconds or 0) * step  # more exact than the clock, if the epoch is short
+            record.bar_seconds, record.bar_share = whole if abs(whole - clock) < 1 else clock, 1.0
         return Role.REPORT, record

@@ -89,6 +89,8 @@ class Record:
         for name in _FIGURES:
             if (value := getattr(other, name)) is not None and (name in corrects or getattr(self, name) is None):
                 setattr(self, name, value)
+        if other.bar_share == 1:  # a full bar is often drawn again once the epoch's evaluation is over
+            self.bar_share, self.bar_seconds = 1.0, max(self.bar_seconds, other.bar_seconds)
 
     def fill_from(self, other: "Record") -> None:
         """Fills in missing figures from a line nearby."""

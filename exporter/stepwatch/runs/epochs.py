@@ -5,11 +5,11 @@ from collections import deque
 from stepwatch.formats.record import Record
 from stepwatch.runs.epoch_timer import RECENT, EpochTimer
 from stepwatch.runs.position import Position
-from stepwatch.runs.timing import TICKS_PER_SAMPLE, Sample
+from stepwatch.runs.timing import Sample
 from stepwatch.stats import middle
 
-# A timestamp with fractions gives an epoch's time from this many seconds on. Shorter epochs are taken together.
-LEAST_EXACT_SECONDS = 0.05
+# Epochs that are shorter than this are timed together, by a clock that has fractions of a second and by any other.
+LEAST_EXACT_SECONDS, LEAST_COARSE_SECONDS = 0.05, 4
 
 
 class _Laps:
@@ -37,7 +37,7 @@ class _Laps:
             return None
         seconds, epochs = at - since[0], epoch - since[1]
         is_exact = self.basis != "arrival" and (at % 1 or since[0] % 1)
-        if seconds < (LEAST_EXACT_SECONDS if is_exact else TICKS_PER_SAMPLE):
+        if seconds < (LEAST_EXACT_SECONDS if is_exact else LEAST_COARSE_SECONDS):
             self.partial = seconds / epochs or None
             return None
         self._since = at, epoch
@@ -77,8 +77,8 @@ class EpochClock:
             last = None
         epoch, before = position.epoch, self._epoch
         self._epoch, self._is_stamped = epoch, record.timestamp is not None
-        if last and position.new_epoch and position.has_own_bar(last) and (seconds := _whole_bar_seconds(last)):
-            self._bars.append(seconds)
+        if last and position.new_epoch and position.has_own_bar(last) and last.bar_seconds:
+            self._bars.append(last.bar_seconds)
         # Only an epoch's first report is timed. The log's first may come from mid-epoch.
         if epoch is not None and epoch != before and (before is not None or position.may_open_epoch):
             self._read_clocks(record, epoch, arrived, runs_on=not position.has_own_bar(record))
@@ -132,7 +132,7 @@ class EpochClock:
         last = position.last
         bars = list(self._bars)
         if last and last.bar_share == 1 and position.has_own_bar(last):
-            bars.append(_whole_bar_seconds(last))
+            bars.append(last.bar_seconds)
         return (
             self._stamps.seconds
             or self._bar.seconds
@@ -148,12 +148,3 @@ class EpochClock:
     def seconds_left(self, position: Position) -> float | None:
         seconds, done, total = self.seconds(position), position.share_done, position.total_epochs
         return seconds * total * (1 - done) if seconds and total and done is not None else None
-
-
-def _whole_bar_seconds(frame: Record) -> float:
-    """How long a bar took, by its last frame."""
-    each = frame.mean_seconds or frame.step_seconds
-    # The bar's clock has whole seconds, so its rate is more exact for a short bar.
-    if frame.bar_seconds < TICKS_PER_SAMPLE and each and frame.step and frame.bar_share:
-        return each * frame.step / frame.bar_share
-    return frame.bar_seconds
