@@ -1,3 +1,5 @@
+from math import sin
+
 import pytest
 
 from support.core import Simulation, check
@@ -144,3 +146,38 @@ def test_within_the_first_steps_only_a_large_jump_is_more_than_a_notice(seconds,
 def test_a_slowdown_that_was_over_within_a_minute_is_kept_as_a_notice():
     finding = check(STEADY + slowed(2.0, last=220) + steps(221, 260, 1.0, total=5000)).finding("slowdown")
     assert (finding["severity"], finding["active"]) == ("info", False)
+
+
+@pytest.mark.parametrize("reports", [90, 150, 500])
+def test_a_drift_from_the_first_steps_is_measured_from_them(reports):
+    log = "".join(steps(10 * n, 10 * n, 0.6 + 0.7 * n / reports) for n in range(1, reports))
+    finding = check(log).finding("slowdown")
+    assert (finding["severity"], finding["active"]) == ("warning", True)
+    assert finding["details"]["baseline_seconds"] == pytest.approx(0.6, rel=0.09)
+
+
+def test_a_slowdown_after_an_early_rise_has_levelled_off_is_measured_from_there():
+    log = "".join(steps(n, n, 1 + 0.005 * min(n, 50)) for n in range(1, 170)) + steps(170, 220, 1.45)
+    assert check(log).run["findings"][-1]["details"]["baseline_seconds"] == pytest.approx(1.25, rel=0.02)
+
+
+WANDERING = "".join(steps(step, step, 2 + 0.06 * sin(step / 25)) for step in range(1, 600))
+
+
+def test_a_wobble_within_the_runs_own_wander_is_a_notice():
+    episode = steps(600, 680, 2.22) + steps(681, 750, 2.0)
+    assert check(WANDERING + episode).finding("slowdown")["severity"] == "info"
+    assert check(steps(1, 599, 2.0) + episode).finding("slowdown")["severity"] == "warning"
+    assert check(WANDERING + steps(600, 680, 2.4)).finding("slowdown")["severity"] == "warning"
+
+
+@pytest.mark.parametrize("later", [steps(681, 760, 2.6), steps(681, 850, 2.2)], ids=["grows", "lasts"])
+def test_a_wobble_that_grows_or_lasts_becomes_a_warning(later):
+    simulation = Simulation().play(WANDERING + steps(600, 680, 2.2), 2)
+    assert (simulation.kinds, simulation.published) == (["slowdown"], [])
+    assert simulation.play(later, 2).published == ["slowdown"]
+    assert simulation.finding("slowdown")["details"]["since_step"] == 600
+
+
+def test_an_attempt_that_is_many_times_slower_is_doing_other_work():
+    assert check(steps(1, 300, 1.0) + steps(1, 100, 30.0)).kinds == []

@@ -1,6 +1,7 @@
 """Learns the step time that is normal for a run, in a fixed amount of memory."""
 
 from collections.abc import Sequence
+from math import log, sqrt
 from statistics import median
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,10 @@ BLOCKS = 64  # when there are this many, they are merged in pairs
 MAX_BLOCK = 256  # samples held at once; a longer block keeps an even spread of them
 PHASE_SAMPLES = 2 * BLOCK  # the phases are taken from only this many of the latest samples, which bounds the work
 IQR_PER_DEVIATION = 1.35  # the interquartile range of a normal distribution, in standard deviations
+WANDER_BLOCKS = 10  # that it takes to measure the wander, which leaves out the highest and the lowest tenth of them
+# Scatter alone spreads those blocks over about 2.8 standard errors. A spread of up to this many is put down to it.
+CHANCE_SPREAD = 4.0
+RISE = 1.015  # from each third of the blocks to the next, in a run that has not levelled off
 
 
 class Level(NamedTuple):
@@ -58,7 +63,7 @@ class Baseline:
     That way neither a burst nor a slow drift becomes normal.
     """
 
-    __slots__ = ("_block", "_blocks", "_filled", "_size", "level", "samples")
+    __slots__ = ("_block", "_blocks", "_filled", "_saved_wander", "_size", "level", "samples")
 
     def __init__(self) -> None:
         self.level: Level | None = None
@@ -66,19 +71,44 @@ class Baseline:
         self._block: list[Sample] = []
         self._blocks: list[Level] = []
         self._size, self._filled = BLOCK, 0
+        self._saved_wander = 0.0
+
+    @property
+    def wander(self) -> float:
+        """How far the run's level has moved about, scatter aside: the logarithm of a high level over a low one."""
+        if not self.level or len(self._blocks) < WANDER_BLOCKS:
+            return self._saved_wander
+        levels, tenth = sorted(block.seconds for block in self._blocks), len(self._blocks) // WANDER_BLOCKS
+        spread = log(levels[-1 - tenth] / levels[tenth])
+        return max(spread if spread > CHANCE_SPREAD * self.level.scatter / sqrt(self._size) else 0, self._saved_wander)
+
+    @property
+    def has_levelled_off(self) -> bool:
+        levels, third = [block.seconds for block in self._blocks], len(self._blocks) // 3
+        if not third:
+            return False
+        first, second, last = median(levels[:third]), median(levels[third:-third]), median(levels[-third:])
+        return second < RISE * first or last < RISE * second
+
+    @classmethod
+    def at(cls, level: Level, samples: int) -> Self:
+        """One that is as if it had been given so many samples of this level."""
+        baseline = cls()
+        baseline.level, baseline.samples = level, samples
+        while samples >= BLOCKS * baseline._size:
+            baseline._size *= 2
+        baseline._blocks = [level] * (samples // baseline._size)
+        return baseline
 
     def save(self) -> dict[str, Any]:
         """Its level stands for all the blocks, which keeps it small."""
-        return {"level": self.level, "samples": self.samples, "block": [] if self.level else save_samples(self._block)}
+        block = [] if self.level else save_samples(self._block)
+        return {"level": self.level, "samples": self.samples, "block": block, "wander": self.wander}
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> Self:
-        baseline = cls()
-        if saved["level"]:
-            baseline.level, baseline.samples = Level(*saved["level"]), saved["samples"]
-            while baseline.samples >= BLOCKS * baseline._size:
-                baseline._size *= 2
-            baseline._blocks = [baseline.level] * (baseline.samples // baseline._size)
+        baseline = cls.at(Level(*saved["level"]), saved["samples"]) if saved["level"] else cls()
+        baseline._saved_wander = saved.get("wander", 0.0)
         for sample in restore_samples(saved["block"]):
             baseline.add(sample)
         return baseline

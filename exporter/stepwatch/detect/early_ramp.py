@@ -13,6 +13,7 @@ LEAST_RISE, LEAST_SCATTERS, CHECK_EVERY = 1.12, 1.5, 4
 # It is a jump instead if this share of a large rise happens between two adjacent groups of samples.
 JUMP_SHARE, LARGE_RISE, JUMP_GROUP = 0.7, 1.25, 4
 MIDDLE_SHARE = 0.3  # of the rise must have come by the middle third, or it did not begin with the first steps
+GREATEST_RISE = 1.6  # models that settle in slow by far less
 
 
 class EarlyRamp:
@@ -50,7 +51,13 @@ class EarlyRamp:
         opening, latest = level_of(self._samples[:BLOCK]), level_of(self._samples[-3 * BLOCK :])
         return latest.seconds > opening.seconds * max(LEAST_RISE, 1 + LEAST_SCATTERS * opening.scatter)
 
-    def is_gradual(self) -> bool:
+    def is_settling_in(self) -> bool:
+        if not self._is_gradual():
+            return False
+        opening, latest = self.levels
+        return latest.seconds <= GREATEST_RISE * opening.seconds
+
+    def _is_gradual(self) -> bool:
         if len(self._samples) < 2 * BLOCK:
             return False
         times = [sample.seconds for sample in self._samples]

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from stepwatch.detect import slowdown_summary
 from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.detect.baseline import BLOCK, Baseline, Level, level_of
-from stepwatch.detect.early_ramp import EARLY_SAMPLES, EarlyRamp
+from stepwatch.detect.early_ramp import EARLY_SAMPLES, LARGE_RISE, EarlyRamp
+from stepwatch.detect.wobble import is_wobble
 from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
 from stepwatch.runs.events import BaselineLearnt, BaselineRestored, Configured, Report
@@ -29,6 +30,7 @@ THRESHOLD_MARGIN = 0.002  # so that steps which are slow by exactly the threshol
 SCATTER_SHARE, UNCERTAINTY = 0.5, 1.5
 RESTORED_SAMPLES = 4 * BLOCK  # the weight of a baseline that an earlier daemon learnt
 SLOWER_ATTEMPT = 1.15  # the ratio to the previous attempt's baseline that is worth a notice, scatter aside
+OTHER_JOB = 5.0  # the ratio from which an attempt is more likely doing other work than the same work slowly
 
 
 class Onset(NamedTuple):
@@ -53,6 +55,7 @@ class Slowdown(RunDetector):
         self._allowance = self._clip = self._limit = self._score = 0.0
         self._slow_from = 0.0  # the step time at the edge of the allowance
         self._ramp: EarlyRamp | None = EarlyRamp()  # until the run is past its start
+        self._opening: Level | None = None  # the step time before a gradual rise that was let pass
         self._slow: deque[Sample] = deque(maxlen=SLOW_SAMPLES)  # since the score left zero
         self._lasted = self._lost = 0.0  # the seconds of those samples, and the part of them above the baseline
         self._onset = Onset(None, None, "")
@@ -87,6 +90,8 @@ class Slowdown(RunDetector):
         saved = super().save()
         saved |= {"count": self._count, "unit": self._unit, "previous_attempt": self._previous_attempt}
         saved["baseline"], saved["notice"] = self._baseline.save(), self._notice and self._notice.id
+        if self._opening:
+            saved["opening"] = self._opening
         if self._ramp:
             saved["ramp"] = self._ramp.save()
         if self._score:
@@ -103,6 +108,7 @@ class Slowdown(RunDetector):
         self._count, self._unit, self._previous_attempt = saved["count"], saved["unit"], saved["previous_attempt"]
         self._baseline, self._level, self._score = Baseline.from_saved(saved["baseline"]), None, 0.0
         self._ramp = EarlyRamp.from_saved(saved["ramp"]) if "ramp" in saved else None
+        self._opening = Level(*saved["opening"]) if "opening" in saved else None
         self.conclude(BaselineLearnt(None))
         self._take_settings()
         if slow := saved.get("slow"):
@@ -135,7 +141,7 @@ class Slowdown(RunDetector):
             self._ramp.add(sample)
             if self._count == WARM_UP_SAMPLES:
                 self._ramp.first_line = record.text
-            if not self._notice and self._ramp.has_risen(self._count) and self._ramp.is_gradual():
+            if not self._notice and self._ramp.has_risen(self._count) and self._ramp.is_settling_in():
                 self._accept_ramp(self._ramp, record)
 
     def _score_sample(self, record: Record, sample: Sample, excess: float) -> None:
@@ -155,8 +161,10 @@ class Slowdown(RunDetector):
                 self._describe(self.finding)
             if not self._score or not self.finding.active:
                 self._recover(self.finding, record)
+            elif self.finding.severity == "info" and not self._count % BLOCK:
+                self._review_wobble(self.finding, record)
         elif self._score >= self._limit and self._lasted >= LEAST_SECONDS:
-            if self._ramp and self._ramp.is_gradual():
+            if self._ramp and self._ramp.is_settling_in():
                 self._accept_ramp(self._ramp, record)
             else:
                 self._open_slowdown(record)
@@ -167,31 +175,61 @@ class Slowdown(RunDetector):
     def _open_slowdown(self, record: Record) -> None:
         self._ramp = None
         self.findings.end(self._notice, self.time_of(record), self.run.records)
-        finding = self.finding = self.open_at("slowdown", record, severity="warning")
+        is_drift = self._return_to_opening()
+        is_mild = not (is_drift or self.finding) and self._is_wobble(reports=0)
+        finding = self.finding = self.open_at("slowdown", record, severity="info" if is_mild else "warning")
         finding.details["lost_seconds"] = self._lost
         stamp, step, text = self._onset
         is_stamp_believed = stamp and finding.started_at == record.timestamp
         finding.started_at = stamp if is_stamp_believed else finding.started_at and finding.started_at - self._lasted
         finding.evidence.insert(0, quote(text))
-        finding.details.update({} if step is None else {"since_step": step})
+        finding.details.update({} if step is None or is_drift else {"since_step": step})
         self._describe(finding)
+
+    def _return_to_opening(self) -> bool:
+        """If an early rise that was let pass has never stopped, makes the time before it the baseline again."""
+        opening = self._opening
+        if not opening or self._baseline.has_levelled_off or self._latest_ratio(2 * BLOCK) > LARGE_RISE:
+            self._opening = None
+            return False
+        self.findings.withdraw(self._notice)
+        self._baseline = Baseline.at(opening, self._count)
+        self._adopt(opening)
+        self._score = self._limit
+        return True
+
+    def _latest_ratio(self, samples: int) -> float:
+        assert self._level
+        return level_of(list(self._slow)[-samples:]).seconds / self._level.seconds
+
+    def _is_wobble(self, reports: int) -> bool:
+        ratio = self._latest_ratio(SLOW_SAMPLES if reports else 3 * BLOCK)
+        return not self.run.rule.expected_step_seconds and is_wobble(ratio, reports, self._baseline)
+
+    def _review_wobble(self, wobble: Finding, record: Record) -> None:
+        """An alert's labels are fixed, so one that has grown or lasted is replaced by a warning."""
+        if self._score > STILL_SLOW * self._limit and not self._is_wobble(self.run.records - (wobble.report or 0)):
+            self.findings.withdraw(wobble)
+            self._open_slowdown(record)
 
     def _describe(self, finding: Finding) -> None:
         if self._level:
-            slowdown_summary.describe(finding, self.run, self._unit, self._level, level_of(list(self._slow)))
+            now, is_gradual = level_of(list(self._slow)), self._opening is not None
+            slowdown_summary.describe(finding, self.run, self._unit, self._level, now, is_gradual)
 
     def _recover(self, finding: Finding, record: Record) -> None:
         self.recover_at(finding, record)
         if self._lasted < self.run.settings.alerts.condition_settle:
             finding.severity = "info"  # too short to have been an alert
-        self.finding = None
+        self.finding = self._opening = None
 
     def _accept_ramp(self, ramp: EarlyRamp, record: Record) -> None:
         """The run has been slowing from its first steps. That gets a notice, and the baseline is learnt anew."""
         if not self._notice and ramp.seconds >= LEAST_SECONDS:
             self._notice = self.open_at("slowdown", record, severity="info")
             self._notice.evidence.insert(0, quote(ramp.first_line))
-            slowdown_summary.describe(self._notice, self.run, self._unit, *ramp.levels, is_ramp=True)
+            slowdown_summary.describe(self._notice, self.run, self._unit, *ramp.levels, is_gradual=True)
+        self._opening = ramp.levels[0]
         self._baseline, self._level, self._score = Baseline(), None, 0.0
 
     def _learn(self, record: Record) -> None:
@@ -202,7 +240,7 @@ class Slowdown(RunDetector):
             self.findings.end(self._notice, self.time_of(record), self.run.records)  # the new pace is now its normal
         if self._previous_attempt and self._unit == "step" and self._baseline.samples >= 2 * BLOCK:
             before, self._previous_attempt = self._previous_attempt, None
-            if level.seconds > before * (SLOWER_ATTEMPT + level.scatter) and not self._notice:
+            if SLOWER_ATTEMPT + level.scatter < level.seconds / before < OTHER_JOB and not self._notice:
                 self._notice = self.open_at("slowdown", record, severity="info")
                 slowdown_summary.describe_slower_attempt(self._notice, before, level.seconds)
 

@@ -26,6 +26,10 @@ _RAMP_ADVICE = (
     "Many models do more work per step as they learn (more proposals, longer sequences) and then level off. "
     "Nothing needs doing unless it keeps rising, which will be reported."
 )
+_WOBBLE_ADVICE = (
+    "This run's speed has wandered by about as much before. Nothing needs doing unless it grows or lasts, "
+    "which will be reported."
+)
 _SLOWER_ATTEMPT_ADVICE = (
     "If the settings are the same, the job may have been given a slower node or colder storage: compare the two."
 )
@@ -38,8 +42,9 @@ class Explanation(NamedTuple):
     uuid: str | None = None  # of the GPU that is to blame
 
 
-def describe(finding: Finding, run: RunFacts, unit: str, before: Level, now: Level, is_ramp: bool = False) -> None:
-    """`unit` is what was timed: `step` or `epoch`."""
+def describe(finding: Finding, run: RunFacts, unit: str, before: Level, now: Level, is_gradual: bool = False) -> None:
+    """`unit` is what was timed: `step` or `epoch`. `is_gradual`: it has been slowing since its first steps."""
+    is_ramp = is_gradual and finding.severity == "info"
     cause, clause, advice, uuid = _explain(before, now, None if is_ramp else run.slow_gpu)
     ratio = now.seconds / before.seconds
     finding.details |= {"cause": cause, "ratio": ratio, f"{unit}_seconds": now.seconds}
@@ -47,7 +52,7 @@ def describe(finding: Finding, run: RunFacts, unit: str, before: Level, now: Lev
     if uuid:
         finding.details["uuid"] = uuid
     step = finding.details.get("since_step")
-    since = "gradually since the first steps" if is_ramp else "lately" if step is None else f"since step {step:,}"
+    since = "gradually since the first steps" if is_gradual else "lately" if step is None else f"since step {step:,}"
     summary = (
         f"{unit.title()}s have slowed by {ratio - 1:.0%} {since}, "
         f"from {duration(before.seconds)} to {duration(now.seconds)}"
@@ -57,6 +62,8 @@ def describe(finding: Finding, run: RunFacts, unit: str, before: Level, now: Lev
         summary += f", which adds {duration(added)} to the time left"
     finding.summary = f"{summary}; {clause}." if clause else f"{summary}."
     finding.advice = _RAMP_ADVICE if is_ramp and cause != "data" else advice
+    if finding.severity == "info" and not is_ramp:
+        finding.advice = _WOBBLE_ADVICE
 
 
 def describe_slower_attempt(finding: Finding, before: float, seconds: float) -> None:
