@@ -66,6 +66,32 @@ groups:
           run_url: *run_url
           runbook_url: docs/runbooks.md#stepwatchmemorygrowth
 
+      - alert: StepwatchLossDiverged
+        expr: max without (job, instance, pod, node) (stepwatch_finding{kind="loss_diverged"})
+        keep_firing_for: 2m
+        annotations:
+          summary: A run's loss has diverged.
+          description: >-
+            {{ $run := printf "{run=%q} and on (instance) stepwatch_finding{run=%[1]q,site=%q}" $labels.run $labels.site -}}
+            The loss of {{ $labels.run }} on {{ $labels.site }} has left its course and stays away.
+            {{- with print "stepwatch_run_loss" $run | query }}
+            It is now {{ . | first | value | printf "%.3g" }}.{{ end }}
+          run_url: *run_url
+          runbook_url: docs/runbooks.md#stepwatchlossdiverged
+
+      - alert: StepwatchLossSpike
+        expr: max without (job, instance, pod, node) (stepwatch_finding{kind="loss_spike"})
+        keep_firing_for: 2m
+        annotations:
+          summary: A run's loss jumped and came back.
+          description: >-
+            {{ $run := printf "{run=%q} and on (instance) stepwatch_finding{run=%[1]q,site=%q}" $labels.run $labels.site -}}
+            The loss of {{ $labels.run }} on {{ $labels.site }} had a spike.
+            {{- with print "stepwatch_run_loss" $run | query }}
+            It is now {{ . | first | value | printf "%.3g" }}.{{ end }}
+          run_url: *run_url
+          runbook_url: docs/runbooks.md#stepwatchlossspike
+
       - alert: StepwatchStall
         expr: max without (job, instance, pod, node) (stepwatch_finding{kind="stall"})
         keep_firing_for: 2m

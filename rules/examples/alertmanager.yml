@@ -33,6 +33,10 @@ inhibit_rules:
   - source_matchers: ['alertname="StepwatchStraggler"', 'severity!="info"']
     target_matchers: ['alertname="StepwatchDataBound"']
     equal: [site, run]
+  # A divergence that ends in NaN is one trouble.
+  - source_matchers: ['alertname="StepwatchLossNonfinite"', 'severity="critical"']
+    target_matchers: ['alertname="StepwatchLossDiverged"']
+    equal: [site, run]
   # A hang replaces the silence that it began as.
   - source_matchers: ['alertname="StepwatchStall"', 'severity="critical"']
     target_matchers: ['alertname="StepwatchStall"', 'severity="warning"']

@@ -18,6 +18,8 @@ tests:
         values: 0.4x3
       - series: stepwatch_run_data_wait_seconds{job="stepwatch", instance="n1:10777", run="exp7/a.log"}
         values: 0.2x3
+      - series: stepwatch_run_loss{job="stepwatch", instance="n1:10777", run="exp7/a.log"}
+        values: 7.25x3
       - series: stepwatch_run_memory_bytes{job="stepwatch", instance="n1:10777", run="exp7/a.log"}
         values: 10737418240x3
       - series: stepwatch_run_memory_full_timestamp_seconds{job="stepwatch", instance="n1:10777", run="exp7/a.log", cause="gpu"}
@@ -47,6 +49,10 @@ tests:
       - series: stepwatch_finding{job="stepwatch", instance="n1:10777", kind="data_bound", severity="warning", run="exp7/a.log", site="lab"}
         values: _x3 1
       - series: stepwatch_finding{job="stepwatch", instance="n1:10777", kind="memory_growth", severity="warning", run="exp7/a.log", site="lab", cause="gpu"}
+        values: _x3 1
+      - series: stepwatch_finding{job="stepwatch", instance="n1:10777", kind="loss_diverged", severity="warning", run="exp7/a.log", site="lab"}
+        values: _x3 1
+      - series: stepwatch_finding{job="stepwatch", instance="n1:10777", kind="loss_spike", severity="info", run="exp7/a.log", site="lab"}
         values: _x3 1
       - series: stepwatch_finding{job="stepwatch", instance="n1:10777", kind="stall", severity="critical", run="exp7/a.log", site="lab", cause="hung"}
         values: _x3 1
@@ -120,6 +126,26 @@ tests:
                 The GPU memory of exp7/a.log on lab keeps growing. It uses 10GiB. It will run out in about 1h 0m 0s.
               run_url: http://n1:10777/run?name=exp7%2Fa.log
               runbook_url: docs/runbooks.md#stepwatchmemorygrowth
+      - {alertname: StepwatchLossDiverged, eval_time: 2m, exp_alerts: []}
+      - alertname: StepwatchLossDiverged
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {kind: loss_diverged, severity: warning, run: exp7/a.log, site: lab}
+            exp_annotations:
+              summary: A run's loss has diverged.
+              description: The loss of exp7/a.log on lab has left its course and stays away. It is now 7.25.
+              run_url: http://n1:10777/run?name=exp7%2Fa.log
+              runbook_url: docs/runbooks.md#stepwatchlossdiverged
+      - {alertname: StepwatchLossSpike, eval_time: 2m, exp_alerts: []}
+      - alertname: StepwatchLossSpike
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {kind: loss_spike, severity: info, run: exp7/a.log, site: lab}
+            exp_annotations:
+              summary: A run's loss jumped and came back.
+              description: The loss of exp7/a.log on lab had a spike. It is now 7.25.
+              run_url: http://n1:10777/run?name=exp7%2Fa.log
+              runbook_url: docs/runbooks.md#stepwatchlossspike
       - {alertname: StepwatchStall, eval_time: 2m, exp_alerts: []}
       - alertname: StepwatchStall
         eval_time: 3m

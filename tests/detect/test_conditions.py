@@ -75,6 +75,35 @@ def test_host_memory_counts_when_it_will_run_out(room, kinds):
         assert (finding["details"]["cause"], finding["details"]["seconds_until_full"]) == ("host", 8192)
 
 
+def with_host_memory(gigabytes, step):
+    return f"step {step} | loss 1.5 | step_time 10s | cpu_memory_gb {gigabytes:.2f}\n"
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "causes"),
+    [
+        (lambda step: 40 + step / 2, ["host"]),
+        (lambda step: 40 + step / 2 + 3 * (step % 3), ["host"]),
+        (lambda step: 40 + min(step, 30), []),
+        (lambda step: 40 + step / 100, []),
+    ],
+    ids=["a leak", "an uneven leak", "a cache that fills", "too little to matter"],
+)
+def test_host_memory_that_the_log_prints(gigabytes, causes):
+    log = "".join(with_host_memory(gigabytes(step), step) for step in range(1, 200))
+    assert [finding["details"]["cause"] for finding in check(log).run["findings"]] == causes
+
+
+@pytest.mark.parametrize(("seen_from", "source"), [(1, "process"), (60, "log")])
+def test_host_memory_that_the_log_and_the_processes_show_is_one_finding(seen_from, source):
+    simulation = Simulation()
+    for step in range(1, 150):
+        simulation.play(with_host_memory(40 + step, step), 10)
+        if step >= seen_from:
+            simulation.see(ProcessReading(simulation.now, frozenset({1}), step, 0, (40 + step) * GIB, 90 * GIB))
+    assert (simulation.published, simulation.finding("memory_growth")["source"]) == (["memory_growth"], source)
+
+
 @pytest.mark.parametrize(("loss", "words"), [("nan", "is NaN"), ("inf", "is infinite")])
 def test_a_loss_that_is_not_finite(loss, words):
     simulation = check(steps(1, 20) + steps(21, 25, loss=float(loss)))

@@ -73,12 +73,14 @@ def test_alerts_that_are_sent_directly_silence_only_what_they_explain(start, tmp
         labels("data_bound", "ramp"),
         labels("stall", "hung", "critical"),
         labels("stall", "quiet"),
+        labels("loss_nonfinite", "nan", "critical"),
     ]
     silenced = [
         labels("cuda_fault", "hit", "critical", uuid="GPU-3"),
         labels("data_bound", "loader"),
         labels("data_bound", "rank"),
         labels("stall", "hung"),
+        labels("loss_diverged", "nan"),
     ]
     alertmanager = Alertmanager(start, tmp_path / "alertmanager", webhook)
     body = json.dumps([{"labels": alert} for alert in heard + silenced]).encode()

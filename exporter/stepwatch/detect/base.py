@@ -16,6 +16,8 @@ from stepwatch.text.quoting import quote
 
 # The subjects of the two findings that can end an attempt, by which others look them up.
 FAILURE, VANISHED = "failure", "vanished"
+# And of those that two detectors could each report, or that give way to another.
+NONFINITE, NAN_SIGN, DIVERGED, HOST_MEMORY = "nonfinite", "nan_sign", "diverged", "host_memory"
 
 
 class RunContext(NamedTuple):
@@ -56,11 +58,17 @@ class RunDetector(Detector):
         return finding
 
     def open_at(
-        self, kind: str, record: Record, *, severity: Severity | None = None, log: LogState | None = None
+        self,
+        kind: str,
+        record: Record,
+        *,
+        severity: Severity | None = None,
+        log: LogState | None = None,
+        subject: Hashable = None,
     ) -> Finding:
         """Opens a condition that this report showed. `log` is the report's, if the run does not follow that one."""
         log = log or self.run.log or self.run.main_log
-        finding = self.open(kind, log.seen, severity=severity)
+        finding = self.open(kind, log.seen, severity=severity, subject=subject)
         finding.path, finding.line = log.file.path, record.line
         finding.started_at = self.time_of(record)
         finding.evidence = [quote(record.text)]

@@ -5,7 +5,7 @@ Growth alone is no finding, because caches fill for hours in healthy jobs.
 
 from typing import Any
 
-from stepwatch.detect.base import RunContext, RunDetector
+from stepwatch.detect.base import HOST_MEMORY, RunContext, RunDetector
 from stepwatch.detect.growth import Growth
 from stepwatch.units import duration, size
 
@@ -51,8 +51,10 @@ class HostMemory(RunDetector):
             self.finding = None
             return
         left = processes.room_bytes / growth.slope
-        if self.finding or left < min(run.seconds_left or HORIZON_SECONDS, HORIZON_SECONDS):
-            finding = self.finding = self.finding or self.open("memory_growth", processes.at, source="process")
+        is_urgent = left < min(run.seconds_left or HORIZON_SECONDS, HORIZON_SECONDS)
+        if is_urgent and not self.finding and not self.findings.get(HOST_MEMORY):  # the log may have shown it first
+            self.finding = self.open("memory_growth", processes.at, source="process", subject=HOST_MEMORY)
+        if finding := self.finding:
             finding.details.update(cause="host", memory_bytes=growth.peak, seconds_until_full=left)
             finding.summary = (
                 f"Host memory keeps rising: from {size(growth.origin.amount)} to {size(growth.peak)} "

@@ -1,9 +1,10 @@
 """Finds a loss that is NaN or infinite, however the trainer disguises it."""
 
 import re
-from math import isfinite, isnan
+from math import inf, isfinite, isnan
 
-from stepwatch.detect.base import FAILURE, RunContext, RunDetector
+from stepwatch.detect.base import DIVERGED, FAILURE, NAN_SIGN, NONFINITE, RunContext, RunDetector
+from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
 from stepwatch.runs.events import Figures, OtherReport, Report, Reviewed
 from stepwatch.runs.log_state import LogState
@@ -34,6 +35,7 @@ class NonFiniteLoss(RunDetector):
     def observe(self, event: Report | OtherReport | Figures | Reviewed) -> None:
         if type(event) is Reviewed:
             self._merge_with_failure()
+            self._review_earlier_signs(event)
             return
         record = event.record  # type: ignore[union-attr]
         loss = record.loss if record.loss is not None else record.loss_term
@@ -61,13 +63,14 @@ class NonFiniteLoss(RunDetector):
         self._latest, self._reports = record, self._reports + 1
         gap = self.run.report_gap or 0
         if not self.finding:
-            self._first, self.finding = record, self.open_at("loss_nonfinite", record, log=log)
+            self._first, self.finding = record, self.open_at("loss_nonfinite", record, log=log, subject=NONFINITE)
             where = f"epoch {record.epoch:g}" if record.step is None and record.epoch is not None else self.run.position
             self.finding.summary, self.finding.advice = f"The loss {symptom} since {where}.", ADVICE
             self.finding.details.update({} if record.rank is None else {"rank": record.rank})
             self.findings.publish_failure(self.finding, log.seen, not_before=log.seen + LASTING_REPORTS * gap)
         if self._reports == LASTING_REPORTS:
             self.findings.publish_by(self.finding, log.seen + self.findings.settings.failure_settle)
+            self._replace_earlier_signs(self.finding, unpublished_at=log.seen if log.live else -inf)
         # It is held as a failure is, because the run may well go on to its normal end.
         self.findings.hold(self.finding, since=log.seen, at_least=HELD_REPORTS * gap)
 
@@ -79,6 +82,22 @@ class NonFiniteLoss(RunDetector):
             self.findings.withdraw(self.finding)
         self.finding = self._first = self._latest = None
         self._reports = 0
+
+    def _review_earlier_signs(self, review: Reviewed) -> None:
+        """One that is an alert already stays until this one is, so that people are not told that it has ended."""
+        failure = self.findings.get(FAILURE)
+        finding = failure if failure and failure.kind == "loss_nonfinite" else self.findings.get(NONFINITE)
+        if finding and (review.is_final or finding.publish_at <= review.now):
+            self._replace_earlier_signs(finding)
+
+    def _replace_earlier_signs(self, finding: Finding, unpublished_at: float = -inf) -> None:
+        """A divergence or a bad gradient that ends in a NaN loss is one trouble, and so one finding."""
+        for subject in DIVERGED, NAN_SIGN:
+            if (sign := self.findings.get(subject)) and sign.publish_at > unpublished_at:
+                if finding is self.finding:
+                    finding.summary += f" Before that: {sign.summary[0].lower()}{sign.summary[1:]}"
+                    finding.evidence[:0] = sign.evidence[:1]
+                self.findings.withdraw(sign)
 
     def _merge_with_failure(self) -> None:
         """A trainer that raises on seeing the NaN has died of it, and one death is one finding."""

@@ -5,13 +5,16 @@ from enum import IntEnum
 from stepwatch.detect.base import RunDetector
 from stepwatch.detect.buffering import Buffering
 from stepwatch.detect.data_bound import DataBound
+from stepwatch.detect.divergence import Divergence
 from stepwatch.detect.failure import Failure
 from stepwatch.detect.fault_correlator import FaultCorrelator
 from stepwatch.detect.gpu_attribution import GpuAttribution
 from stepwatch.detect.gpu_idleness import GpuIdleness
 from stepwatch.detect.gpu_memory import GpuMemory
 from stepwatch.detect.host_memory import HostMemory
+from stepwatch.detect.logged_host_memory import LoggedHostMemory
 from stepwatch.detect.nonfinite import NonFiniteLoss
+from stepwatch.detect.nonfinite_signs import NonFiniteSigns
 from stepwatch.detect.slow_gpu import SlowGpuCause
 from stepwatch.detect.slowdown import Slowdown
 from stepwatch.detect.stall import Stall
@@ -46,9 +49,12 @@ DETECTORS: tuple[tuple[type[RunDetector], Lifetime], ...] = (
     (Slowdown, Lifetime.COUNTER),
     (DataBound, Lifetime.COUNTER),
     (GpuMemory, Lifetime.COUNTER),
+    (LoggedHostMemory, Lifetime.COUNTER),
+    (Divergence, Lifetime.COUNTER),
     (TimerNotReset, Lifetime.COUNTER),
     (EpochTimerNotReset, Lifetime.COUNTER),
     (NonFiniteLoss, Lifetime.ATTEMPT),
+    (NonFiniteSigns, Lifetime.ATTEMPT),
     (Straggler, Lifetime.ATTEMPT),
 )
 

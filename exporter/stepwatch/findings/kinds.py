@@ -22,6 +22,8 @@ KINDS = {
     "vanished": Kind("Process vanished", "warning"),
     "output_buffered": Kind("Output is held back", "info"),
     "straggler": Kind("Straggler", "warning"),
+    "loss_diverged": Kind("Loss diverged", "warning"),
+    "loss_spike": Kind("Loss spike", "info"),
     "loss_nonfinite": Kind("Loss is not finite", "critical"),
     "gpu_out_of_memory": Kind("Out of GPU memory", "critical"),
     "host_out_of_memory": Kind("Out of host memory", "critical"),

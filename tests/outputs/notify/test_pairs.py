@@ -50,6 +50,12 @@ def test_a_slow_loader_is_one_message_and_both_alerts(messaging, endpoint, other
     assert {alert["labels"]["kind"] for alert in other_endpoint.accepted[-1]} == {"slowdown", "data_bound"}
 
 
+def test_a_divergence_that_ends_in_nan_is_never_said_to_have_ended(messaging, endpoint):
+    simulation = messaging().play(steps(1, 40, 2.0) + steps(41, 100, 2.0, loss=1e9), 2.0)
+    simulation.play(steps(101, 300, 2.0, loss=float("nan")), 2.0)
+    assert endpoint.headings == ["Loss diverged: train.log", "Loss is not finite: train.log"]
+
+
 @pytest.mark.parametrize("pair", [LOADER, STRAGGLER, HEAT], ids=["loader", "straggler", "heat"])
 @pytest.mark.parametrize("begins", [1, -1])
 @pytest.mark.parametrize("ends", [1, -1])

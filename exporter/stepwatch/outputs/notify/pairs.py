@@ -43,7 +43,9 @@ def explains(one: Sign, other: Sign) -> bool:
 
 
 def is_graver_form(one: Alert, other: Alert) -> bool:
-    """Whether `one` takes the place of `other`, as a hang does of the silence that it began as."""
+    """Whether `one` replaces `other`, as a hang does the silence that it began as, or NaN of a divergence."""
+    if (one.labels["kind"], other.labels["kind"]) == ("loss_nonfinite", "loss_diverged"):
+        return one.labels["severity"] == "critical" and one.labels.get("run") == other.labels.get("run")
     keys = ("kind", "run") if "run" in one.labels else ("kind", "run", "uuid")
     is_graver = (one.labels["severity"], other.labels["severity"]) == ("critical", "warning")
     return is_graver and all(one.labels.get(key) == other.labels.get(key) for key in keys)

@@ -78,6 +78,7 @@ STATES = {
     "data_bound": "still waiting for data",
     "stall": "still stalled",
     "straggler": "one rank still lagged",
+    "loss_diverged": "its loss was still too high",
     "memory_growth": "its memory still grew",
 }
 SLOWDOWN_CAUSES = {

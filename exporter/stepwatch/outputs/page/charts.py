@@ -49,7 +49,7 @@ STEP_TIME = Subject("Step time", "step_seconds", duration, _time_scale, ("slowdo
 DATA_WAIT = Subject(
     "Wait for data", "data_seconds", duration, _time_scale, ("data_bound", "straggler"), ("whole step", "step_seconds")
 )
-LOSS = Subject("Loss", "loss", number, fitted, ("loss_nonfinite",))
+LOSS = Subject("Loss", "loss", number, fitted, ("loss_nonfinite", "loss_diverged", "loss_spike"))
 MEMORY = Subject(
     "GPU memory", "memory_bytes", _round_size, _size_scale, ("memory_growth", "gpu_out_of_memory"), ("card", "capacity")
 )

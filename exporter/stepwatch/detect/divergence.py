@@ -1,0 +1,190 @@
+"""Finds a training loss that left its course and stayed away, or came back."""
+
+import re
+from collections import deque
+from math import inf, isfinite
+from statistics import median
+from typing import Any, NamedTuple
+
+from stepwatch.detect.base import DIVERGED, RunContext, RunDetector
+from stepwatch.detect.loss_course import OPENING, RECENT, Course, Excursion, Verdict
+from stepwatch.findings.finding import Finding
+from stepwatch.formats.record import Record
+from stepwatch.runs.events import Figures, Report
+from stepwatch.text.quoting import quote
+
+# Whatever its course, a loss has exploded at this many times the size of its first ones, for several reports in a row.
+# A running sum may reach that, so the ratio is also at least this many times the number of reports.
+EXPLODED, EXPLODED_PER_REPORT, EXPLODED_REPORTS = 1e4, 10, 5
+LEAST_SIZE = 0.1  # first losses that are nearer to zero say nothing of how large a loss may be
+MOVING_TARGET_ROOM = 1e4  # times as much for a loss that may grow in a healthy run
+BACK_SHARE = 0.8  # of the level from which it had diverged, so that the finding does not flap
+MAX_SPIKES = 3  # of one attempt; more are the way of this loss
+
+DIVERGED_ADVICE = (
+    "Resume from a checkpoint before the rise, with a lower learning rate, a longer warm-up or gradient clipping. "
+    "If it rises at the same step again, look at the data there."
+)
+SPIKE_ADVICE = "Nothing needs doing after one. If they recur, look at the data there, or lower the learning rate."
+
+# In reinforcement learning and adversarial training the target moves, so the loss is no measure of progress.
+_MOVING_TARGET = re.compile(
+    r"(?i)(?<![a-z])(?:(?:reward|return|episode|timestep|advantage)s?|eps|epsilon|policy|actor|critic|ppo|dqn|td|q|"
+    r"pg|vf|value[ _]?loss|(?-i:Reward|Episode)\w*|gan|adv|adversarial|disc|discriminator|generator|fake|"
+    r"[dg][ _-]?loss|(?:loss|err)[ _-]?[dg]|gen[ _]?loss)(?![a-z])"
+)
+_STAGE = re.compile(r"(?i)(?<![a-z])(?:stage|phase|task|fold|round|level|scale|trial)[ _:=#\[]*(\w+)")
+
+
+class Onset(NamedTuple):
+    """The first report that was off course."""
+
+    record: Record
+    position: str
+    step: int | None
+    at: float | None
+    is_planned: bool  # it came with a new epoch or stage, where trainers change their loss or their data
+
+
+class Divergence(RunDetector):
+    name = "loss_diverged"
+    wants = (Report, Figures)
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._course = Course()
+        self._excursion: Excursion | None = None
+        self._onset: Onset | None = None
+        self._taken: Record | None = None  # the latest record whose loss was taken
+        self._loss = 0.0  # and that loss
+        self._has_own_loss = False  # the followed counter's reports have one, so other lines' are passed over
+        self._count = self._spikes = 0
+        self._size = LEAST_SIZE  # of the first losses
+        self._exploded = 0  # reports in a row
+        self._recent: deque[float] = deque(maxlen=RECENT)  # while there is a finding
+        self._back_below = 0.0
+
+    def observe(self, event: Report | Figures) -> None:
+        record, before = event.record, self._taken
+        loss = record.loss
+        if loss is None or record is before or not isfinite(loss):
+            return
+        if record is self.run.last:
+            if not self._has_own_loss:
+                self._has_own_loss, self._course, self._excursion, self._count = True, Course(), None, 0
+        elif self._has_own_loss or record is not self.run.figures:
+            return
+        if record.is_frame and loss == self._loss:
+            return  # a bar is drawn more often than its loss is updated
+        self._taken, self._loss = record, loss
+        self._count += 1
+        if self._count <= OPENING:
+            self._size = max(self._size, abs(loss))
+        if self.finding and self.finding.active:
+            self._follow_divergence(self.finding, record, loss)
+        elif self._excursion or loss > self._course.edge or loss > EXPLODED * self._size:
+            self._judge(record, before or record, loss)
+        else:
+            self._exploded = 0
+            self._course.add(loss)
+
+    def save(self) -> dict[str, Any]:
+        """The course behind a finding may be in a rotation that has gone by the next start."""
+        return super().save() | {"back_below": self._back_below} if self.finding else {}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self._back_below = saved.get("back_below", 0.0)
+
+    def _judge(self, record: Record, before: Record, loss: float) -> None:
+        course = self._course
+        if not self._onset or not (self._excursion or self._exploded):
+            self._onset = self._onset_at(record, before)
+        limit = self._size * max(EXPLODED, EXPLODED_PER_REPORT * self._count)
+        is_exploded = loss > limit and (loss > limit * MOVING_TARGET_ROOM or not _MOVING_TARGET.search(record.text))
+        self._exploded = self._exploded + 1 if is_exploded else 0
+        if self._exploded >= EXPLODED_REPORTS:
+            self._open_divergence(record, self._onset, loss)
+        elif self._excursion or loss > course.edge:
+            self._excursion = self._excursion or Excursion(course)
+            self._follow_excursion(self._excursion, self._onset, record, loss)
+        elif not is_exploded:
+            course.add(loss)
+
+    def _onset_at(self, record: Record, before: Record) -> Onset:
+        counter = self.run.counter
+        is_new_epoch = record.step is not None and bool(
+            (counter and counter.position.new_epoch) or int(record.epoch or 0) != int(before.epoch or 0)
+        )
+        is_planned = is_new_epoch or _STAGE.findall(record.text) != _STAGE.findall(before.text)
+        return Onset(record, self.run.position, self.run.step, self.time_of(record), is_planned)
+
+    def _follow_excursion(self, excursion: Excursion, onset: Onset, record: Record, loss: float) -> None:
+        course, verdict = self._course, excursion.add(loss)
+        if verdict is Verdict.UNDECIDED:
+            return
+        self._excursion = None
+        is_judged = not (onset.is_planned or _MOVING_TARGET.search(record.text))
+        if verdict is Verdict.BACK:
+            course.longest_excursion = max(course.longest_excursion, excursion.length)
+            if is_judged and excursion.is_spike and self._spikes < MAX_SPIKES:
+                self._note_spike(excursion, onset, record)
+            course.move_to(excursion.losses[-RECENT:])
+        elif verdict is Verdict.SHIFTED:
+            course.move_to(excursion.losses)
+        elif verdict is Verdict.DIVERGED and is_judged:
+            self._open_divergence(record, onset, excursion.level)
+        else:
+            self._course = Course()
+            for earlier in excursion.losses:
+                self._course.add(earlier)
+
+    def _open_from(self, kind: str, onset: Onset, record: Record, subject: str | None = None) -> Finding:
+        finding = self.open_at(kind, record, subject=subject)
+        finding.started_at = onset.at
+        finding.evidence.insert(0, quote(onset.record.text))
+        finding.details.update({} if onset.step is None else {"since_step": onset.step})
+        return finding
+
+    def _note_spike(self, excursion: Excursion, onset: Onset, record: Record) -> None:
+        self._spikes += 1
+        usual, peak, reports = self._course.usual, max(excursion.losses), excursion.length
+        finding = self._open_from("loss_spike", onset, record)
+        finding.details.update(usual_loss=usual, peak_loss=peak)
+        finding.summary = (
+            f"The loss jumped from {usual:.3g} to {peak:.3g} at {onset.position}, "
+            f"and was back after {reports:,} report{'s' * (reports > 1)}."
+        )
+        finding.advice = SPIKE_ADVICE
+        self.recover_at(finding, record)
+        # It is over by the time it is known, so it would never be published as a condition is.
+        self.findings.publish_by(finding, self.run.written_at)
+        self.findings.hold(finding, since=self.run.written_at)
+
+    def _open_divergence(self, record: Record, onset: Onset, level: float) -> None:
+        course = self._course
+        has_course = course.edge < inf
+        usual = course.best if has_course else course.opening
+        self._back_below = max(course.edge, BACK_SHARE * course.far) if has_course else self._size * EXPLODED**0.5
+        self._excursion, self._exploded = None, 0
+        self._recent.clear()
+        finding = self.finding = self._open_from("loss_diverged", onset, record, DIVERGED)
+        finding.details["usual_loss"], finding.advice = usual, DIVERGED_ADVICE
+        finding.summary = f"The loss has diverged since {onset.position}"
+        _describe(finding, level)
+
+    def _follow_divergence(self, finding: Finding, record: Record, loss: float) -> None:
+        self._recent.append(loss)
+        if len(self._recent) < RECENT:
+            return
+        if max(self._recent) < self._back_below:
+            self.recover_at(finding, record)
+            self.finding = None
+        elif (level := median(self._recent)) > self._back_below:
+            _describe(finding, level)
+
+
+def _describe(finding: Finding, level: float) -> None:
+    finding.details["loss"] = level
+    since = finding.summary.partition(":")[0]
+    finding.summary = f"{since}: it rose from {finding.details['usual_loss']:.3g} to {level:.3g}."
