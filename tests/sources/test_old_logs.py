@@ -151,6 +151,7 @@ def test_old_folders_do_not_use_up_the_allowance(tmp_path, monkeypatch):
     while not watch.follower.is_ready:
         watch.step()
     assert {f"exp/{number}/train.log" for number in (0, 10, 20)} < set(watch.runs)
+    assert not watch.monitor.error_counters.dropped
 
 
 def test_old_doubtful_files_do_not_use_up_the_allowance(tmp_path):
@@ -159,3 +160,4 @@ def test_old_doubtful_files_do_not_use_up_the_allowance(tmp_path):
     watch = Watch(tmp_path).poll()
     write(tmp_path / "exp/curve.txt", LOG)
     assert watch.poll().records == {"exp/curve.txt": 5}
+    assert watch.monitor.error_counters.dropped["files"] == 1

@@ -34,6 +34,7 @@ class Discovery:
         self.active: set[FolderTask] = set()  # where a new log is likely
         self._budget, self._overlaps = ScanBudget(), Overlaps([])
         self._overfull: set[FolderTask] = set()  # folders with more than the limits allow
+        self._unreported: set[FolderTask] = set()  # those of them that the user has yet to be told of
         self._searching: set[FolderTask] = set()  # folders that have yet to be listed
         self._held: list[KnownLog] = []  # quiet logs, of which the newest are known only when that search is over
 
@@ -74,7 +75,8 @@ class Discovery:
     def stop_waiting_for(self, task: Task, now: Instant) -> None:
         """Notes that a task is done, or hangs. When the last new folder is, the quiet logs get their turn."""
         self._searching.discard(task)
-        if self._held and not self._searching:
+        if not self._searching:
+            self._report_overfull()
             held, self._held = self._held, []
             self._logs.follow(held, now, is_starting=bool(self._schedule.starting))
         self._schedule.starting.discard(task)
@@ -121,6 +123,8 @@ class Discovery:
         if len(listing.logs) > len(listing.doubtful):
             for path in self._budget.note_logs(folder.root, folder.path):
                 if (above := self.folders.get((folder.root, path))) and above in self._overfull and above is not folder:
+                    self._overfull.remove(above)
+                    self._unreported.discard(above)
                     self._search(above, now, folder in self._schedule.starting)
         if listing.is_truncated:
             self._note_overfull(folder)
@@ -181,8 +185,13 @@ class Discovery:
     def _note_overfull(self, folder: FolderTask) -> None:
         if folder not in self._overfull:
             self._overfull.add(folder)
+            self._unreported.add(folder)
+
+    def _report_overfull(self) -> None:
+        """Call when a search is over, since the logs that it finds may raise a folder's allowance."""
+        while self._unreported:
             reason = "holds too many files to follow them all; name the logs with a glob"
-            self._monitor.error_counters.drop("files", f"{printable(folder.path)} {reason}")
+            self._monitor.error_counters.drop("files", f"{printable(self._unreported.pop().path)} {reason}")
 
     def _share_out_again(self, root: Root, now: Instant) -> None:
         """After a PATH has come to lead elsewhere, other PATHs may have to follow what it did, or the reverse."""
@@ -211,7 +220,7 @@ class Discovery:
             self.drop_log(path, now)
         self._schedule.cancel(task)
         del self.folders[task.root, task.path]
-        for folders in self.active, self._overfull, self._searching:
+        for folders in self.active, self._overfull, self._unreported, self._searching:
             folders.discard(task)
         self._budget.return_folder(task.root, task.path)
 
