@@ -27,7 +27,7 @@ CORE = (
 SHARED = ("errors", "settings", "stats", "units")
 # What the edges may take from the core, besides its interface: plain data, and functions of text.
 OPEN_TO_EDGES = (
-    *("events", "instant", "monitor", "views", "text", "findings.alerts", "findings.kinds"),
+    *("events", "instant", "monitor", "views", "text", "findings.alerts", "findings.kinds", "findings.titles"),
     *("gpus.kernel", "gpus.problems", "gpus.readings", "gpus.recording", "runs.naming", "runs.readings"),
 )
 

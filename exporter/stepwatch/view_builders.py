@@ -12,7 +12,7 @@ from stepwatch.instant import Instant
 from stepwatch.machine_analyzer import MachineAnalyzer
 from stepwatch.run_analyzer import RunAnalyzer
 from stepwatch.runs.standing import standing_of
-from stepwatch.views import AlertsView, FindingView, GpuView, MachineView, RunView
+from stepwatch.views import AlertsView, FindingView, GpuView, HarmlessView, MachineView, RunView
 
 
 def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> RunView:
@@ -68,6 +68,7 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
         active_kinds=frozenset(f.kind for f in analyzer.findings if f.active) if has_findings else frozenset(),
         hidden_kinds=_hidden_kinds(analyzer) if has_findings and run.rule.disable else (),
         history=run.history,
+        harmless=_harmless(analyzer),
     )
 
 
@@ -107,6 +108,16 @@ def frozen(mapping: Mapping[Any, Any] | None) -> Mapping[Any, Any]:
 def _hidden_kinds(analyzer: RunAnalyzer) -> tuple[str, ...]:
     troubles = {finding.kind for finding in analyzer.findings if finding.active and finding.severity != "info"}
     return tuple(sorted(troubles.intersection(analyzer.run.rule.disable)))
+
+
+def _harmless(analyzer: RunAnalyzer) -> tuple[HarmlessView, ...]:
+    """Leaves out a message that has turned out to be part of a finding."""
+    views: dict[str, HarmlessView] = {}
+    for path, log in analyzer.run.logs.items():
+        for kind, (note, line, text) in log.asides.harmless.items():
+            if not any(f.kind == note.unless or (f.path, f.line) == (path, line) for f in analyzer.findings):
+                views.setdefault(kind, HarmlessView(kind, path, line, text, note.explanation))
+    return tuple(views.values())
 
 
 def _finding_view(finding: Finding, now: Instant) -> FindingView:

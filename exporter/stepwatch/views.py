@@ -43,6 +43,16 @@ class FindingView:
     is_published: bool
 
 
+class HarmlessView(NamedTuple):
+    """The first message of a kind that looks like trouble and is none."""
+
+    kind: str
+    path: str
+    line: int
+    text: str
+    explanation: str
+
+
 class RunView(NamedTuple):
     name: str
     files: tuple[str, ...]
@@ -94,6 +104,7 @@ class RunView(NamedTuple):
     active_kinds: frozenset[str]  # with them
     hidden_kinds: tuple[str, ...]  # of the active warnings and critical findings that the settings turn off
     history: History
+    harmless: tuple[HarmlessView, ...] = ()
 
     @property
     def is_over(self) -> bool:

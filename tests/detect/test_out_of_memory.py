@@ -80,7 +80,7 @@ def test_the_request_is_read_in_each_frameworks_words(message, requested):
         ("_lazy_init", "Another process"),
         ("_init_group", "optimiser"),
         ("evaluation_loop", "evaluation batch"),
-        ("forward", "check first with `nvidia-smi`"),
+        ("forward", "also check with `nvidia-smi`"),
     ],
 )
 def test_the_advice_follows_what_the_job_was_doing(function, advice):

@@ -1,6 +1,6 @@
 import pytest
 
-from stepwatch.detect.failure_summary import ADVICE
+from stepwatch.detect.failure_advice import ADVICE
 from stepwatch.findings.kinds import KINDS
 from stepwatch.formats.signatures import HARMLESS, PREFACE, RECOVERED, SIGNATURES, STOPPED
 from support.core import check

@@ -1,79 +1,104 @@
 """Words a failure: one sentence, the first thing to try, and the lines that show it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
+from stepwatch.detect.failure_advice import NO_GUESS, WRONG_BUILD, choose_advice
 from stepwatch.detect.out_of_memory import has_figures, reason_for
+from stepwatch.detect.phases import Phase, phase_of
+from stepwatch.detect.vendors import fitted_advice, in_words_of, vendor_of
 from stepwatch.findings.finding import Finding
 from stepwatch.findings.kinds import KINDS
 from stepwatch.findings.log import FindingLog
-from stepwatch.formats.signatures import Weight
+from stepwatch.formats.error_line import Clue, ErrorLine
+from stepwatch.formats.signatures import Signature, Weight
 from stepwatch.formats.signatures.crashes import CUT_SHORT, EXCEPTION, LONE_EXCEPTION
-from stepwatch.formats.tracebacks import ErrorLine
+from stepwatch.formats.signatures.resources import HOST_MEMORY
 from stepwatch.runs.cascade import Death, Error, rank_of, silent_rank
 from stepwatch.runs.facts import RunFacts
 from stepwatch.text.quoting import MASK, quote
 from stepwatch.units import duration
 
 MAX_EVIDENCE = 9  # lines
+BRIEF_LINES = 50  # a log in which no training shows, and that fails later than this, may hold steps that we cannot read
+FITTED_STEPS = 2  # the optimiser's state is made in the first step, so only the second shows that all of it fits
+NO_REASON = "; the log gives no reason, and the usual one is lack of host memory"
 
-ADVICE = {
-    "host_out_of_memory": "Ask for more memory or use fewer loader workers. This is the host's memory, not the GPU's.",
-    "disk_full": (
-        "Free space or quota on the output volume, and keep fewer checkpoints. The one being written is "
-        "probably cut short."
-    ),
-    "cuda_fault": (
-        "Run it again with `CUDA_LAUNCH_BLOCKING=1` to get the true line. A fault that follows the job to other cards "
-        "is in the software; one that stays with a card or a driver version is the machine's."
-    ),
-    "gpu_hardware_fault": "Move the job to another node, and tell the operator which GPU it was on.",
-    "loss_nonfinite": "Resume from before the loss began to climb, with a lower learning rate or gradient clipping.",
-    "collective_failure": (
-        "Find the rank that did not report this error: it died, hung or did other work. "
-        "A longer timeout usually only delays the same failure."
-    ),
-    "preempted": (
-        "Nothing is wrong with the code. Resume from the last checkpoint, and save when the scheduler's "
-        "warning signal comes."
-    ),
-    "crash": "Start with the error and the line that raised it. If earlier steps passed it, look at the batch.",
+_DURING = {
+    Phase.LOADING_DATA: ", while loading data",
+    Phase.EVALUATION: ", during evaluation",
+    Phase.SAVING: ", while saving",
 }
-_CRASH_AT_START = (
-    "Start with the error and the line that raised it. At the start the reason is most often a path, a setting, or "
-    "versions of the framework and the code that do not match."
-)
-_CRASH_IN_LOADER = (
-    "The error came from loading a sample. Log the path or index of each, and scan the data for the damaged one."
-)
-_LOADING = frozenset(("__getitem__", "_worker_loop", "_next_data"))
 
 
 def describe(finding: Finding, run: RunFacts, findings: FindingLog, death: Death) -> None:
     root, errors = death.root, death.errors
-    signature, has_stepped = root.signature, run.last is not None
+    signature, rank = root.signature, rank_of(root, errors)
+    # The figures and the traceback are not always with the line that came first.
+    same = [root.what, *(e.what for e in errors if e.signature.kind == signature.kind and e.rank == root.rank)]
+    phase = phase_of(next((what.functions for what in same if what.functions), frozenset()), run.last is not None)
+    clue = _clue(root, run)
+    text = "\n".join([*([clue.text] if clue else []), *(root.what.message or [root.what.text])])
+    vendor = vendor_of(text, next((log.asides.vendor for log in run.logs.values() if log.asides.vendor), None))
+    if vendor == "cpu" and signature.kind == "gpu_out_of_memory":
+        signature = HOST_MEMORY  # XLA uses the same words on every device
+
     finding.kind, finding.severity = signature.kind, KINDS[signature.kind].severity
     finding.path, finding.line, finding.started_at = root.log.file.path, root.line, root.timestamp or root.seen
-    rank = rank_of(root, errors)
-    finding.details = {key: value for key, value in (("rank", rank), ("cause", signature.cause)) if value is not None}
-    finding.advice, clause = signature.advice or _advice(root, has_stepped), ""
+    finding.details = _details(signature, rank, vendor)
+    shown, clause = root.what, _DURING.get(phase, "") if root.weight >= Weight.VAGUE else ""
     if signature.kind == "gpu_out_of_memory":
-        # The figures and the traceback are not always on the line that came first.
-        same = [root.what, *(e.what for e in errors if e.signature.kind == signature.kind and e.rank == root.rank)]
-        message = next((what.text for what in same if has_figures(what.text)), root.what.text)
-        functions = next((what.functions for what in same if what.functions), frozenset())
-        details, clause, finding.advice = reason_for(message, functions, has_stepped, signature.advice)
+        shown = next((what for what in same if has_figures(what.text)), root.what)
+        has_fitted = run.last is not None and max(run.step or 0, run.records) >= FITTED_STEPS
+        details, figures, advice = reason_for(shown.text, phase, has_fitted, signature.advice)
         finding.details.update(details)
-    elif root.weight is Weight.TIMEOUT:
-        if waited := signature.number("milliseconds", root.what.text):
-            clause = f", having waited {duration(waited / 1000)}"
-        if (silent := silent_rank(errors)) is not None:
-            clause += f"; rank {silent} reported no timeout, so it is probably the one that never came"
+        clause += figures
+    else:
+        advice = choose_advice(signature, text, phase, has_clue=clue is not None)
+    if root.weight is Weight.TIMEOUT:
+        clause += _timeout_clause(root, errors)
     if (growth := _growth_before(run, findings, signature.kind)) and finding.details.get("reason") != "other_process":
-        clause, finding.advice = f"{clause}; its memory had been growing", growth.advice
+        clause, advice = f"{clause}; its memory had been growing", growth.advice
+    elif signature.is_kill:
+        clause += NO_REASON
     who = "The run" if rank is None else f"Rank {rank}"
-    when = f"after {run.position}" if has_stepped else "before its first step"
-    finding.summary = f"{who} {_what_happened(root)} {when}{clause}."
-    finding.evidence = _evidence(root, errors)
+    finding.summary = in_words_of(vendor, f"{who} {_what_happened(signature, root.what, _when(run, root))}{clause}.")
+    is_about_build = signature.kind == "driver_mismatch" or signature.summary == "found no GPU"
+    finding.advice = fitted_advice(vendor, advice) or (WRONG_BUILD if is_about_build else NO_GUESS)
+    finding.evidence = _evidence(root, errors, shown, clue)
+
+
+def _details(signature: Signature, rank: int | None, vendor: str | None) -> dict[str, Any]:
+    details = {
+        "rank": rank,
+        "cause": signature.cause,
+        "vendor": None if vendor == "cpu" else vendor,
+        "inferred": signature.is_inferred or None,
+        "signal": "SIGKILL" if signature.is_kill else None,
+    }
+    return {key: value for key, value in details.items() if value is not None}
+
+
+def _clue(root: Error, run: RunFacts) -> Clue | None:
+    """The complaint that explains the error, unless the job has reported a step since."""
+    clue = root.what.clue
+    is_stale = clue and run.last and run.log is root.log and clue.line < run.last.line
+    return None if is_stale or root.signature.kind not in ("crash", "collective_failure") else clue
+
+
+def _when(run: RunFacts, root: Error) -> str:
+    if run.last:
+        return f" after {run.position}"
+    return " before its first step" if run.is_training or root.line <= BRIEF_LINES else ""
+
+
+def _timeout_clause(root: Error, errors: Sequence[Error]) -> str:
+    waited, silent = root.signature.number("milliseconds", root.what.text), silent_rank(errors)
+    clause = f", having waited {duration(waited / 1000)}" if waited else ""
+    if silent is not None:
+        clause += f"; rank {silent} reported no timeout, so it is probably the one that never came"
+    return clause
 
 
 def _growth_before(run: RunFacts, findings: FindingLog, kind: str) -> Finding | None:
@@ -83,27 +108,25 @@ def _growth_before(run: RunFacts, findings: FindingLog, kind: str) -> Finding | 
     return next((leak for leak in leaks if kind == f"{leak.details.get('cause')}_out_of_memory"), None)
 
 
-def _what_happened(root: Error) -> str:
-    is_named = root.signature in (EXCEPTION, LONE_EXCEPTION) and root.what.name not in (None, "Exception", "error")
-    return f"raised {root.what.name}" if is_named else root.signature.summary
+def _what_happened(signature: Signature, error: ErrorLine, when: str) -> str:
+    is_named = signature in (EXCEPTION, LONE_EXCEPTION) and error.name not in (None, "Exception", "error")
+    return (f"raised {error.name}{when}" if is_named else signature.summary + when).removesuffix(",")
 
 
-def _advice(root: Error, has_stepped: bool) -> str:
-    if root.signature.kind == "crash" and root.what.functions & _LOADING:
-        return _CRASH_IN_LOADER
-    return (
-        _CRASH_AT_START if root.signature.kind == "crash" and not has_stepped else ADVICE.get(root.signature.kind, "")
-    )
+def _evidence(root: Error, errors: Sequence[Error], shown: ErrorLine, clue: Clue | None) -> list[str]:
+    """The user's last frame and the cause, which messages look for in this order. Then each other thing, once.
 
-
-def _evidence(root: Error, errors: Sequence[Error]) -> list[str]:
-    """The user's last frame and the cause, which messages look for in this order. Then each other thing, once."""
+    `shown` is the error of the root's kind that says most.
+    """
+    lines = _exception_lines(shown if shown.frame or not root.what.frame else replace(shown, frame=root.what.frame))
+    if clue:  # a compiler's error is the cause; any other complaint only may be
+        lines.insert(bool(shown.frame) + (not clue.is_build), quote(clue.text))
     others: dict[str, str] = {}
     for error in errors:
         if error.signature is not CUT_SHORT and error.signature.summary != root.signature.summary:
             others.setdefault(error.signature.summary, quote(error.what.text))
     chained = _exception_lines(root.what.chained) if root.what.chained else []
-    return list(dict.fromkeys([*_exception_lines(root.what), *chained, *others.values()]))[:MAX_EVIDENCE]
+    return list(dict.fromkeys([*lines, *chained, *others.values()]))[:MAX_EVIDENCE]
 
 
 def _exception_lines(error: ErrorLine) -> list[str]:

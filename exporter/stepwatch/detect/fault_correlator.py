@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from stepwatch.detect.base import FAILURE, VANISHED, RunContext, RunDetector
+from stepwatch.detect.failure_summary import NO_REASON
 from stepwatch.findings.finding import Finding
 from stepwatch.findings.kinds import SEVERITIES
 from stepwatch.gpus.faults import fault_of
@@ -99,6 +100,8 @@ class FaultCorrelator(RunDetector):
 
     def _amend(self, failure: Finding, event: KernelEvent) -> None:
         kind, summary, _, evidence = self._original
+        summary = summary.replace(NO_REASON, "")
+        failure.details.pop("inferred", None)
         if event.kind == "oom_kill":
             failure.kind, failure.advice = "host_out_of_memory", kill_advice(event)
             clause = f"the kernel killed {describe_kill(event)}"

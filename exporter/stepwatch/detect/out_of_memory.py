@@ -4,11 +4,13 @@ import math
 import re
 from typing import Any, NamedTuple
 
+from stepwatch.detect.phases import Phase
 from stepwatch.units import BYTES, size
 
 GIB = 2**30
 MAX_READ = 4000  # characters of a message
 FRAGMENTED_SHARE = 0.1  # of the card; less memory that is reserved and unused is not blamed on fragmentation
+LIMITED_SHARE = 0.9  # of the card; raising a process's own limit from more than this gains too little
 AMPLE_FREE = 2  # times the request; with more than this free, the figures do not explain the failure
 
 # Another process is blamed only if more than this share of the card, and this many bytes, are not the job's own.
@@ -35,18 +37,10 @@ _FIGURES = {
 _TENSOR = re.compile(r"tensor with shape ?\[([\d,]{1,80})\] and type (\w+)")  # TensorFlow
 _ELEMENT_BYTES = {"float": 4, "half": 2, "bfloat16": 2, "double": 8, "int32": 4, "int64": 8, "uint8": 1, "bool": 1}
 
-# These functions in a traceback show what the job was doing when memory ran out.
-_CUDA_START = frozenset(("_lazy_init", "set_device", "mem_get_info", "init_process_group"))
-_LOADING = frozenset(("_apply", "load_state_dict", "from_pretrained", "_cuda_deserialize", "restore_location"))
-_OPTIMIZER = frozenset(("_init_group", "_multi_tensor_adam", "_multi_tensor_adamw", "initialize_optimizer_states"))
-_EVALUATION = re.compile(
-    r"_?(?:run_|do_)?(?:eval(?:uat\w+|_\w+)?|val(?:idat\w+)?|prediction_step|inference_on_dataset)"
-)
-
 _SMALLER_BATCH = "Halve the batch and accumulate gradients, or cap the input size."
 _OTHER_PROCESS = (
-    "Another process is on the card: look at `nvidia-smi`. If it is one of your own ranks, make each rank select its "
-    "device before it touches CUDA, and load checkpoints with `map_location`."
+    "Another process is on the card. Look at `nvidia-smi`. If it is one of your own ranks, make each rank select its "
+    "device before anything else, and load checkpoints with `map_location`."
 )
 
 
@@ -60,16 +54,16 @@ def has_figures(message: str) -> bool:
     return "requested" in _read_figures(message)
 
 
-def reason_for(message: str, functions: frozenset[str], has_stepped: bool, remedy: str = "") -> Reason:
+def reason_for(message: str, phase: Phase, has_fitted: bool, remedy: str = "") -> Reason:
     """Returns the reason for an out-of-memory error, with its figures and advice.
 
-    `functions` are those of the traceback, and `remedy` is the framework's own way to a smaller batch.
+    `has_fitted` says that whole steps went well, and `remedy` is the framework's own way to a smaller batch.
     """
     figures = _read_figures(message)
     details = {f"{name}_bytes": value for name, value in figures.items()}
     requested, capacity, allocated = (figures.get(name, 0) for name in ("requested", "capacity", "allocated"))
     asking = f", asking for {size(requested)}" if requested else ""
-    advice = _advice(functions, has_stepped, remedy or _SMALLER_BATCH)
+    advice = _advice(phase, has_fitted, remedy or _SMALLER_BATCH)
     if not capacity:
         return Reason(
             details, asking + (f" with {size(figures['free'])} free" if asking and "free" in figures else ""), advice
@@ -89,7 +83,7 @@ def reason_for(message: str, functions: frozenset[str], has_stepped: bool, remed
     if (others := _held_by_others(figures, unused)) and others + figures["free"] > requested:
         clause = f", while {size(others)} of the card's {size(capacity)} was held by something else"
         return because("other_process", clause, _OTHER_PROCESS)
-    if figures.get("free", 0) > requested and "allowed" in figures:
+    if figures.get("free", 0) > requested and figures.get("allowed", capacity) < LIMITED_SHARE * capacity:
         clause = f", over its own limit of {size(figures['allowed'])}"
         return because(
             "limit", clause, "The card has room. Raise the share given to `set_per_process_memory_fraction`."
@@ -103,6 +97,8 @@ def reason_for(message: str, functions: frozenset[str], has_stepped: bool, remed
         )
     if "allocated" not in figures or figures.get("free", 0) > AMPLE_FREE * requested:
         return Reason(details, asking, advice)  # the figures explain nothing, as happens on Windows
+    if allocated > capacity:  # Windows lends the host's memory before it refuses
+        return because("too_large", f", with {size(allocated)} allocated, over the card's {size(capacity)}", advice)
     return because("too_large", f", with {size(allocated)} of the card's {size(capacity)} already allocated", advice)
 
 
@@ -133,28 +129,30 @@ def _held_by_others(figures: dict[str, int], unused: int) -> int:
     return others if others > least else 0
 
 
-def _advice(functions: frozenset[str], has_stepped: bool, remedy: str) -> str:
+def _advice(phase: Phase, has_fitted: bool, remedy: str) -> str:
     """Chooses the advice by what the job was doing when memory ran out."""
-    if functions & _CUDA_START:
+    if phase is Phase.OPENING_DEVICE:
         return f"The card was full before the job had put anything on it. {_OTHER_PROCESS}"
-    if functions & _LOADING and "forward" not in functions:
+    if phase is Phase.LOADING_WEIGHTS:
         return (
             "It failed while putting weights on the card, so a smaller batch cannot help. Check with `nvidia-smi` that "
-            "nothing else holds the card. If it is free, load checkpoints to the CPU, or shard or shrink the model."
+            "nothing else holds the card. Load checkpoints to the CPU, or shard or shrink the model."
         )
-    if functions & _OPTIMIZER:
+    if phase is Phase.OPTIMIZER:
         return (
             "It failed in the optimiser, whose state does not shrink with the batch. Shard that state (ZeRO, FSDP), "
             "use an 8-bit optimiser, or train fewer parameters."
         )
-    if any(_EVALUATION.fullmatch(function) for function in functions):
+    if phase is Phase.SAVING:
+        return (
+            "It failed while saving, so a smaller batch is unlikely to help. Save each rank's shard by itself, or "
+            "gather the weights on the CPU."
+        )
+    if phase is Phase.EVALUATION:
         return (
             "It failed during evaluation. Use a smaller evaluation batch, turn gradients off there, and move "
             "predictions to the CPU as they are made."
         )
-    if has_stepped:
+    if has_fitted:
         return f"{remedy} Earlier steps fitted, so look for an unusually large input, or for memory that grows."
-    return (
-        "It failed before its first step, so check first with `nvidia-smi` that nothing else holds the card, and that "
-        f"the model fits it at all. If so: {remedy[0].lower()}{remedy[1:]}"
-    )
+    return f"{remedy} It failed this early, so also check with `nvidia-smi` that nothing else holds the card."

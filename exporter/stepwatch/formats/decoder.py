@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from stepwatch.errors import ErrorCounters
+from stepwatch.formats.asides import Asides
 from stepwatch.formats.custom import CustomFormat
 from stepwatch.formats.keywords import MAX_MARKER_SEARCH, NO_MATCHES, KeywordMatches, find_keywords
 from stepwatch.formats.marks import Mark, Marker
@@ -81,6 +82,7 @@ class Decoder:
     ) -> None:
         """`rank` is that of the lines that have no prefix, where the file's name tells it."""
         self.lines = 0
+        self.asides = Asides()
         self._name, self._custom, self._error_counters = name, custom, error_counters
         self._timestamps = Timestamps()
         self._framer = Framer(self._timestamps, error_counters)
@@ -170,6 +172,7 @@ class Decoder:
         """Tries a line as a report, then as an error, then as a mark."""
         errors, marker = readers.errors, matches.marker_for(text) if matches.markers else None
         is_read = False
+        is_harmless = matches.notes and self.asides.read_notes(matches.notes, number, text)
         if matches.hints_progress or readers.progress.wants_every_line or self._custom:
             for reading in readers.progress.read(text, number, frames_only=_is_message(text, matches, marker)):
                 if isinstance(reading, str):  # text that was glued to a report
@@ -185,9 +188,14 @@ class Decoder:
         if is_read:
             return
         may_fail = matches.signatures or matches.opens_traceback or errors.remaining
-        if may_fail and (error := errors.read(text, matches.opens_traceback, matches.signatures)):
+        is_excused = matches.opens_traceback and self.asides.excuses(number)
+        if may_fail and (error := errors.read(text, matches.opens_traceback, matches.signatures, is_excused)):
+            self.asides.explain(error, number)
             yield DecodedError(error, number, readers.rank, self._timestamp_in(error.text))
-        elif marker and not (errors.remaining and text.startswith(" ")):  # not the source lines of a traceback
+            return
+        if matches.is_remark and not (is_harmless or matches.opens_traceback):
+            self.asides.read_remark(number, text)
+        if marker and not (errors.remaining and text.startswith(" ")):  # not the source lines of a traceback
             self._has_shown_framework |= marker.mark is Mark.FRAMEWORK
             yield from _marked(marker, text)
 

@@ -26,6 +26,26 @@ _HANDLED = re.compile(
     r"(?i)\b(?:retrying|will retry|trying again|skipping|skipped|falling back|fall(?:s|ing)? ?back to|ignoring"
     r"|(?<!try )(?<!consider )(?<!by )reducing (?:the )?batch|will be decreased)\b"
 )
+# What a handler says just above or below the traceback that it prints.
+_GOES_ON = (
+    r"(?:retrying|will retry|trying again|skipping|skipped|falling back|ignoring|continuing"
+    r"|(?:will be|is|was) (?:skipped|ignored))\b"
+)
+_PLAYS_DOWN = re.compile(rf"\bWARN(?:ING)?\b|\[W |(?i:\b{_GOES_ON})")
+_NAMES_FAILURE = re.compile(r"(?i)\b(?:error|exception|fail\w*|unable|could ?n[o']t|cannot|not available)\b")
+# The word begins a sentence or a clause, since an exception's own message may advise skipping something.
+_SAYS_IT_GOES_ON = re.compile(rf"(?i)(?:^|[\]:|,;.-] +){_GOES_ON}")
+
+
+def announces_handling(line: str) -> bool:
+    """Returns whether a traceback directly below this line is logged as a warning, or as something that is handled."""
+    line = line[:_CONTEXT_LENGTH]
+    return bool(_PLAYS_DOWN.search(line) and _NAMES_FAILURE.search(line)) and "Warning:" not in line
+
+
+def says_it_goes_on(line: str) -> bool:
+    """Returns whether a line directly below a traceback says that the job handles the exception."""
+    return bool(_SAYS_IT_GOES_ON.search(line[:_CONTEXT_LENGTH])) and not line.startswith("wandb:")
 
 
 def is_quoted(line: str, column: int) -> bool:

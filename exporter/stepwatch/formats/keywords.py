@@ -5,9 +5,11 @@ from functools import lru_cache
 
 from ahocorasick_rs import AhoCorasick, Implementation
 
+from stepwatch.formats.asides import REMARK_PHRASES
 from stepwatch.formats.marks import MARKERS, Mark, Marker
 from stepwatch.formats.reader import PROGRESS_HINTS
 from stepwatch.formats.signatures import HARMLESS, SIGNATURES, Signature
+from stepwatch.formats.signatures.notes import NOTES, Note
 from stepwatch.formats.tracebacks import TRACEBACK_PHRASES
 
 MAX_MARKER_SEARCH = 4000  # characters that a marker's pattern is searched in, since `.*` is slow on a long line
@@ -25,6 +27,8 @@ class KeywordMatches:
     # Most lines that are not reports need no closer look, and these two flags let the caller skip it.
     only_pauses: bool = False
     only_shows_framework: bool = False
+    notes: tuple[Note, ...] = ()
+    is_remark: bool = False  # it holds one of REMARK_PHRASES
 
     def marker_for(self, line: str) -> Marker | None:
         """Returns the first marker that has no pattern, or whose pattern is found in the line."""
@@ -38,6 +42,7 @@ NO_MATCHES = KeywordMatches()
 
 _PHRASES = sorted(
     {*(row.phrase for row in SIGNATURES), *(row.phrase for row in MARKERS), *TRACEBACK_PHRASES, *PROGRESS_HINTS}
+    | {*(row.phrase for row in NOTES), *REMARK_PHRASES}
 )
 _find = AhoCorasick(_PHRASES, implementation=Implementation.DFA, store_patterns=True).find_matches_as_strings
 
@@ -57,4 +62,8 @@ def _matches(*found: str) -> KeywordMatches:
     opens, hints = not phrases.isdisjoint(TRACEBACK_PHRASES), not phrases.isdisjoint(PROGRESS_HINTS)
     is_harmless = not signatures or (signatures[0].kind == HARMLESS and not signatures[0].pattern)
     only = markers[0].mark if markers and not markers[0].pattern and is_harmless and not (opens or hints) else None
-    return KeywordMatches(signatures, markers, opens, hints, only is Mark.PAUSE, only is Mark.FRAMEWORK)
+    notes, is_remark = tuple(row for row in NOTES if row.phrase in phrases), not phrases.isdisjoint(REMARK_PHRASES)
+    only = None if notes or is_remark else only
+    return KeywordMatches(
+        signatures, markers, opens, hints, only is Mark.PAUSE, only is Mark.FRAMEWORK, notes, is_remark
+    )

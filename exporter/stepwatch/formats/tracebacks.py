@@ -2,27 +2,32 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from enum import Enum, auto
 
-from stepwatch.formats.error_context import is_quoted, is_warning
+from stepwatch.formats.error_context import is_quoted, is_warning, says_it_goes_on
+from stepwatch.formats.error_line import ErrorLine as ErrorLine
 from stepwatch.formats.signatures import HARMLESS, RECOVERED, STOPPED, Signature, Weight
 from stepwatch.formats.signatures.crashes import CUT_SHORT, EXCEPTION, EXCEPTION_NAME, LONE_EXCEPTION
+from stepwatch.formats.signatures.harmless import GOES_ON
 from stepwatch.formats.signatures.launchers import ROOT_CAUSE
+from stepwatch.formats.signatures.resources import SHARED_MEMORY
 
 _HEADING = "traceback (most recent call last)"
 _IGNORED = ("exception ignored ", "--- logging error ", "error in atexit._run_exitfuncs")
 _THREAD = "exception in thread"
+_STACK_ONLY = "will need time to support numpy 2"  # NumPy then prints who imported it, under a traceback's heading
 _RAISED_FROM = "the above exception was the direct cause"
 _CHAINS = ("during handling of the above exception", _RAISED_FROM)
 _ROOT_CAUSE_HEADING = "root cause (first observed failure)"
-TRACEBACK_PHRASES = (_HEADING, *_IGNORED, _THREAD, *_CHAINS, _ROOT_CAUSE_HEADING, '", line ')
+TRACEBACK_PHRASES = (_HEADING, *_IGNORED, _THREAD, _STACK_ONLY, *_CHAINS, _ROOT_CAUSE_HEADING, '", line ')
 
 # A traceback stays open for some lines of other text, because other processes may write into the middle of it.
 LONG_WINDOW = 40  # lines after its heading or a frame, and again after its exception, whose message may go on
 SHORT_WINDOW = 4  # lines after a line that only announces a traceback, or after a frame that had no heading
 MAX_FUNCTIONS = 200  # function names that are kept of one traceback, which bounds its memory
 MESSAGE_LINES = 4  # of an exception's message that are kept, after its first
+HANDLER_LINES = 3  # below an exception, within which its handler says that it goes on
 MAX_READ = 2000  # characters of a line that the patterns below are tried on, which bounds their time
 
 _FRAME = re.compile(
@@ -54,6 +59,19 @@ _NOT_THE_USERS = re.compile(
 _AFTER_MESSAGE = re.compile(
     r"\s*\Z|\[|[=*#+\"-]{3}|\+ |[DIWEF]\d{4} |\d[\d/:-]{7}|(?:DEBUG|INFO|WARNING|ERROR)\b|\S+:\d+: \w*Warning"
     r"|(?:wandb|srun|slurmstepd|sys:1|make|bash|sh): |Exception raised from |frame #"
+    r"|.{0,80}\d%\||CUDA kernel errors might|HIP kernel errors might|Search for `|Set the environment variable HYDRA"
+)
+# These have no second line, so what follows them is other output.
+_ONE_LINE = re.compile(
+    r"(?:Key|Index|Name|UnboundLocal|ZeroDivision|FileNotFound)Error: |ModuleNotFoundError: No module named"
+    r"|AttributeError: .{0,200} has no attribute |\S+ CUDA out of memory\. Tried"
+)
+# A traceback begins in the function that caught it. One with such a name only tests what is installed.
+_PROBE = re.compile(r"\w*(?:availab|_installed|optional|probe)\w*|_?(?:try|maybe|safe|can)_import\w*|_?has_\w+")
+_OF_AN_IMPORT = ("ImportError", "ModuleNotFoundError")
+# What these write goes to /dev/shm, though their errors name no file.
+_SHARES_MEMORY = re.compile(
+    r"multiprocessing[/\\](?:synchronize|shared_memory|heap|reductions)\.py|[/\\]torch[/\\]storage"
 )
 # A traceback that begins in one of these comes from a background service, and the training goes on without it.
 _SERVICE = re.compile(
@@ -78,40 +96,12 @@ class Origin(Enum):
     QUOTED = auto()  # in sample text
 
 
-@dataclass(slots=True)
-class ErrorLine:
-    """Describes one log line that reports an error."""
-
-    signature: Signature
-    text: str
-    is_training: bool = False  # a training framework or a GPU is involved
-    is_hint: bool = False  # it ends nothing, but may explain a death that follows
-    raised: bool = False  # it is a traceback's exception
-    uncaught: bool = False  # its traceback began at the top of the main program
-    name: str | None = None  # the exception's class
-    continues: bool = False  # it is a later line of an exception's message
-    frame: str | None = None  # the innermost line of the user's own code, as Python prints one
-    message: list[str] = field(default_factory=list)  # the exception from its name on, to which later lines are added
-    chained: "ErrorLine | None" = None  # the other end of its chain of exceptions
-    functions: frozenset[str] = frozenset()  # the functions that the traceback passed through
-
-    @property
-    def message_length(self) -> int:
-        """In lines, with those of its chain. It grows after the error has been handed out, as more of them arrive."""
-        return len(self.message) + (len(self.chained.message) if self.chained else 0)
-
-    @property
-    def is_sure(self) -> bool:
-        """True if a process certainly died of this error."""
-        return not self.is_hint and (self.signature.final or self.uncaught)
-
-
 class _Traceback:
     """Collects what is known about the traceback that is being read."""
 
     __slots__ = (
         *("cause", "exception", "frame", "functions", "has_heading", "is_reworded", "is_training", "message"),
-        *("origin", "prefix", "source"),
+        *("first", "last_path", "lines", "lines_after", "origin", "prefix", "source"),
     )
 
     def __init__(self, origin: Origin = Origin.UNKNOWN, cause: ErrorLine | None = None) -> None:
@@ -122,6 +112,9 @@ class _Traceback:
         self.has_heading = self.is_training = False
         self.prefix = ""  # the text before its heading
         self.source = ""  # the first line of code below its latest frame
+        self.first = "", ""  # the path and the function of its first frame
+        self.last_path = ""
+        self.lines = self.lines_after = 0  # that have been read of it, and below its exception
         self.functions: set[str] = set()
         self.frame: str | None = None
         self.exception: ErrorLine | None = None
@@ -149,6 +142,7 @@ class _Traceback:
                 self.origin = Origin.IGNORED
             elif self.origin is Origin.UNKNOWN and is_library and _SERVICE.search(path):
                 self.origin = Origin.BACKGROUND
+        self.first, self.last_path = self.first if self.functions else (path, function), path
         if len(self.functions) < MAX_FUNCTIONS:
             self.functions.add(function)
         self.is_training |= bool(_FRAMEWORK.search(path))
@@ -167,10 +161,19 @@ class _Traceback:
         else:
             self.message.append(text)
 
+    def is_handled_by(self, text: str) -> bool:
+        """Takes a line below the exception, and returns whether it is a handler's word that the job goes on."""
+        self.lines_after += 1
+        return self.origin is Origin.UNKNOWN and self.lines_after <= HANDLER_LINES and says_it_goes_on(text)
+
     def close(self, line: str, exception: str, signature: Signature | None) -> ErrorLine | None:
         """Ends the traceback with its exception, and returns the error unless its origin makes it irrelevant."""
         if signature is None or signature is LONE_EXCEPTION or signature.kind == RECOVERED:
             signature = EXCEPTION
+        elif signature.kind == HARMLESS and self.origin is Origin.MAIN:
+            signature = EXCEPTION  # it is harmless only where something catches it
+        elif signature.kind == "disk_full" and _SHARES_MEMORY.search(self.last_path):
+            signature = SHARED_MEMORY
         is_training = self.is_training or not signature.general
         error = ErrorLine(
             signature, line, is_training, raised=True, frame=self.frame, functions=frozenset(self.functions)
@@ -179,11 +182,23 @@ class _Traceback:
         # An assertion without a message has only its code to say what was wrong.
         is_bare = exception.rstrip() == "AssertionError" and self.source.startswith("assert")
         error.message = self.message = [f"AssertionError: {self.source}" if is_bare else exception]
+        if _ONE_LINE.match(exception):
+            self.message = None
         if self.cause and self.cause.signature.weight > Weight.ECHO and signature is EXCEPTION:
             error = self._join_chain(self.cause, error)
         error.uncaught = self.origin is Origin.MAIN
+        error.script, error.traceback_lines = self.first[0], self.lines
+        error.is_hint = error.is_probe = self._is_probe(error)
         self.exception = error
         return self.filter_by_origin(error)
+
+    def _is_probe(self, error: ErrorLine) -> bool:
+        """Whether the exception was caught by a test of what is installed, or by a library as it was imported."""
+        path, function = self.first
+        if self.origin is not Origin.UNKNOWN or not self.has_heading or error.signature.final:
+            return False
+        is_import = function == "<module>" and (error.name in _OF_AN_IMPORT or path.endswith("__init__.py"))
+        return is_import or bool(_PROBE.fullmatch(function))
 
     def _join_chain(self, cause: ErrorLine, last: ErrorLine) -> ErrorLine:
         """An exception that no signature matches says less than the one that caused it, and so that one stands."""
@@ -218,17 +233,18 @@ class ErrorReader:
         self._traceback = _Traceback()
         self._expects_root_cause = False  # torchrun is about to name the first rank that failed
 
-    def read(self, line: str, opens: bool, candidates: Sequence[Signature]) -> ErrorLine | None:
+    def read(self, line: str, opens: bool, candidates: Sequence[Signature], is_excused: bool) -> ErrorLine | None:
         """Returns the error that the line reports, if any.
 
         `opens` says that the line holds one of TRACEBACK_PHRASES. `candidates` are the signatures whose phrases it
-        holds.
+        holds. `is_excused` says that the line above it announced a failure that the job handles.
         """
-        if opens and self._read_opening(line[:MAX_READ]):
+        if opens and self._read_opening(line[:MAX_READ], is_excused):
             return None
         if not self.remaining:
             return self._read_single_line(line, candidates)
         traceback = self._traceback
+        traceback.lines += 1
         text = traceback.without_prefix(line[:MAX_READ])
         if frame := _FRAME.search(text):
             return self._read_frame(frame)
@@ -241,6 +257,8 @@ class ErrorReader:
             return None  # this is source code, which may name an error without reporting one
         self.remaining -= 1
         error = self._read_single_line(line, candidates)
+        if traceback.exception and not error and traceback.is_handled_by(text):
+            return ErrorLine(GOES_ON, line)
         traceback.add_to_message("" if error else text)  # an error is quoted by itself
         if error and (raised := traceback.exception) and not (error.is_sure and error.signature.general):
             error.continues, error.frame, error.functions = True, raised.frame, raised.functions
@@ -249,11 +267,11 @@ class ErrorReader:
             return traceback.filter_by_origin(error)
         return error
 
-    def _read_opening(self, line: str) -> bool:
+    def _read_opening(self, line: str, is_excused: bool) -> bool:
         """Opens a traceback if the line begins or announces one. Returns True if the line needs no more reading."""
         lower, last = line.lower(), self._traceback if self.remaining else _Traceback()
         if (column := lower.find(_HEADING)) >= 0:
-            self._read_heading(last, line[:column])
+            self._read_heading(last, line[:column], is_excused)
         elif any(phrase in lower for phrase in _CHAINS):
             inherited = last.origin if last.origin in (Origin.BACKGROUND, Origin.IGNORED) else Origin.UNKNOWN
             self._traceback, self.remaining = _Traceback(inherited, last.exception), SHORT_WINDOW
@@ -262,6 +280,8 @@ class ErrorReader:
             self._traceback, self.remaining = _Traceback(Origin.BACKGROUND), SHORT_WINDOW
         elif any(phrase in lower for phrase in _IGNORED):
             self._traceback, self.remaining = _Traceback(Origin.IGNORED), SHORT_WINDOW
+        elif _STACK_ONLY in lower:
+            self._traceback, self.remaining = _Traceback(Origin.QUOTED), SHORT_WINDOW
         elif _ROOT_CAUSE_HEADING in lower:
             self._expects_root_cause = True
         else:
@@ -271,7 +291,7 @@ class ErrorReader:
             return False
         return True
 
-    def _read_heading(self, last: _Traceback, prefix: str) -> None:
+    def _read_heading(self, last: _Traceback, prefix: str, is_excused: bool) -> None:
         """Handles `Traceback (most recent call last)`. `prefix` is the text before those words."""
         # The last traceback continues if it was announced and is waiting for this heading, or if it is unfinished and
         # interleaved with this one.
@@ -283,7 +303,7 @@ class ErrorReader:
             traceback.origin = Origin.MAIN  # a notebook prints the exception's name before the heading
         elif is_quoted(prefix, len(prefix)):
             traceback.origin = Origin.QUOTED
-        elif traceback.origin is Origin.UNKNOWN and is_warning(prefix, len(prefix)):
+        elif traceback.origin is Origin.UNKNOWN and (is_excused or is_warning(prefix, len(prefix))):
             traceback.origin = Origin.IGNORED
 
     def _read_frame(self, frame: re.Match[str]) -> ErrorLine | None:

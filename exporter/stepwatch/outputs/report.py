@@ -58,6 +58,7 @@ def _run_report(run: RunView, quotes: bool) -> dict[str, Any]:
         "gpu_utilization_ratio": fmean(utilizations) if utilizations else None,
         "root_cause": run.root_cause,
         "findings": [_finding_report(finding, quotes) for finding in run.findings],
+        "harmless": [{**m._asdict(), "text": m.text if quotes else None} for m in run.harmless] or None,
     }
 
 

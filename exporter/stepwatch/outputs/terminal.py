@@ -6,7 +6,7 @@ Only Text objects are printed, so that nothing from a log is taken for markup.
 from rich.console import Console
 from rich.text import Text
 
-from stepwatch.findings.kinds import KINDS
+from stepwatch.findings.titles import title_of
 from stepwatch.outputs.labels import cost, outcome, run_label
 from stepwatch.outputs.verdict import caveat, verdict, worst
 from stepwatch.stats import middle
@@ -38,7 +38,7 @@ def show(snapshot: Snapshot, console: Console) -> None:
         for finding in snapshot.machine.findings:
             _show_finding(finding, None, console)
     elif snapshot.settings.kernel_log:
-        console.print(Text("The kernel log shows no GPU fault."))
+        console.print(Text("The kernel log shows no GPU fault. Only NVIDIA's messages are read."))
 
 
 def _show_run(run: RunView, console: Console) -> None:
@@ -63,11 +63,15 @@ def _show_run(run: RunView, console: Console) -> None:
         _indented(console, Text(text), 2)
     for finding in run.findings:
         _show_finding(finding, run, console)
+    for message in run.harmless:
+        label = Text.assemble(("  Harmless: ", "bold"), (message.text, "dim"))
+        console.print(label, no_wrap=True, overflow="ellipsis")
+        _indented(console, Text.assemble(message.explanation, (f" {printable(message.path)}:{message.line}", "dim")), 4)
 
 
 def _show_finding(finding: FindingView, run: RunView | None, console: Console) -> None:
     notes = [finding.severity, "" if finding.active else outcome(finding, run), cost(finding)]
-    title = f"{KINDS[finding.kind].title} ({', '.join(filter(None, notes))})"
+    title = f"{title_of(finding.kind, finding.details)} ({', '.join(filter(None, notes))})"
     _indented(console, Text.assemble((title, f"bold {_COLOURS[finding.severity]}"), ": ", finding.summary), 2)
     if finding.path and finding.line:
         _indented(console, Text(f"{printable(finding.path)}:{finding.line}", "dim"), 4)

@@ -61,6 +61,10 @@ def _is_second_death(run: RunFacts, event: ErrorLogged) -> bool:
     return is_later and (is_same_process or run.is_gone)
 
 
+def _is_death_of_later_launch(run: RunFacts, event: ErrorLogged) -> bool:
+    return run.errors.is_of_later_launch(event)
+
+
 def _went_back(run: RunFacts, report: Report) -> bool:
     """runs/position.py has already ruled out a new epoch and a slower rank's copy of a step."""
     return report.counter.position.restarted and run.last is not None
@@ -119,6 +123,7 @@ RULES = (
     Rule("the log of an ended run is overwritten", LogOverwritten, _is_rerun_over_old_log, Outcome.NEW_ATTEMPT),
     Rule("a start-up banner follows an ending", Marked, _is_banner_after_ending, Outcome.NEW_ATTEMPT),
     Rule("a process dies a second time", ErrorLogged, _is_second_death, Outcome.NEW_ATTEMPT),
+    Rule("the script dies again, of something else", ErrorLogged, _is_death_of_later_launch, Outcome.NEW_ATTEMPT),
     Rule(
         "the step goes back after a handled error",
         Report,

@@ -6,8 +6,9 @@ from typing import Any
 
 from stepwatch.formats.record import Record
 from stepwatch.formats.signatures import PREFACE, RECOVERED, Weight
-from stepwatch.formats.signatures.crashes import LONE_EXCEPTION
+from stepwatch.formats.signatures.crashes import CUT_SHORT, LONE_EXCEPTION
 from stepwatch.formats.signatures.launchers import ROOT_CAUSE
+from stepwatch.formats.signatures.notes import HANDLED_ERROR, OPTIONAL_IMPORT
 from stepwatch.runs.cascade import Error, root_of
 from stepwatch.runs.events import ErrorLogged
 from stepwatch.runs.log_state import LogState
@@ -18,6 +19,7 @@ RANK_WITHIN = 300  # characters from the start of the line
 OVERDUE_REPORTS = 3  # that must be missing before an error is believed, or must come before a death is dismissed
 FLUSH_SECONDS = 5.0  # within which another file's steps may be a dying process's last output
 UNORDERED_SECONDS = 60.0  # likewise, where only the files' times of last writing are known
+LAUNCH_LINES = 10  # of other output between two tracebacks of one script, which show that it was started again
 TEE_LINES = 6  # within which the ranks' buffered steps follow torchrun's closing report
 
 _RANK = re.compile(r"(?<![\w-])(?:\[rank|[Rr]ank(?: |: ?| ?= ?))(\d{1,6})\b")
@@ -32,6 +34,7 @@ class ErrorLog:
         self._hints: list[Error] = []  # warnings that end nothing, but may explain a death that follows
         self._root: Error | None = None
         self._is_flushing = False
+        self._last_error_line = 0
 
     @property
     def is_empty(self) -> bool:
@@ -68,6 +71,21 @@ class ErrorLog:
             return False
         return self._is_flushing or record.line - closing.line <= TEE_LINES
 
+    def is_of_later_launch(self, event: ErrorLogged) -> bool:
+        """Whether the same script, on the same rank, has died before of something else, with other output since."""
+        new = event.error
+        if not new.uncaught or new.continues or new.signature.weight < Weight.VAGUE:
+            return False
+        deaths = [
+            error.what
+            for error in self.pending
+            if error.what.uncaught and (error.log, error.what.script) == (event.log, new.script)
+            if (error.rank or 0) == (event.rank or 0) and error.signature.kind != "collective_failure"
+        ]
+        is_apart = event.line - new.traceback_lines - self._last_error_line > LAUNCH_LINES
+        is_alike = any((old.signature, old.name, old.frame) == (new.signature, new.name, new.frame) for old in deaths)
+        return bool(deaths) and is_apart and not is_alike and new.signature.kind != "collective_failure"
+
     def outlived_by(self, log: LogState, record: Record) -> list[Error]:
         """The errors that the job has gone on from, given this further report."""
         shows_death = self.shows_death
@@ -89,7 +107,10 @@ class ErrorLog:
             self._recover(event.log)
         elif signature.kind == PREFACE:
             self.preface, self.pending = self.pending, []
+        elif event.error.is_probe and signature.weight is not Weight.SPECIFIC:
+            event.log.asides.add_harmless(OPTIONAL_IMPORT, event.line, event.error.text)
         elif not (event.error.is_hint or is_noise):
+            self._last_error_line = self._last_error_line if signature is CUT_SHORT else event.line
             self.latest = _error_of(event, records)
             self._keep(self.latest)
         elif signature.weight is Weight.SPECIFIC or is_noise:
@@ -105,6 +126,9 @@ class ErrorLog:
             error.reports_since += 1
 
     def dismiss(self, errors: list[Error]) -> None:
+        for error in errors:
+            if error.records and error.reports_since and not error.was_resumed:
+                _note_as_handled(error)
         if errors:
             self.pending = [error for error in self.pending if error not in errors]
             self._choose_root_anew()
@@ -141,6 +165,8 @@ class ErrorLog:
         """The job says that it carries on. A skipped batch can still leave other ranks waiting, so hints are kept."""
         handled = [error for error in self.pending if error.log is log and not error.what.is_sure]
         self._hints = [*self._hints, *(error for error in handled if error.weight is Weight.SPECIFIC)][-MAX_HINTS:]
+        for error in handled:
+            _note_as_handled(error)
         self.dismiss(handled)
 
     def _choose_root_anew(self) -> None:
@@ -156,6 +182,11 @@ def _error_of(event: ErrorLogged, records: int) -> Error:
     elif rank is None and (match := _RANK.search(what.text[:RANK_WITHIN])):
         rank = int(match[1])
     return Error(what, log, line, rank, local, log.seen, log.live, log.time_of(timestamp), records, log.resumes)
+
+
+def _note_as_handled(error: Error) -> None:
+    if error.weight >= Weight.VAGUE and not error.what.is_sure:
+        error.log.asides.add_harmless(HANDLED_ERROR, error.line, error.what.text)
 
 
 def _is_repeat(old: Error, new: Error) -> bool:

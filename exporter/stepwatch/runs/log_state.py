@@ -21,6 +21,7 @@ class LogState:
         self.planned_steps: int | None = None
         self.planned_epochs: int | None = None
         self.shows_framework = self.shows_server = self.has_counter = False
+        self.asides = decoder.asides
         self._decoder = decoder
 
     @property

@@ -30,13 +30,13 @@ ROWS = (
         _KIND,
         "shares a GPU with another rank",
         "duplicate gpu detected",
+        "multiple ranks are using the same gpu",
         advice="Make each rank select its own device before the first collective, and start no more ranks on a node "
         "than it has GPUs.",
     ),
     *rows(
         _KIND,
         "could not set up NCCL's shared memory",
-        "error while creating shared memory segment",
         "error while attaching to shared memory segment",
         weight=Weight.VAGUE,
         advice="Enlarge /dev/shm, which is 64 MB in a container, and clear what dead jobs left in it. "

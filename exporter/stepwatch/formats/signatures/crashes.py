@@ -97,6 +97,7 @@ ROWS = (
         "crash",
         "found no GPU",
         "no cuda gpus are available",
+        "no hip gpus are available",
         "no gpus found!",
         "cuda unavailable, invalid device",  # YOLOv5
         "invalid cuda 'device=",  # Ultralytics
@@ -134,9 +135,19 @@ ROWS = (
         ("couldn't open file: ", r"^Couldn't open file"),  # Darknet
         ("stb reason: ", r"^STB Reason"),
         "error while loading shared libraries",
+        (": can't open file '", r"python[\d.]*(?:\.exe)?: can't open"),
         "error: execve(): ",  # Slurm
         weight=Weight.OWN,
         advice="Check that the path in the evidence exists on the node where the job runs.",
+        general=True,
+    ),
+    *rows(
+        "crash",
+        "refused its command line",
+        (".py: error: ", r"^\S+\.py: error: (?:unrecognized|argument|the following|ambiguous|one of)"),  # argparse
+        weight=Weight.OWN,
+        advice="Correct the argument that the error names. If it is `--local-rank`, start the job with `torchrun` and "
+        "read `LOCAL_RANK` from the environment.",
         general=True,
     ),
     # A pipe or a queue raises these when the process at its other end dies.
@@ -148,7 +159,7 @@ ROWS = (
         ("eoferror", r"^EOFError\s*$"),
         ("broken pipe", r"^(?:Runtime|IO|OS)Error: (?:\[Errno 32\] )?Broken pipe"),
         weight=Weight.PEER,
-        advice="Look for a loader worker or a logging service that died first, most often for lack of host memory.",
+        advice="Find why the other end went. It may be a loader's worker, a server or the reader of a pipe.",
         general=True,
     ),
     *rows("crash", "timed out on a queue", ("queue.empty", r"^_?queue\.Empty"), weight=Weight.ECHO, general=True),

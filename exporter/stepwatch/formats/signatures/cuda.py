@@ -5,7 +5,7 @@ from stepwatch.formats.signatures.row import Weight, rows
 _FAULT = "cuda_fault"
 _ASSERTION_ADVICE = (
     "This is nearly always bad input, such as a label or a token outside its range. Run the batch on the CPU, or "
-    "with `CUDA_LAUNCH_BLOCKING=1:` errors arrive late, so the traceback's line may be innocent."
+    "with `CUDA_LAUNCH_BLOCKING=1`: errors arrive late, so the traceback's line may be innocent."
 )
 
 ROWS = (
@@ -48,6 +48,15 @@ ROWS = (
     ),
     *rows(
         _FAULT,
+        "was aborted by ROCm after a fault on the GPU",
+        "hw exception by gpu node",
+        ("hsa_status_error", r"[Aa]borting with error"),
+        weight=Weight.VAGUE,
+        cause="unknown",
+        final=True,
+    ),
+    *rows(
+        _FAULT,
         "ran an illegal instruction on the GPU",
         "an illegal instruction was encountered",
         "cuda_error_illegal_instruction",
@@ -84,6 +93,7 @@ ROWS = (
         "could not open its GPU",
         ("busy or unavailable", r"CUDA"),
         "no cuda-capable device is detected",
+        "no rocm-capable device is detected",
         "cuda unknown error",
         "cuda driver initialization failed",
         weight=Weight.VAGUE,
@@ -135,6 +145,7 @@ ROWS = (
         ("cusolver_status_", r"CUSOLVER_STATUS_(?!SUCCESS)[A-Z]"),
         ("cusparse_status_", r"CUSPARSE_STATUS_(?!SUCCESS)[A-Z]"),
         ("curand_status_", r"CURAND_STATUS_(?!SUCCESS)[A-Z]"),
+        ("hipblas_status_", r"HIPBLAS_STATUS_(?!SUCCESS)[A-Z]"),
         ("miopenstatus", r"miopenStatus(?!Success)[A-Z]"),
         weight=Weight.VAGUE,
         cause="unknown",

@@ -105,8 +105,15 @@ ROWS = (
         "couldn't communicate with the nvidia driver",
         "cuda driver is a stub library",
         ("libcuda.so", r"(?:Import|OS|Assertion)Error: libcuda\.so"),
-        advice="Check that `nvidia-smi` works where the job runs. A container needs the NVIDIA runtime, and a new "
-        "kernel needs the driver's module rebuilt.",
+        advice="If the job's machine has an NVIDIA GPU, check that `nvidia-smi` works there. A container needs the "
+        "NVIDIA runtime, and a new kernel needs NVIDIA's module rebuilt.",
+    ),
+    *rows(
+        _MISMATCH,
+        "asked for CUDA from a build that lacks it",
+        "torch not compiled with cuda enabled",
+        advice="This build of PyTorch has no CUDA. Install one that has if the machine has such a GPU, and otherwise "
+        "select the device that it does have, such as `cpu` or `mps`.",
     ),
     *rows(
         _MISMATCH,
@@ -128,7 +135,6 @@ ROWS = (
             r"(?:Error|libraries): lib(?:cu(?:dart|dnn|blas|fft|sparse|solver|pti|rand)|nccl|nvrtc)",
         ),
         ("undefined symbol: ", r"undefined symbol: (?:nccl|__nvJitLink|cublas|cudnn|cuda[A-Z])"),
-        "torch not compiled with cuda enabled",
         advice="Install the framework and its extensions for one CUDA version, and check that `LD_LIBRARY_PATH` does "
         "not put another CUDA, cuDNN or NCCL ahead of the ones they bring.",
     ),

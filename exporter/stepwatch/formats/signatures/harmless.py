@@ -17,6 +17,9 @@ ROWS = rows(
     "inotify watch limit reached",
 )
 
+# tracebacks.py uses this for any such word directly below a traceback that a handler may have printed.
+(GOES_ON,) = rows(RECOVERED, "", "", general=True)
+
 RECOVERIES = rows(
     RECOVERED,
     "",

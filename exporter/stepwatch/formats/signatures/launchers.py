@@ -54,10 +54,10 @@ def _signal_rows(
     return [*by_launchers, *by_anyone]
 
 
-_KILLED = "was killed with SIGKILL, most likely for lack of host memory,"
+_KILLED = "was killed with SIGKILL"
 _OOM_KILLER_ADVICE = (
-    "The kernel log (`dmesg -T`) or the scheduler's accounts show whether it was the out-of-memory killer. "
-    "If so, ask for more memory or use fewer loader workers. This is the host's memory, not the GPU's."
+    "The kernel log (`dmesg -T`) or the scheduler's accounts show whether it was the out-of-memory killer, a limit or "
+    "a person. If it was memory, ask for more of the host's, not the GPU's, or use fewer loader workers."
 )
 _SEGFAULT = "died of a segmentation fault"
 _NATIVE_CRASH_ADVICE = (
@@ -126,7 +126,7 @@ ROWS = (
     *_signal_rows(15, "SIGTERM", "Terminated", "preempted", "was ended by a signal", Weight.PEER),
     *rows(
         "host_out_of_memory",
-        "lost a loader worker to SIGKILL, most likely for lack of host memory,",
+        "lost a loader worker to SIGKILL",
         "is killed by signal: killed",
         weight=Weight.SUSPICION,
         advice=_OOM_KILLER_ADVICE,
@@ -137,7 +137,7 @@ ROWS = (
         ("is killed by signal: ", r"signal: (?:Segm|Abort|Floating|Illegal)"),
         "unexpected segmentation fault encountered in worker",
         weight=Weight.SUSPICION,
-        advice="Run it with `num_workers=0` to see the error. A damaged sample in an image or video decoder is usual.",
+        advice="Run it with `num_workers=0` to see the error. A decoder of images or video is a common place.",
     ),
     *rows(
         "crash",
@@ -168,6 +168,8 @@ ROWS = (
         "the actor died unexpectedly",
         "the worker died unexpectedly",
         "a worker died or was killed while executing a task",
+        ("actorunavailableerror", r"^ray\.exc"),
+        ("actordiederror", r"^ray\.exc"),
         weight=Weight.PEER,
         advice="Read that worker's own log. If it holds no error, look in the kernel log for the out-of-memory killer.",
         general=True,
@@ -197,6 +199,8 @@ ROWS = (
         ("exited with exit code", rf"srun: error: \S+ tasks? (?:{_RANK}|[\d,-]+): Exited|^Exited with exit code [1-9]"),
         "detected that one or more processes exited with non-zero",  # Open MPI
         "mpi_abort was invoked on rank",
+        ("due to task failure", r"CANCELLED AT"),  # Slurm
+        ("failed (non-zero exit code", r"\*\*\* (?:JOB|STEP) "),
         "bad termination of one of your application processes",  # MPICH
         "error executing job with overrides",  # Hydra
         ("command terminated with exit code", r"code [1-9]"),  # kubectl
@@ -211,7 +215,7 @@ ROWS = (
         "ran a command that failed",
         ("returned non-zero exit status", r"CalledProcessError"),
         weight=Weight.ECHO,
-        advice=_EXIT_CODE_ADVICE,
+        advice="Python knows only the command's exit code. Read its own output further up, or run it by hand.",
         general=True,
     ),
 )

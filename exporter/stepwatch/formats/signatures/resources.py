@@ -10,6 +10,11 @@ _SHARED_MEMORY_ADVICE = (
 )
 _DARKNET_ADVICE = "Raise `subdivisions` in the .cfg file, then set `random=0` or lower `width` and `height`."
 
+# tracebacks.py uses this where only the traceback shows that the full volume is /dev/shm.
+(SHARED_MEMORY,) = rows(_HOST, "ran out of shared memory", "", advice=_SHARED_MEMORY_ADVICE, general=True)
+# detect/failure_summary.py uses this where the device whose memory ran out is the CPU.
+(HOST_MEMORY,) = rows(_HOST, "ran out of host memory", "")
+
 # The advice of a row for GPU memory is that framework's way to use less; detect/out_of_memory.py adds the rest.
 ROWS = (
     *rows(
@@ -24,8 +29,16 @@ ROWS = (
         ("unable to resize file <", r"torch_"),
         ("is killed by signal: bus error", r"DataLoader"),
         "failed to extend /dev/shm",  # NCCL
-        ("no space left on device", r"/dev/shm|/torch_\d|/psm_|posix_fallocate failed|shared memory"),
+        ("no space left on device", r"/dev/shm|/torch_\d|/psm_|posix_fallocate failed|shared memory|shm_open|SemLock"),
         advice=_SHARED_MEMORY_ADVICE,
+    ),
+    *rows(
+        _HOST,
+        "could not make NCCL's shared memory, most likely because /dev/shm is full,",
+        "error while creating shared memory segment",
+        weight=Weight.VAGUE,
+        advice="Enlarge /dev/shm, which is 64 MB in a container, and clear what dead jobs left in it. "
+        "`NCCL_SHM_DISABLE=1` tests whether that is all.",
     ),
     *rows(
         _HOST,
@@ -82,12 +95,17 @@ ROWS = (
         _GPU_SUMMARY,
         "out of memory while trying to allocate",  # JAX and XLA
         "out of memory allocating",
-        "ran out of memory in memory space hbm",
         "bytes for new constant",
-        ("that was not possible. there are", r"Attempting to (?:allocate|reserve)"),
         ("failed to allocate request for", r"on device ordinal"),
-        advice="Halve the batch, or rematerialise activations. JAX takes only 75% of the card unless "
+        advice="Halve the batch, or rematerialise activations. JAX takes only 75% of a GPU unless "
         "`XLA_PYTHON_CLIENT_MEM_FRACTION` says more, and TensorFlow in the same process takes its own share.",
+    ),
+    *rows(
+        _GPU,
+        _GPU_SUMMARY,
+        "ran out of memory in memory space hbm",  # a TPU
+        ("that was not possible. there are", r"Attempting to (?:allocate|reserve)"),
+        advice="Halve the batch, rematerialise activations, or shard the model over more chips.",
     ),
     *rows(
         _GPU,
@@ -105,6 +123,8 @@ ROWS = (
         "error 2: out of memory",
         ("outofmemoryerror", r"\b(?:torch|cuda|memory)\.OutOfMemoryError(?::|\s*$)"),
         "cudaerrormemoryallocation",
+        "hiperroroutofmemory",
+        "hipblas_status_alloc_failed",
         "oom when allocating tensor",  # TensorFlow
         "dst tensor is not initialized",
         ("failed to allocate memory", r"ResourceExhausted|RESOURCE_EXHAUSTED|^failed to allocate memory$"),

@@ -8,7 +8,7 @@ MAX_MATCHED = 4000  # characters at each end of a line that a pattern is searche
 
 
 class Weight(IntEnum):
-    """Ranks messages by how much they explain, from least to most. detect/cascade.py picks the cause by it."""
+    """Ranks messages by how much they explain, from least to most. runs/cascade.py picks the cause by it."""
 
     ECHO = auto()  # says only that something died
     PEER = auto()  # a lost peer or a bare signal: usually the result of something else
@@ -43,6 +43,16 @@ class Signature:
     final: bool  # no process goes on after printing it
     general: bool  # any program may print it, so it does not show that a file is a training log
     hint: bool  # it ends nothing, but may explain a death that follows
+
+    @property
+    def is_kill(self) -> bool:
+        """True for a SIGKILL with no reason given."""
+        return self.summary.endswith("SIGKILL")
+
+    @property
+    def is_inferred(self) -> bool:
+        """True if the message only suggests its kind, which its summary then says."""
+        return "most likely" in self.summary or self.is_kill
 
     def fits(self, line: str) -> bool:
         """Returns whether the pattern, if any, is found in a line that is known to hold the phrase."""

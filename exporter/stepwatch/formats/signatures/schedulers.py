@@ -8,7 +8,7 @@ _CANCELLED = r"CANCELLED AT"
 STEP_CANCELLED, _STEP_ABORTED = rows(
     _KIND,
     "was ended by a signal",
-    (" cancelled at ", r"\*\*\* STEP \S+ (?:ON \S+ )?CANCELLED AT"),
+    (" cancelled at ", r"\*\*\* STEP \S+ (?:ON \S+ )?CANCELLED AT(?!.*TASK FAILURE)"),
     "srun: job step aborted",
     weight=Weight.PEER,
     final=True,
@@ -41,7 +41,7 @@ ROWS = (
         ("oomkilled", r"(?i)(?:reason|status)\W{1,12}OOMKilled"),  # Kubernetes
         "the node was low on resource: memory",
         "out of memory: killed process",
-        advice="Ask the scheduler for more memory, use fewer loader workers, or stop holding the data once per rank. "
+        advice="Ask for more memory, use fewer loader workers, or stop holding the data once per rank. "
         "This is the host's memory, not the GPU's.",
         final=True,
         general=True,
@@ -77,6 +77,8 @@ ROWS = (
         "preempted by pod",
         "in response to imminent node shutdown",
         weight=Weight.OWN,
+        advice="Nothing is wrong with the code. Resume from the last checkpoint, and save when the scheduler's "
+        "warning signal comes.",
         final=True,
         general=True,
     ),
@@ -122,7 +124,7 @@ ROWS = (
     *rows(
         _KIND,
         "was cancelled through the scheduler",
-        (" cancelled at ", r"\*\*\* JOB \S+ (?:ON \S+ )?CANCELLED AT"),
+        (" cancelled at ", r"\*\*\* JOB \S+ (?:ON \S+ )?CANCELLED AT(?!.*TASK FAILURE)"),
         ("term_owner", r"TERM_OWNER: "),
         ("term_admin", r"TERM_ADMIN: "),
         weight=Weight.ORDER,
@@ -183,6 +185,16 @@ ROWS = (
         "was ended by a signal",
         ("received sigterm", r"(?i)received SIGTERM\b.{0,80}\b(?:exiting|shutting down|stopping|requeu)"),
         weight=Weight.PEER,
+        general=True,
+    ),
+    *rows(
+        _KIND,
+        "was given up by Slurm, which could not kill it,",
+        (" stepd terminated on ", r"NOT ENDING WITH SIGNALS"),
+        weight=Weight.PEER,
+        advice="A process that no signal ends is stuck in a driver or a file system. Tell the operator which node it "
+        "was.",
+        final=True,
         general=True,
     ),
     *rows(PREFACE, "", "the output (if any) follows:", general=True),  # LSF

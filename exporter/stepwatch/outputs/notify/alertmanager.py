@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from stepwatch import __version__
 from stepwatch.findings.alerts import Alert
-from stepwatch.findings.kinds import KINDS
+from stepwatch.findings.titles import title_of
 from stepwatch.instant import Instant
 from stepwatch.outputs.notify.markup import escape_markup
 from stepwatch.outputs.notify.notification import Notification
@@ -139,7 +139,7 @@ def _alert_payload(alert: Alert, daemon: DaemonInfo, now: float, held_until: flo
     sentences = ["Simulated." * daemon.is_simulated, f"{location(alert.labels)}:", alert.summary, alert.advice]
     sentences.append(_how_it_ended(alert))
     annotations = {
-        "summary": KINDS[alert.labels["kind"]].title + ".",
+        "summary": title_of(alert.labels["kind"], alert.details) + ".",
         "description": escape_markup(" ".join(filter(None, sentences))),
         "run_url": (link := daemon.link(alert.labels)),
         "runbook_url": f"docs/runbooks.md#{alert.name.lower()}",

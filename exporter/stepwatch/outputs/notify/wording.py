@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from stepwatch.findings.alerts import Alert
-from stepwatch.findings.kinds import KINDS
+from stepwatch.findings.titles import title_of
 from stepwatch.outputs.notify.evidence import Evidence, evidence_of
 from stepwatch.outputs.notify.notification import Notification, Outcome
 from stepwatch.units import duration
@@ -131,7 +131,7 @@ def format_time(at: float) -> str:
 
 def _title(alert: Alert) -> str:
     is_hung = (alert.labels["kind"], alert.labels.get("cause")) == ("stall", "hung")
-    return "Hung" if is_hung else KINDS[alert.labels["kind"]].title
+    return "Hung" if is_hung else title_of(alert.labels["kind"], alert.details)
 
 
 def _cause(alert: Alert, evidence: Evidence) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from stepwatch import __version__
-from stepwatch.findings.kinds import KINDS
+from stepwatch.findings.titles import title_of
 from stepwatch.gpus.problems import explain
 from stepwatch.outputs.labels import cost, outcome
 from stepwatch.outputs.page import attention
@@ -98,7 +98,7 @@ def _environment() -> "jinja2.Environment":
     )
     environment.globals.update(
         Charts=Charts,
-        KINDS=KINDS,
+        title_of=title_of,
         asset=_asset,
         caveat=caveat,
         cost=cost,

@@ -1,0 +1,63 @@
+"""Chooses the first thing to try after a failure. Where nothing that is known fits, it makes no guess."""
+
+from stepwatch.detect.known_errors import advice_for
+from stepwatch.detect.phases import Phase
+from stepwatch.formats.signatures import Signature
+
+NO_GUESS = "Start with the error and the line that raised it."
+FOLLOW_THE_CLUE = "The last error says only that something else failed. Start with the other line that is quoted."
+WRONG_BUILD = "Install the framework's build for this machine's accelerator, and select that device in the code."
+
+# For the signatures that have no advice of their own.
+ADVICE = {
+    "host_out_of_memory": "Ask for more memory or use fewer loader workers. This is the host's memory, not the GPU's.",
+    "disk_full": (
+        "Find the full volume with `df -h` and `df -i`. Besides the output's, it may be that of /tmp or of the caches "
+        "in ~/.cache."
+    ),
+    "cuda_fault": (
+        "Run it again with `CUDA_LAUNCH_BLOCKING=1` to get the true line. A fault that follows the job to other cards "
+        "is in the software; one that stays with a card or a driver version is the machine's."
+    ),
+    "gpu_hardware_fault": "Move the job to another node, and tell the operator which GPU it was on.",
+    "loss_nonfinite": "Resume from before the loss began to climb, with a lower learning rate or gradient clipping.",
+    "collective_failure": (
+        "Find the rank that did not report this error: it died, hung or did other work. "
+        "A longer timeout usually only delays the same failure."
+    ),
+    "preempted": (
+        "The log does not say who sent the signal. The scheduler's accounts or the pod's events do; a launcher also "
+        "sends it when another process of the job has died."
+    ),
+    "crash": NO_GUESS,
+}
+# These come before the kind's usual advice.
+_IN_PHASE = {
+    ("disk_full", Phase.SAVING): (
+        "Free space or quota on the output volume, and keep fewer checkpoints. The one being written is probably cut "
+        "short, so resume from the one before."
+    ),
+    ("host_out_of_memory", Phase.LOADING_WEIGHTS): (
+        "Each rank of a node holds its own copy of the weights while it loads them. Ask for more host memory, or load "
+        "them in shards or straight onto the device."
+    ),
+    ("host_out_of_memory", Phase.START): (
+        "Ask for more host memory, or hold less at once, such as the whole dataset. This is not the GPU's memory."
+    ),
+    ("loss_nonfinite", Phase.START): (
+        "It had reported no step, so check the inputs and the labels for NaN, and try a step in float32."
+    ),
+    ("crash", Phase.LOADING_DATA): (
+        f"{NO_GUESS} With `num_workers=0`, the loader runs in the main process, where a debugger can stop in it."
+    ),
+    ("crash", Phase.SAVING): f"{NO_GUESS} What was being saved may be incomplete, so do not resume from it.",
+}
+
+
+def choose_advice(signature: Signature, text: str, phase: Phase, has_clue: bool) -> str:
+    """`text` is the error's lines. `has_clue` says that they include the words of a program that failed before it."""
+    if signature.kind in ("crash", "cuda_fault") and (known := advice_for(text)):
+        return known
+    if has_clue and signature.kind == "crash":
+        return FOLLOW_THE_CLUE
+    return signature.advice or _IN_PHASE.get((signature.kind, phase)) or ADVICE[signature.kind]
