@@ -197,3 +197,14 @@ def test_a_bad_gradient_gives_way_to_the_loss_that_follows_it():
     for simulation in Simulation().play(log, 2), check(log):
         summary = simulation.finding("loss_nonfinite")["summary"]
         assert summary.startswith("The loss is NaN since step 121. Before that: the gradient norm is NaN")
+
+
+def test_a_few_epochs_are_enough_to_show_geometric_growth():
+    losses = 0.9, 0.6, 0.5, 0.45, 0.4, 0.5, 4, 19, 75, 410
+    log = "".join(f"Epoch {epoch}/40 loss: {loss:.3f}\n" for epoch, loss in enumerate(losses, 1))
+    assert check(log).run["verdict"].endswith("The loss has diverged since epoch 7: it rose from 0.5 to 410.")
+
+
+def test_the_line_with_the_nan_is_quoted_from_a_report_of_several_lines():
+    log = "".join(f"Epoch {epoch}\nlearning rate: 0.02\ntraining loss: nan\n" for epoch in range(1, 5))
+    assert check(log).finding("loss_nonfinite")["evidence"] == ["Epoch 1", "training loss: nan"]

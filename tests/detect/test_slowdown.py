@@ -181,3 +181,14 @@ def test_a_wobble_that_grows_or_lasts_becomes_a_warning(later):
 
 def test_an_attempt_that_is_many_times_slower_is_doing_other_work():
     assert check(steps(1, 300, 1.0) + steps(1, 100, 30.0)).kinds == []
+
+
+def test_a_pace_that_the_run_has_often_had_before_is_a_wobble():
+    paces = [2.0, 1.2, 2.9, 1.5, 2.4, 1.0, 2.0, 1.7] * 4
+    log = "".join(steps(8 * n + 4, 8 * n + 11, pace) for n, pace in enumerate(paces)) + steps(260, 300, 2.4)
+    assert check(steps(1, 3, 2.0) + log).run["findings"][-1]["severity"] == "info"
+
+
+def test_a_slight_slowdown_against_a_short_baseline_is_a_notice():
+    assert check(steps(1, 60, 2.0) + steps(61, 300, 2.15)).finding("slowdown")["severity"] == "info"
+    assert check(steps(1, 200, 2.0) + steps(201, 400, 2.15)).finding("slowdown")["severity"] == "warning"

@@ -16,6 +16,9 @@ from stepwatch.text.quoting import quote
 # Whatever its course, a loss has exploded at this many times the size of its first ones, for several reports in a row.
 # A running sum may reach that, so the ratio is also at least this many times the number of reports.
 EXPLODED, EXPLODED_PER_REPORT, EXPLODED_REPORTS = 1e4, 10, 5
+# Or it grows geometrically, which a few epochs can show: by this ratio so many times in a row, from above the first
+# multiple of that size to above the second.
+GROWTH, GROWING_REPORTS, GROWN_FROM, GROWN_TO = 1.5, 4, 3, 100
 LEAST_SIZE = 0.1  # first losses that are nearer to zero say nothing of how large a loss may be
 MOVING_TARGET_ROOM = 1e4  # times as much for a loss that may grow in a healthy run
 BACK_SHARE = 0.8  # of the level from which it had diverged, so that the finding does not flap
@@ -60,7 +63,7 @@ class Divergence(RunDetector):
         self._has_own_loss = False  # the followed counter's reports have one, so other lines' are passed over
         self._count = self._spikes = 0
         self._size = LEAST_SIZE  # of the first losses
-        self._exploded = 0  # reports in a row
+        self._exploded = self._growing = 0  # reports in a row
         self._recent: deque[float] = deque(maxlen=RECENT)  # while there is a finding
         self._back_below = 0.0
 
@@ -76,16 +79,16 @@ class Divergence(RunDetector):
             return
         if record.is_frame and loss == self._loss:
             return  # a bar is drawn more often than its loss is updated
-        self._taken, self._loss = record, loss
+        previous, self._taken, self._loss = self._loss, record, loss
         self._count += 1
         if self._count <= OPENING:
             self._size = max(self._size, abs(loss))
         if self.finding and self.finding.active:
             self._follow_divergence(self.finding, record, loss)
-        elif self._excursion or loss > self._course.edge or loss > EXPLODED * self._size:
-            self._judge(record, before or record, loss)
+        elif self._excursion or loss > self._course.edge or loss > GROWN_FROM * self._size:
+            self._judge(record, before or record, loss, has_grown=loss > GROWTH * previous)
         else:
-            self._exploded = 0
+            self._exploded = self._growing = 0
             self._course.add(loss)
 
     def save(self) -> dict[str, Any]:
@@ -96,14 +99,21 @@ class Divergence(RunDetector):
         super().restore(saved)
         self._back_below = saved.get("back_below", 0.0)
 
-    def _judge(self, record: Record, before: Record, loss: float) -> None:
+    def _judge(self, record: Record, before: Record, loss: float, has_grown: bool) -> None:
         course = self._course
-        if not self._onset or not (self._excursion or self._exploded):
-            self._onset = self._onset_at(record, before)
         limit = self._size * max(EXPLODED, EXPLODED_PER_REPORT * self._count)
+        has_grown = has_grown and loss > GROWN_FROM * self._size
+        if not (self._excursion or has_grown or loss > min(limit, course.edge)):
+            self._exploded = self._growing = 0
+            course.add(loss)
+            return
+        if not self._onset or not (self._excursion or self._exploded or self._growing):
+            self._onset = self._onset_at(record, before)
+        self._growing = self._growing + 1 if has_grown else 0
+        is_soaring = self._growing >= GROWING_REPORTS and loss > GROWN_TO * self._size
         is_exploded = loss > limit and (loss > limit * MOVING_TARGET_ROOM or not _MOVING_TARGET.search(record.text))
         self._exploded = self._exploded + 1 if is_exploded else 0
-        if self._exploded >= EXPLODED_REPORTS:
+        if self._exploded >= EXPLODED_REPORTS or (is_soaring and not _MOVING_TARGET.search(record.text)):
             self._open_divergence(record, self._onset, loss)
         elif self._excursion or loss > course.edge:
             self._excursion = self._excursion or Excursion(course)
@@ -142,7 +152,7 @@ class Divergence(RunDetector):
     def _open_from(self, kind: str, onset: Onset, record: Record, subject: str | None = None) -> Finding:
         finding = self.open_at(kind, record, subject=subject)
         finding.started_at = onset.at
-        finding.evidence.insert(0, quote(onset.record.text))
+        finding.evidence = [quote(report.loss_text or report.text) for report in (onset.record, record)]
         finding.details.update({} if onset.step is None else {"since_step": onset.step})
         return finding
 
@@ -164,9 +174,9 @@ class Divergence(RunDetector):
     def _open_divergence(self, record: Record, onset: Onset, level: float) -> None:
         course = self._course
         has_course = course.edge < inf
-        usual = course.best if has_course else course.opening
-        self._back_below = max(course.edge, BACK_SHARE * course.far) if has_course else self._size * EXPLODED**0.5
-        self._excursion, self._exploded = None, 0
+        usual = course.best if has_course else course.usual
+        self._back_below = max(course.edge, BACK_SHARE * course.far) if has_course else GROWN_FROM * self._size
+        self._excursion, self._exploded, self._growing = None, 0, 0
         self._recent.clear()
         finding = self.finding = self._open_from("loss_diverged", onset, record, DIVERGED)
         finding.details["usual_loss"], finding.advice = usual, DIVERGED_ADVICE

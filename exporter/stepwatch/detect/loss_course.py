@@ -7,7 +7,7 @@ its lowest level since, and its scatter.
 from collections import deque
 from enum import Enum, auto
 from itertools import pairwise
-from math import inf
+from math import inf, sqrt
 from statistics import median
 
 BLOCK = 8  # losses between two updates of the course, at first
@@ -36,6 +36,9 @@ MAX_LOSSES = 4 * MOST_PATIENCE  # of one excursion
 GRADUAL_PATIENCE, FLAT = 4, 1.1
 # Over an excursion, a fall by less than the first share of its height is no recovery. One by the second is learning.
 STUCK_FALL, LEARNING_FALL = 0.05, 0.2
+# The standard error of that fall is this many times the usual change between neighbours, over the root of their number.
+# A smaller fall is still one if it is this many errors, and this share of the height.
+FALL_ERROR, SURE_ERRORS, SLOWEST_FALL = 1.9, 2, 0.01
 # There is no need to wait for a loss that is this many times the top, and has doubled again since it left.
 SOARING, SOARING_LOSSES = 10.0, 10
 RECENT = 5  # losses whose median is the present level
@@ -151,9 +154,18 @@ class Excursion:
             return Verdict.NEW_STAGE
         if last < max(course.far, course.edge):
             return Verdict.SHIFTED
-        if first - last < STUCK_FALL * abs(first - course.usual) and self._is_no_wave(last):
+        if self._is_stuck(first - last, height=abs(first - course.usual)) and self._is_no_wave(last):
             return Verdict.DIVERGED
         return Verdict.UNDECIDED if len(losses) < MAX_LOSSES else Verdict.NEW_STAGE
+
+    def _is_stuck(self, fall: float, height: float) -> bool:
+        """Whether it is not falling, and there are enough losses to tell."""
+        third = len(self.losses) // 3
+        error = FALL_ERROR * median([abs(b - a) for a, b in pairwise(self.losses)]) / sqrt(third)
+        if self.level > SOARING * self._course.top:  # so far out, noise is no reason to wait
+            return fall < max(STUCK_FALL * height, error)
+        is_slow_fall = fall > max(SURE_ERRORS * error, SLOWEST_FALL * height)
+        return fall < min(STUCK_FALL * height, 2 * STUCK_FALL * height - error) and not is_slow_fall
 
     def _is_no_wave(self, level: float) -> bool:
         course, losses = self._course, self.losses

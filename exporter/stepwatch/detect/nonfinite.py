@@ -8,6 +8,7 @@ from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
 from stepwatch.runs.events import Figures, OtherReport, Report, Reviewed
 from stepwatch.runs.log_state import LogState
+from stepwatch.text.quoting import quote
 
 LASTING_REPORTS = 3  # fewer are a batch that overflowed and was skipped
 HELD_REPORTS = 6  # usual gaps for which the alert is held at least, so that it outlasts the wait for the next report
@@ -66,6 +67,8 @@ class NonFiniteLoss(RunDetector):
             self._first, self.finding = record, self.open_at("loss_nonfinite", record, log=log, subject=NONFINITE)
             where = f"epoch {record.epoch:g}" if record.step is None and record.epoch is not None else self.run.position
             self.finding.summary, self.finding.advice = f"The loss {symptom} since {where}.", ADVICE
+            if record.loss_text:
+                self.finding.evidence.append(quote(record.loss_text))
             self.finding.details.update({} if record.rank is None else {"rank": record.rank})
             self.findings.publish_failure(self.finding, log.seen, not_before=log.seen + LASTING_REPORTS * gap)
         if self._reports == LASTING_REPORTS:

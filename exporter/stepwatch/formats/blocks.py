@@ -40,6 +40,7 @@ class BlockJoiner:
         if counter is not self.heading and (role in (Role.PAUSE, Role.REPORT) or number - counter.line > NEARBY):
             self._pending_counter = None
         elif role is Role.FIGURES:
+            counter.loss_text = line  # the last line that is added is the one with the loss
             return self._add_figures(counter, record)
         return role, record
 

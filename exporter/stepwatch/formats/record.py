@@ -74,6 +74,7 @@ class Record:
     bar_elapsed: float | None = None  # how long it has taken so far
     bar_share: float | None = None  # how full it is
     beside_bar: bool = False  # its figures belong to the progress bar, if there is one
+    loss_text: str = ""  # the line that gave the loss, in a report of several lines
     loss_scale: float | None = None
     held_out_loss: float | None = None  # of a validation or a test
     host_memory_bytes: float | None = None
