@@ -202,3 +202,37 @@ def test_generated_code_that_fails_is_no_earlier_attempt():
 def test_a_launcher_that_waits_in_vain_for_the_others_to_exit_has_finished():
     waited = traceback("RuntimeError: Socket Timeout", top="_exit_barrier")
     assert check(steps(1, 100, total=100) + waited).run["state"] == "finished"
+
+
+@pytest.mark.parametrize(
+    ("exception", "reason"),
+    [
+        (
+            "tensorflow.errors.InvalidArgumentError: Graph execution error:\n\nDetected at node add defined at:\n"
+            '  File "/home/ada/net.py", line 4, in call\n\nIncompatible shapes: [8] vs. [9]\n\t [[{{node add}}]]',
+            "Incompatible shapes: [8] vs. [9]",
+        ),
+        (
+            "paddle.fluid.core.EnforceNotMet: \n\n-----\nC++ Call Stacks:\n0 Run()\n\n-----\nError Message Summary:\n"
+            "-----\nError: the rank of X must be 2",
+            "Error: the rank of X must be 2",
+        ),
+        (
+            "nbclient.exceptions.CellExecutionError: An error occurred while executing the following cell:\n-----\n"
+            "fit()\n-----\n\nKeyError         Traceback (most recent call last)\nCell In[1], line 1\n\nKeyError: 'lr'",
+            "KeyError: 'lr'",
+        ),
+    ],
+    ids=["TensorFlow", "Paddle", "a notebook"],
+)
+def test_a_reason_far_below_the_exceptions_name_is_quoted(exception, reason):
+    assert any(line.endswith(reason) for line in failure(traceback(exception))["evidence"][:2])
+
+
+def test_a_name_that_two_processes_wrote_at_once_is_told_once():
+    assert failure(traceback("KeyErrorKeyError: : 11"))["summary"] == "The run raised KeyError after step 20."
+
+
+def test_an_error_that_much_output_followed_is_not_the_cause_of_a_later_one():
+    text = traceback("KeyError: 1", top="read") + "cached a shard\n" * 400 + traceback("OSError: x", top="fit")
+    assert failure(text)["summary"] == "The run raised OSError after step 20."

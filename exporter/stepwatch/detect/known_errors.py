@@ -23,6 +23,11 @@ _ROWS = (
         "SyncBatchNorm.",
     ),
     (
+        r"unrecognized arguments: --local[-_]rank",
+        "The launcher passes the rank as an argument. Start the job with `torchrun`, and read `LOCAL_RANK` from the "
+        "environment.",
+    ),
+    (
         r"Cannot re-initialize CUDA in forked subprocess",
         "Keep the GPU out of the loader's workers, or start processes with the `spawn` method.",
     ),

@@ -57,7 +57,7 @@ _NOT_THE_USERS = re.compile(
 )
 # An exception's message has no end mark. It is taken to end where another program or a logger writes.
 _AFTER_MESSAGE = re.compile(
-    r"\s*\Z|\[|[=*#+\"-]{3}|\+ |[DIWEF]\d{4} |\d[\d/:-]{7}|(?:DEBUG|INFO|WARNING|ERROR)\b|\S+:\d+: \w*Warning"
+    r"[\s^~]*\Z|\[|[=*#+\"-]{3}|\+ |[DIWEF]\d{4} |\d[\d/:-]{7}|(?:DEBUG|INFO|WARNING|ERROR)\b|\S+:\d+: \w*Warning"
     r"|(?:wandb|srun|slurmstepd|sys:1|make|bash|sh): |Exception raised from |frame #"
     r"|.{0,80}\d%\||CUDA kernel errors might|HIP kernel errors might|Search for `|Set the environment variable HYDRA"
 )
@@ -81,6 +81,10 @@ _SERVICE = re.compile(
 # These paths are a library's own scripts, which may be the main program.
 _SCRIPT = re.compile(r"[/\\](?:cli|scripts?|tools|recipes)[/\\]|(?:launch|train|run|__main__)\w*\.py")
 _CLASS = re.compile(r"(?:\w++\.)*+([A-Z_a-z][A-Za-z\d_]{0,60}+)(?!\w)")
+_REPEATED = re.compile(r"\A(\w+?Error)\1+\Z")  # by processes that write at once
+# TensorFlow and Paddle put a stack or two between an exception's name and its reason, which these lines mark.
+_BELOW_REASON = re.compile(r"\s*\[\[(?:\{\{)?node ")
+_ABOVE_REASON = "Error Message Summary:"
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _CLEAN_UP = ("_run_finalizers", "__del__", "_exit_function", "_exitfunc", "_exit_barrier")
 _MAIN = ("<module>", "")  # a pasted log has lost `<module>`, which looks like markup
@@ -101,7 +105,7 @@ class _Traceback:
 
     __slots__ = (
         *("cause", "exception", "frame", "functions", "has_heading", "is_reworded", "is_training", "message"),
-        *("first", "last_path", "lines", "lines_after", "origin", "prefix", "source"),
+        *("first", "last_path", "lines", "lines_after", "origin", "prefix", "previous", "source"),
     )
 
     def __init__(self, origin: Origin = Origin.UNKNOWN, cause: ErrorLine | None = None) -> None:
@@ -114,6 +118,7 @@ class _Traceback:
         self.source = ""  # the first line of code below its latest frame
         self.first = "", ""  # the path and the function of its first frame
         self.last_path = ""
+        self.previous = ""  # the latest line with words below its exception
         self.lines = self.lines_after = 0  # that have been read of it, and below its exception
         self.functions: set[str] = set()
         self.frame: str | None = None
@@ -160,6 +165,16 @@ class _Traceback:
             self.message = None
         else:
             self.message.append(text)
+
+    def find_reason(self, text: str) -> None:
+        """Takes a line below the exception, and completes a message that has so far only announced its reason."""
+        message = self.exception.message if self.exception else []
+        if not message or not text.strip("- \t"):
+            return
+        reason = text if self.previous == _ABOVE_REASON else self.previous if _BELOW_REASON.match(text) else ""
+        if reason and len(message) == 1 and message[0].rstrip().endswith(":"):
+            message.append(reason)
+        self.previous = text.strip()
 
     def is_handled_by(self, text: str) -> bool:
         """Takes a line below the exception, and returns whether it is a handler's word that the job goes on."""
@@ -248,6 +263,7 @@ class ErrorReader:
         text = traceback.without_prefix(line[:MAX_READ])
         if frame := _FRAME.search(text):
             return self._read_frame(frame)
+        traceback.find_reason(text)
         if (traceback.functions or traceback.has_heading) and (exception := self._exception_in(text)):
             self.remaining = LONG_WINDOW
             # The end of a long line is kept for the rows that look for an exit code there.
@@ -350,4 +366,4 @@ def _first_match(candidates: Sequence[Signature], text: str) -> Signature | None
 
 def _class_of(exception: str) -> str | None:
     match = _CLASS.match(exception)
-    return match[1] if match else None
+    return match and _REPEATED.sub(r"\1", match[1])

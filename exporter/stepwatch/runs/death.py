@@ -5,13 +5,12 @@ from math import inf
 from stepwatch.formats.signatures import STOPPED, Weight
 from stepwatch.formats.signatures.crashes import CUT_SHORT
 from stepwatch.runs.cascade import Death, Error
-from stepwatch.runs.errors import OVERDUE_REPORTS, UNORDERED_SECONDS
+from stepwatch.runs.errors import CHATTER_LINES, OVERDUE_REPORTS, UNORDERED_SECONDS
 from stepwatch.runs.facts import RunFacts
 
 # The silence after which an error that may have been handled is believed, where the run has shown no pace yet.
 UNKNOWN_PACE_SECONDS = 60.0
 STARTING_SECONDS = 600.0  # where its processes are seen to live: compiling takes minutes and prints nothing
-CHATTER_LINES = 300  # of other output, which show that the job outlived an error that it may have handled
 TRAILING_LINES = 3  # a log with fewer after its last report was still training when it was last written
 
 

@@ -19,6 +19,7 @@ RANK_WITHIN = 300  # characters from the start of the line
 OVERDUE_REPORTS = 3  # that must be missing before an error is believed, or must come before a death is dismissed
 FLUSH_SECONDS = 5.0  # within which another file's steps may be a dying process's last output
 UNORDERED_SECONDS = 60.0  # likewise, where only the files' times of last writing are known
+CHATTER_LINES = 300  # of other output, which show that the job outlived an error that it may have handled
 LAUNCH_LINES = 10  # of other output between two tracebacks of one script, which show that it was started again
 TEE_LINES = 6  # within which the ranks' buffered steps follow torchrun's closing report
 
@@ -112,6 +113,7 @@ class ErrorLog:
         elif not (event.error.is_hint or is_noise):
             self._last_error_line = self._last_error_line if signature is CUT_SHORT else event.line
             self.latest = _error_of(event, records)
+            self._dismiss_long_before(self.latest)
             self._keep(self.latest)
         elif signature.weight is Weight.SPECIFIC or is_noise:
             self._hints = [*self.hints(records), _error_of(event, records)][-MAX_HINTS:]
@@ -149,6 +151,12 @@ class ErrorLog:
             error.records += earlier_records
             if known := times.get((error.log.file.path, error.line)):
                 error.seen, error.live, error.timestamp = known["seen_at"], known["live"], known["stamped_at"]
+
+    def _dismiss_long_before(self, new: Error) -> None:
+        """An error that may have been handled, and that much output followed, is not the cause of a later one."""
+        if new.weight >= Weight.VAGUE and not new.what.continues and not self.shows_death:
+            before = new.line - new.what.traceback_lines - CHATTER_LINES
+            self.dismiss([e for e in self.pending if e.log is new.log and e.line < before and not e.is_believed])
 
     def _keep(self, error: Error) -> None:
         if any(_is_repeat(old, error) for old in self.pending):

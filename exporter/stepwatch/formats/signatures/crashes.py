@@ -146,8 +146,7 @@ ROWS = (
         "refused its command line",
         (".py: error: ", r"^\S+\.py: error: (?:unrecognized|argument|the following|ambiguous|one of)"),  # argparse
         weight=Weight.OWN,
-        advice="Correct the argument that the error names. If it is `--local-rank`, start the job with `torchrun` and "
-        "read `LOCAL_RANK` from the environment.",
+        advice="Correct the argument that the error names.",
         general=True,
     ),
     # A pipe or a queue raises these when the process at its other end dies.
@@ -171,6 +170,14 @@ ROWS = (
         (" in pin memory thread", r"Caught \w+"),
         ("ray.exceptions.raytaskerror", r"^ray\.exc"),
         weight=Weight.ECHO,
+    ),
+    *rows(
+        "crash",
+        "raised an exception in a notebook",
+        ("cellexecutionerror: ", r"^nb\w+\."),
+        ("papermillexecutionerror:", r"^papermill\."),
+        weight=Weight.ECHO,
+        general=True,
     ),
     *rows(
         "crash", "threw a C++ exception", ("what():", r"^\s*what\(\):"), weight=Weight.PEER, final=True, general=True
