@@ -182,7 +182,7 @@ groups:
         expr: max without (job, instance, pod, node) (stepwatch_finding{kind="host_out_of_memory"})
         keep_firing_for: 2m
         annotations:
-          summary: The host's memory ran out.
+          summary: The host's memory ran out, or a run was killed outright.
           description: *failure
           run_url: *run_url
           runbook_url: docs/runbooks.md#stepwatchhostoutofmemory

@@ -207,7 +207,7 @@ tests:
         exp_alerts:
           - exp_labels: {kind: host_out_of_memory, severity: critical, run: exp7/a.log, site: lab}
             exp_annotations:
-              summary: The host's memory ran out.
+              summary: The host's memory ran out, or a run was killed outright.
               description: In exp7/a.log on lab, now at step 1200 of 9000.
               run_url: http://n1:10777/run?name=exp7%2Fa.log
               runbook_url: docs/runbooks.md#stepwatchhostoutofmemory

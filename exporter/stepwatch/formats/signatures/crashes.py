@@ -25,7 +25,7 @@ _NAN_CHECK_PHRASES = (
 
 EXCEPTION_NAME = r"(?:\w++\.)*+(?:[A-Za-z_]\w{0,80}?)?(?:Error|Exception|Interrupt|Exit|Iteration)"
 
-# tracebacks.py uses these for an exception that no row matches, and for a traceback that ends before its exception.
+# These stand for an exception that no row matches, and for a traceback that ends before its exception.
 (EXCEPTION,) = rows("crash", "raised an exception", "", weight=Weight.OWN, general=True)
 (CUT_SHORT,) = rows("crash", "raised an exception", "", weight=Weight.ECHO, general=True)
 # Without a traceback, an exception was more likely caught and printed.

@@ -10,7 +10,7 @@ _SHARED_MEMORY_ADVICE = (
 )
 _DARKNET_ADVICE = "Raise `subdivisions` in the .cfg file, then set `random=0` or lower `width` and `height`."
 
-# tracebacks.py uses this where only the traceback shows that the full volume is /dev/shm.
+# open_traceback.py uses this where only the traceback shows that the full volume is /dev/shm.
 (SHARED_MEMORY,) = rows(_HOST, "ran out of shared memory", "", advice=_SHARED_MEMORY_ADVICE, general=True)
 # detect/failure_summary.py uses this where the device whose memory ran out is the CPU.
 (HOST_MEMORY,) = rows(_HOST, "ran out of host memory", "")
