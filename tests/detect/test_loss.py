@@ -208,3 +208,15 @@ def test_a_few_epochs_are_enough_to_show_geometric_growth():
 def test_the_line_with_the_nan_is_quoted_from_a_report_of_several_lines():
     log = "".join(f"Epoch {epoch}\nlearning rate: 0.02\ntraining loss: nan\n" for epoch in range(1, 5))
     assert check(log).finding("loss_nonfinite")["evidence"] == ["Epoch 1", "training loss: nan"]
+
+
+def test_a_long_run_is_judged_as_exactly_and_given_longer():
+    def curve(step):
+        return 7.4 if step == 5003 or step > 7000 else falling(step / 20)
+
+    assert check(log_of(curve, 7300)).kinds == ["loss_spike"]
+    findings = check(log_of(curve, 7420)).run["findings"]
+    assert [(f["kind"], f["details"]["since_step"]) for f in findings] == [
+        ("loss_spike", 5003),
+        ("loss_diverged", 7001),
+    ]

@@ -22,6 +22,8 @@ GROWTH, GROWING_REPORTS, GROWN_FROM, GROWN_TO = 1.5, 4, 3, 100
 LEAST_SIZE = 0.1  # first losses that are nearer to zero say nothing of how large a loss may be
 MOVING_TARGET_ROOM = 1e4  # times as much for a loss that may grow in a healthy run
 BACK_SHARE = 0.8  # of the level from which it had diverged, so that the finding does not flap
+# For speed, a long run's course is learnt from a sample: one more calm loss is passed over for each so many reports.
+THINNING_REPORTS, MOST_SKIPS = 256, 31
 MAX_SPIKES = 3  # of one attempt; more are the way of this loss
 
 DIVERGED_ADVICE = (
@@ -62,16 +64,27 @@ class Divergence(RunDetector):
         self._loss = 0.0  # and that loss
         self._has_own_loss = False  # the followed counter's reports have one, so other lines' are passed over
         self._count = self._spikes = 0
+        self._stride = self._skips = (
+            0  # calm losses to pass over since the last one taken, and how many of them are left
+        )
+        self._calm_below = 0.0
         self._size = LEAST_SIZE  # of the first losses
         self._exploded = self._growing = 0  # reports in a row
         self._recent: deque[float] = deque(maxlen=RECENT)  # while there is a finding
         self._back_below = 0.0
 
     def observe(self, event: Report | Figures) -> None:
-        record, before = event.record, self._taken
-        loss = record.loss
-        if loss is None or record is before or not isfinite(loss):
+        record = event.record
+        if (loss := record.loss) is None:
             return
+        if self._skips and loss <= self._calm_below:
+            self._skips -= 1
+            self._taken = record
+        elif record is not self._taken and isfinite(loss):
+            self._take(record, loss)
+
+    def _take(self, record: Record, loss: float) -> None:
+        before = self._taken
         if record is self.run.last:
             if not self._has_own_loss:
                 self._has_own_loss, self._course, self._excursion, self._count = True, Course(), None, 0
@@ -80,7 +93,9 @@ class Divergence(RunDetector):
         if record.is_frame and loss == self._loss:
             return  # a bar is drawn more often than its loss is updated
         previous, self._taken, self._loss = self._loss, record, loss
-        self._count += 1
+        skipped, self._stride, self._skips = self._stride - self._skips, 0, 0
+        self._count += 1 + skipped
+        self._course.count += skipped
         if self._count <= OPENING:
             self._size = max(self._size, abs(loss))
         if self.finding and self.finding.active:
@@ -90,6 +105,8 @@ class Divergence(RunDetector):
         else:
             self._exploded = self._growing = 0
             self._course.add(loss)
+            self._stride = self._skips = min(self._course.count // THINNING_REPORTS, MOST_SKIPS)
+            self._calm_below = min(self._course.edge, GROWN_FROM * self._size)
 
     def save(self) -> dict[str, Any]:
         """The course behind a finding may be in a rotation that has gone by the next start."""

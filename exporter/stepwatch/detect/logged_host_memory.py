@@ -28,13 +28,17 @@ class LoggedHostMemory(RunDetector):
         self._readings = self._read_at_report = 0
 
     def observe(self, event: Report | Figures) -> None:
-        record, run = event.record, self.run
-        if not record.host_memory_bytes or run.records == self._read_at_report:
+        if amount := event.record.host_memory_bytes:
+            self._take(event.record, amount)
+
+    def _take(self, record: Record, amount: float) -> None:
+        run = self.run
+        if run.records == self._read_at_report:
             return
         if record.is_frame and (run.records - self._read_at_report) * (run.report_gap or 1) < FRAME_SECONDS:
             return
         self._readings, self._read_at_report = self._readings + 1, run.records
-        self._growth.add(run.records, record.host_memory_bytes, run.thresholds.memory_growth)
+        self._growth.add(run.records, amount, run.thresholds.memory_growth)
         self._review(record)
 
     def save(self) -> dict[str, Any]:

@@ -10,8 +10,7 @@ from itertools import pairwise
 from math import inf, sqrt
 from statistics import median
 
-BLOCK = 8  # losses between two updates of the course, at first
-LONG_BLOCK = 32  # and once the run has shown that many blocks, which keeps the work per report small
+BLOCK = 8  # losses between two updates of the course
 WINDOW = 32  # the latest losses, which give the usual level and the scatter
 LEAST_LOSSES = 16  # before there is a course
 OPENING = 5  # the first losses, which show what the model scores before it has learnt
@@ -66,12 +65,13 @@ class Course:
         self.best = 0.0  # the very latest level at that time, which lags less and is the figure for people
         self.edge = inf  # a higher loss is off course; infinite while ratios mean nothing
         self._losses: deque[float] = deque(maxlen=WINDOW)
-        self._due = OPENING
+        self._due = OPENING  # losses until the next update
 
     def add(self, loss: float) -> None:
         self._losses.append(loss)
         self.count += 1
-        if self.count >= self._due:
+        self._due -= 1
+        if not self._due:
             self._update()
 
     def move_to(self, losses: list[float]) -> None:
@@ -95,10 +95,10 @@ class Course:
         ordered = sorted(self._losses)
         size = len(ordered)
         low, self.usual, high = ordered[size // 4], ordered[size // 2], ordered[-1 - size // 4]
-        self._due = self.count + (BLOCK if self.count < BLOCK * LONG_BLOCK else LONG_BLOCK)
+        self._due = BLOCK
         self._highest = max(self._highest, self.usual)
         if self.count == OPENING:
-            self.opening, self._due = self.usual, LEAST_LOSSES
+            self.opening, self._due = self.usual, LEAST_LOSSES - OPENING
             return
         losses = list(self._losses)
         if (level := self.usual if ordered[0] >= 0 else ordered[0]) < self.lowest:

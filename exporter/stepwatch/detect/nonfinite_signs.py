@@ -1,6 +1,6 @@
 """Finds NaN where it shows before the training loss does: the gradient norm, the loss scale and the evaluation loss."""
 
-from math import isfinite, isnan
+from math import inf, isfinite, isnan
 from typing import Any
 
 from stepwatch.detect.base import NAN_SIGN, NONFINITE, RunContext, RunDetector
@@ -43,15 +43,16 @@ class NonFiniteSigns(RunDetector):
         super().__init__(context)
         self._figure = ""  # that the finding is about: a key of ADVICE
         self._streaks: dict[str, _Streak] = {}  # by figure
-        self._seen_finite: set[str] = set()
+        self._is_gradient_sound = self._was_gradient_sound = False  # in the last report, and in any
         self._highest_scale = 0.0
 
     def observe(self, event: Report | Figures) -> None:
         record = event.record
         if record.held_out_loss is not None:
             self._take_evaluation(record, record.held_out_loss)
-        if record.gradient_norm is not None and record is self.run.last:
-            self._take_gradient(record, record.gradient_norm)
+        norm = record.gradient_norm
+        if norm is not None and not (norm < inf and self._is_gradient_sound) and record is self.run.last:
+            self._take_gradient(record, norm)
         if record.loss_scale is not None and record is self.run.last:
             self._take_scale(record, record.loss_scale)
 
@@ -61,13 +62,16 @@ class NonFiniteSigns(RunDetector):
     def restore(self, saved: dict[str, Any]) -> None:
         super().restore(saved)
         self._figure = saved.get("figure", "")
+        self._is_gradient_sound = False  # so that the next sound one is looked at, and ends a restored finding
 
     def _take_gradient(self, record: Record, norm: float) -> None:
-        if isfinite(norm):
+        self._is_gradient_sound = isfinite(norm)
+        if self._is_gradient_sound:
+            self._was_gradient_sound = True
             self._note_sound("gradient", record)
             return
         streak = self._extend("gradient", record)
-        least_steps = GRADIENT_STEPS if "gradient" in self._seen_finite else FIRST_GRADIENT_STEPS
+        least_steps = GRADIENT_STEPS if self._was_gradient_sound else FIRST_GRADIENT_STEPS
         if streak.reports >= GRADIENT_REPORTS and least_steps <= streak.steps <= LONGEST_MEAN * (streak.reports - 1):
             self._report("gradient", record, f"The gradient norm is {_word(norm)} in every report")
 
@@ -97,9 +101,7 @@ class NonFiniteSigns(RunDetector):
         return streak
 
     def _note_sound(self, figure: str, record: Record) -> None:
-        self._seen_finite.add(figure)
-        if self._streaks:
-            self._streaks.pop(figure, None)
+        self._streaks.pop(figure, None)
         if self.finding and self._figure == figure:
             if self.finding.holds_until is None:
                 self.findings.withdraw(self.finding)
