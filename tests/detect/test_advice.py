@@ -172,6 +172,11 @@ def test_a_complaint_that_is_not_the_reason_is_not_quoted(text):
     assert not [line for line in failure(text)["evidence"] if re.search(r"\bno\b", line)]
 
 
+def test_a_ranks_complaint_is_quoted_although_its_peer_reports_once_more():
+    lost = traceback("RuntimeError: [gloo/transport/tcp/pair.cc:5] Connection closed by peer", "[rank0]: ")
+    assert "ERROR:root:no shard" in failure("ERROR:root:no shard\n" + steps(21, 21, total=100) + lost)["evidence"]
+
+
 def test_a_device_side_assertion_is_quoted_and_explained():
     assertion = "Indexing.cu:9: f: block: [1,0,0], thread: [2,0,0] Assertion `srcIndex < srcSelectDimSize` failed."
     finding = failure(f"{assertion}\n" + traceback("RuntimeError: CUDA error: CUBLAS_STATUS_EXECUTION_FAILED"))

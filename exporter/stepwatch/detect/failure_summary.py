@@ -81,9 +81,10 @@ def _details(signature: Signature, rank: int | None, vendor: str | None) -> dict
 
 
 def _clue(root: Error, run: RunFacts) -> Clue | None:
-    """The complaint that explains the error, unless the job has reported a step since."""
+    """The complaint that explains the error, unless the job has gone on since."""
     clue = root.what.clue
-    is_stale = clue and run.last and run.log is root.log and clue.line < run.last.line
+    # Another rank may still report its step directly below the complaint.
+    is_stale = clue and run.last and run.log is root.log and clue.line + 1 < run.last.line
     return None if is_stale or root.signature.kind not in ("crash", "collective_failure") else clue
 
 

@@ -8,8 +8,8 @@ from stepwatch.formats.signatures.row import Weight, rows
 _KIND = "collective_failure"
 _TIMED_OUT = "timed out in a collective"
 _LOST_PEER_ADVICE = (
-    "Another rank died or the network broke. Read the other ranks' logs for the first error; a rank that left none "
-    "was killed, most often for lack of host memory."
+    "Another rank died or the network broke. Read the other ranks' logs for the first error. If there is none, "
+    "the exit codes tell: -9 or 137 is a SIGKILL, and a small positive code is that rank's own exit."
 )
 
 ROWS = (

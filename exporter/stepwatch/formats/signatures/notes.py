@@ -89,6 +89,12 @@ NOTES = (
         unless="loss_nonfinite",
     ),
     *_notes(
+        "skipped_batch",
+        "fairseq skips a batch that does not fit in GPU memory. If that happens often, lower the batch's size.",
+        "attempting to recover from oom",
+        unless="collective_failure",
+    ),
+    *_notes(
         "empty_region",
         "Darknet prints NaN for a layer that had no object in the batch. Only the iteration's own loss counts.",
         ("nan, class: ", r"^Region.{0,200}count: 0\b"),
