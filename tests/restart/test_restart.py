@@ -146,6 +146,27 @@ def test_a_slowdown_holds_although_the_quick_steps_were_rotated_away(world):
     assert (world.firing, world.published) == ([(NAME, "slowdown")], 0)
 
 
+@pytest.mark.parametrize(
+    ("kind", "figures"),
+    [
+        ("loss_diverged", lambda step: f"loss {7.5 if 60 < step < 280 else 1.5}"),
+        ("loss_nonfinite", lambda step: f"loss 1.5 grad_norm {'nan' if 60 < step < 280 else 0.7}"),
+        ("memory_growth", lambda step: f"loss 1.5 cpu_memory_gb {20 + min(step, 260)}"),
+    ],
+)
+def test_a_sick_run_stays_so_although_its_onset_was_rotated_away_and_then_recovers(world, kind, figures):
+    def lines(first, last):
+        return "".join(f"step {step} {figures(step)}\n" for step in range(first, last + 1))
+
+    world.play(lines(1, 180))
+    (world.logs / NAME).rename(world.logs / "exp/train.log.1")
+    world.play(lines(181, 190)).stop()
+    (world.logs / "exp/train.log.1").unlink()
+    world.start().play(lines(191, 260))
+    assert (kinds(world), world.firing, world.published) == ([kind], [(NAME, kind)], 0)
+    assert world.play(lines(261, 360)).firing == []
+
+
 def test_the_earlier_attempts_of_an_overwritten_log_are_remembered(world):
     world.play(steps(1, 30, 1.0)).write(OUT_OF_MEMORY).wait(60)
     os.truncate(world.logs / NAME, 0)
