@@ -161,6 +161,9 @@ class RunAnalyzer:
                 self._apply_restart_rules(event)
             if counter.clock.timer.is_cumulative and not run.has_cumulative_timer:
                 self._start_over_with_true_times(event)
+            elif counter.clock.has_revised:
+                counter.clock.has_revised = False
+                self._start_over_with_true_times(event)
             else:
                 run.add_report(event)
                 self._detectors.observe(event)
@@ -172,7 +175,7 @@ class RunAnalyzer:
     def _take_other_line(self, event: LogEvent) -> None:
         run = self._run
         match event:
-            case events.Figures():
+            case events.Figures() | events.ClosingLine():
                 self.apply(event)
             case _ if event.log.file.generation < run.generation:
                 pass
@@ -207,7 +210,8 @@ class RunAnalyzer:
         self._reset_learning()
         self.apply(events.StepTimesDiscarded())
         self._run.apply(report)
-        self.apply(events.CumulativeTimerFound(report.record))
+        if report.counter.clock.timer.is_cumulative:
+            self.apply(events.CumulativeTimerFound(report.record))
         self._detectors.observe(report)
 
     def _apply_restart_rules(self, report: Report) -> None:

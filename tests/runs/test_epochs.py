@@ -36,3 +36,61 @@ def test_a_count_of_samples_is_timed_from_one_epochs_first_report_to_the_next():
         f"Train Epoch: {epoch} [{n}/400 ({n // 4}%)]\tLoss: 0.5\n" for epoch in (1, 2, 3) for n in (0, 100, 200, 300)
     ]
     assert pace(Simulation().play("".join(lines[3:]), 10))[0] == pytest.approx(40)
+
+
+def timed(times, words="took {:.1f}s"):
+    return "".join(f"Epoch {n}/90 loss 0.5 {words.format(seconds)}\n" for n, seconds in enumerate(times, 1))
+
+
+def test_printed_times_give_it_in_the_report_and_the_verdict():
+    run = check(timed([61, 40, 41, 39, 40, 40, 41])).run
+    assert run["epoch_seconds"] == pytest.approx(40, rel=0.02)
+    assert "an epoch takes 40" in run["verdict"]
+    assert "step_seconds" not in run
+
+
+def test_an_evaluations_time_adds_to_its_epochs():
+    text = "".join(f"Epoch {n} train loss 0.5 time 30s\nEpoch {n} loss 0.6 time 10s\n" for n in range(1, 5))
+    assert check(text).run["epoch_seconds"] == 40
+
+
+def test_timestamps_come_before_a_printed_time_that_leaves_the_evaluation_out():
+    assert check(stamped({1: 0, 2: 2, 3: 4}).replace("0.5\n", "0.5 time 70s\n")).run["epoch_seconds"] == 120
+
+
+@pytest.mark.parametrize("first", [1, 60])
+def test_a_timer_that_runs_on_is_differenced_and_named(first):
+    simulation = check("".join(f"Epoch {n} loss 0.5 time {25.0 * n + 3}s\n" for n in range(first, first + 30)))
+    assert simulation.run["epoch_seconds"] == pytest.approx(25)
+    assert simulation.kinds == ["timer_not_reset"]
+    assert "an epoch really takes 25" in simulation.finding("timer_not_reset")["summary"]
+
+
+def test_a_time_that_is_called_elapsed_is_meant_to_run_on():
+    simulation = check(timed([25 * n for n in range(1, 30)], "elapsed {:.1f}s"))
+    assert (simulation.run["epoch_seconds"], simulation.kinds) == (25, [])
+
+
+def test_a_few_far_slower_epochs_are_a_slowdown_and_regular_long_ones_are_not():
+    assert check(timed([30, 31] * 8 + [95] * 4)).kinds == ["slowdown"]
+    assert check(timed([30, 31] * 8 + [95] * 3 + [30])).kinds == []
+    assert check(timed([30, 31, 30, 31, 95] * 12)).kinds == []
+
+
+def test_a_bar_over_the_epochs_is_their_clock():
+    text = "".join(f"epoch {n} loss 0.4\n{n * 5}%|#| {n}/20 [{n}:00<{20 - n}:00, 60.00s/it]\n" for n in range(1, 9))
+    assert check(text).run["epoch_seconds"] == 60
+
+
+def test_each_epochs_own_bar_gives_its_time():
+    text = "".join(f"Epoch {n}/9: 100%|#| 300/300 [00:02<00:00, 120.00img/s, loss=0.4]\n" for n in (1, 2, 3))
+    assert check(text).run["epoch_seconds"] == 2.5
+
+
+def test_steps_without_a_clock_are_timed_by_their_epochs_printed_time():
+    text = "".join(
+        "".join(f"Epoch {epoch} [{n}/200] loss 0.5\n" for n in range(50, 201, 50)) + "Epoch time: 80.0s\n"
+        for epoch in (1, 2, 3)
+    )
+    run = check(text).run
+    assert (run["epoch_seconds"], run["step_seconds"]) == (80, 0.4)

@@ -23,6 +23,8 @@ WARM_UP_SAMPLES = 3  # that hold compilation and cold caches
 LEAST_SAMPLES = 11.1  # of the greatest weight that it takes to fire
 CLIP = 2.5  # times the allowance
 LEAST_SECONDS = 10  # of slow steps, since a bar draws a dozen frames in a second
+# An epoch is itself the mean of many steps, so this few in a row are enough if each takes this many times as long.
+FAR_SLOWER_EPOCHS, FAR_SLOWER = 4, 1.5
 SLOW_SAMPLES = 48  # the latest, from which a slowdown's figures are taken
 STILL_SLOW = 0.8  # of the firing score; below it the run is recovering, and the figures are left as they were
 THRESHOLD_MARGIN = 0.002  # so that steps which are slow by exactly the threshold do not count
@@ -155,6 +157,8 @@ class Slowdown(RunDetector):
             self._slow.append(sample)
             self._lasted += sample.span
             self._lost += sample.span * (1 - exp(-excess))
+        if self._unit == "epoch" and not self.finding and self._are_epochs_far_slower():
+            self._score = self._limit
         if self.finding:
             self.finding.details["lost_seconds"] = self._lost
             if was_slow and self._score <= STILL_SLOW * self._limit:
@@ -171,6 +175,11 @@ class Slowdown(RunDetector):
         # Slow steps are held back from the baseline until they have proved to be only scatter.
         elif not self._score and sum(map(self._baseline.add, self._slow if self._level else ())):
             self._learn(record)
+
+    def _are_epochs_far_slower(self) -> bool:
+        assert self._level
+        latest = [sample.seconds for sample in list(self._slow)[-FAR_SLOWER_EPOCHS:]]
+        return len(latest) == FAR_SLOWER_EPOCHS and min(latest) > FAR_SLOWER * self._level.seconds
 
     def _open_slowdown(self, record: Record) -> None:
         self._ramp = None

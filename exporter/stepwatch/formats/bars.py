@@ -20,6 +20,8 @@ YOLO_COLUMNS_WITH_SUM = 6
 YOLO_SUM_TOLERANCE = 0.01  # relative; the terms and their sum are rounded separately
 # Seconds. Once rounding makes the mean step time times the steps this uncertain, the bar's own clock is more exact.
 MAX_MEAN_DRIFT = 1
+# A bar's two clocks each drop up to a second, so its rate tells better how long a bar takes that is shorter than this.
+SHORT_BAR_SECONDS = 20
 
 _RATE = r"(?P<rate>\d{1,12}+(?:\.\d{1,9}+)?+|\?) ?(?P<unit>\w{1,12}+/s|s/\w{1,12}+)"
 _COUNT = r"(?P<count>\d(?<![\d.]\d)\d{0,11}+)"
@@ -57,6 +59,8 @@ _YOLO = re.compile(
     r" *+(\d{1,5})/(\d{1,5})(?: ++(\d{1,4}+(?:\.\d{1,6}+)?)G)?((?: ++(?:\d++(?:\.\d++)?+(?:e[-+]\d++)?|nan|inf)){3,}+)"
 )
 _WORDS = re.compile(r"[a-z]++(?:[_/][a-z]++)*+")
+# A label such as `d: 0.41; g: 1.20`, which is set anew at every step.
+_ONLY_FIGURES = re.compile(r"(?:\W*+[A-Za-z][\w/()]{0,20}+ ?[:=] *+-?\d++\.\d++(?:e[-+]?\d++)?){2,}+\W*+")
 _TRAINING = STEP_NOUNS | frozenset("train training epoch epochs ep finetune finetuning pretrain pretraining".split())
 _OTHER_WORK = frozenset(
     "class loading writing saving downloading fetching map filter generating sampling scanning caching "
@@ -123,20 +127,23 @@ class BarReader:
             return Role.PAUSE, Record()
         self.has_seen_bar = True
         record.counter_key = f"bar of {total}"
+        limit = int(total) if total and total != "?" else None
+        counts_epochs = counted == "epochs" or (record.epoch is None and label.names_epoch)
         if not count or rate == "?":
             self._empty_bar_key = record.counter_key
+            if counts_epochs:
+                record.is_frame, record.total_epochs, record.detail = True, limit, DetailLevel.EPOCH
             return Role.NOTHING, record
         if record.counter_key == self._empty_bar_key:
             self._empty_bar_key, record.opens_bar = "", True
         elapsed = clock_seconds(match["elapsed"])
         left = clock_seconds(match["left"]) if match["left"] else None
         record.is_frame, record.bar_elapsed, record.bar_seconds = True, elapsed, elapsed + (left or 0)
-        limit = int(total) if total and total != "?" else None
         record.bar_share = count / limit if limit else None
-        # The bar's clock drops fractions of a second, which its closing rate still has.
-        if count == limit and elapsed <= (whole := count * (_seconds_each(rate, unit) or 0)) < elapsed + 1:
-            record.bar_seconds = whole
-        if counted == "epochs" or (record.epoch is None and label.names_epoch):
+        if limit and record.bar_seconds < SHORT_BAR_SECONDS:
+            whole = limit * (_seconds_each(rate, unit) or 0)
+            record.bar_seconds = whole if 0 <= whole - record.bar_seconds < 2 else record.bar_seconds
+        if counts_epochs:
             record.epoch, record.total_epochs, record.eta_seconds, record.detail = count, limit, left, DetailLevel.EPOCH
             record.epoch_seconds = _seconds_each(rate, unit)
             return Role.REPORT, record
@@ -197,7 +204,7 @@ def _parse_label(before: str) -> Label:
     return Label(
         text,
         is_other_work=not name.isdisjoint(_OTHER_WORK) or (not name.isdisjoint(EVALUATION) and not names_training),
-        needs_loss=bool(words) and name.isdisjoint(_TRAINING),
+        needs_loss=bool(words) and name.isdisjoint(_TRAINING) and not _ONLY_FIGURES.fullmatch(text),
         names_epoch=not name.isdisjoint(("epoch", "epochs")),
         is_like_lightning="Epoch " in text,
     )

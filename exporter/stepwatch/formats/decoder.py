@@ -66,6 +66,13 @@ class Plan(NamedTuple):
     length: int
 
 
+class Ending(NamedTuple):
+    """A line that says the run is over, or that may close it."""
+
+    mark: Mark  # FINISHED or CLOSING
+    phrase: str
+
+
 class DecodedError(NamedTuple):
     error: ErrorLine
     line: int
@@ -73,7 +80,7 @@ class DecodedError(NamedTuple):
     timestamp: float | None
 
 
-Decoded = Record | Amendment | SideFigures | BarFigures | EpochLine | Plan | DecodedError | Mark
+Decoded = Record | Amendment | SideFigures | BarFigures | EpochLine | Plan | Ending | DecodedError | Mark
 
 
 class Decoder:
@@ -163,7 +170,7 @@ class Decoder:
         if record.rank is None:
             record.rank = readers.rank
         heading = readers.progress.blocks.heading
-        if heading and record.epoch is None and record.detail >= DetailLevel.COUNTER:
+        if heading and record.epoch is None and record.detail > DetailLevel.EPOCH:
             record.epoch, record.total_epochs = heading.epoch, heading.total_epochs
             record.per_epoch |= record.opens_bar
         return record
@@ -219,6 +226,8 @@ def _lesser_reading(role: Role, record: Record, rank: int | None, number: int, t
     if role in (Role.PAUSE, Role.NOTHING):
         if role is Role.PAUSE:
             yield Mark.PAUSE
+        elif record.detail is DetailLevel.EPOCH and record.is_frame and record.total_epochs:
+            yield Plan(Mark.PLANNED_EPOCHS, record.total_epochs)  # an empty bar over the epochs
         if named := _NAMES_EPOCH.search(text):
             yield EpochLine(int(named[1]), rank)
     else:
@@ -227,7 +236,9 @@ def _lesser_reading(role: Role, record: Record, rank: int | None, number: int, t
 
 
 def _marked(marker: Marker, text: str) -> Iterator[Decoded]:
-    if marker.mark not in (Mark.PLANNED_STEPS, Mark.PLANNED_EPOCHS):
+    if marker.mark in (Mark.FINISHED, Mark.CLOSING):
+        yield Ending(marker.mark, marker.phrase)
+    elif marker.mark not in (Mark.PLANNED_STEPS, Mark.PLANNED_EPOCHS):
         yield marker.mark
     elif marker.pattern and (match := marker.pattern.search(text[:MAX_MARKER_SEARCH])):
         yield Plan(marker.mark, int(match[match.lastindex or 0].replace(",", "")[:MAX_DIGITS] or 0))

@@ -44,6 +44,8 @@ class KerasReader:
         if not is_training or total != (self._total or total) or (self._bar_is_full and epoch and step != total):
             return Role.PAUSE, Record()
         self._total, self._bar_is_full = total, step == total
+        if match["eta"] and step == total:
+            return Role.NOTHING, Record()  # it is drawn again after the validation, then with the epoch's time
         record = Record()
         record.format = record.counter_key = "keras"
         record.step, record.steps_per_epoch = step, total
@@ -66,7 +68,7 @@ class KerasReader:
         # The last frame's clock is the epoch's time. It helps if the time per step is missing or in whole seconds.
         elif step > 1 and not left and not match["eta"] and record.mean_error in (0, 1):
             record.mean_seconds, record.mean_error = clock / step, 1 / step
-        if total and not (left or match["eta"]):
+        if total and not left:
             whole = (record.mean_seconds or 0) * step  # more exact than the clock, if the epoch is short
             record.bar_seconds, record.bar_share = whole if abs(whole - clock) < 1 else clock, 1.0
         return Role.REPORT, record

@@ -16,7 +16,10 @@ class Mark(Enum):
     SILENCED = auto()  # the trainer will write no progress to a file
     PLANNED_STEPS = auto()
     PLANNED_EPOCHS = auto()
+    TRAINING = auto()  # the job trains, so a bar without a label may be the training's
+    BEGINS = auto()  # the same, and it says that the training starts here
     FINISHED = auto()
+    CLOSING = auto()  # many runs end with such a line, and many others print it after each epoch
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,49 @@ def _with_pattern(mark: Mark, phrase: str, pattern: str) -> Marker:
     return Marker(mark, phrase, re.compile(pattern))
 
 
+def _ends_whole(phrase: str, message: str) -> Marker:
+    """For a message that opens its line or follows a logger's prefix, on a line that names no part of the run."""
+    return _with_pattern(Mark.FINISHED, phrase, rf"(?i)^(?!.*(?:{_A_PART})){_PREFIX}(?:{message})")
+
+
+def _closing(phrase: str, pattern: str) -> Marker:
+    return _with_pattern(Mark.CLOSING, phrase, f"(?i){pattern}")
+
+
+_PREFIX = r"(?:\W*+|.{0,200}(?:[\]:|>-]|INFO)\W*+)"
+# As in `Epoch 3 training complete` and `Training finished for fold 2`.
+_A_PART = (
+    r"\b(?:epoch|fold|trial|round|stage|phase|task|client|[ée]po(?:ca|que|che)|эпох\w)\W{0,3}\d"
+    r"|第 ?\d+ ?个?[轮折次e]|本轮|\d ?(?:에포크|エポック)"
+)
+_TRAINING = r"(?:(?:pre-?)?training|fine-?tuning)"
+_TRAINING_IS_OVER = (
+    rf"(?:(?:all|the|model|full|\w+ model) )?{_TRAINING}(?: (?:process|run|job|loop|of \w+|\S*\d\S*))?"
+    r"(?: (?:is|has|was|has been))?(?: successfully)? (?:completed?|finished|done|ended|ends|over)\b(?! for| on| epoch)"
+    rf"|(?:finished|completed|done|end of|end|finish) (?:the )?{_TRAINING}\b(?! for| on| epoch| step| data| set)"
+)
+_STOPS_EARLY = (
+    r"(?i)^(?!.*(?:counter|enabled|disabled|\b(?:no|not|use|using|with|without) (?:meet |an )?early"
+    r"|will |(?:with |\()patience))"
+    r".*(?:early[ _-]?stop(?:ping|ped|s)?"
+    r"(?:[ .!]*$|[,:]? (?:triggered|activated|reached|at|after|on epoch|due|because|best)\b)"
+    r"|stop(?:ping|ped)? (?:the )?(?:training )?early)"
+)
+# Chinese, Japanese, Korean, Spanish, Portuguese, French, German, Italian, Russian, Indonesian, Turkish and Vietnamese
+_IN_OTHER_LANGUAGES = (
+    *("训练完成", "训练结束", "训练完毕", "训练已完成", "訓練完成", "学習完了", "学習が完了", "訓練完了"),
+    *("학습 완료", "훈련 완료", "학습 종료", "학습이 완료", "entrenamiento completado", "entrenamiento finalizado"),
+    *("entrenamiento terminado", "treinamento concluído", "treinamento finalizado", "entraînement terminé"),
+    *("training abgeschlossen", "training beendet", "addestramento completato", "обучение завершено"),
+    *("training selesai", "pelatihan selesai", "eğitim tamamlandı", "huấn luyện hoàn tất"),
+)
+# A setting such as `num_epochs: 30`, `'epochs': 30` or `--max-epoch 30`, and not `warmup_epochs=3`.
+_PLANNED_EPOCHS = (
+    r"(?i)(?:(?:^|[(,{\]:|]|INFO| -)\s*+['\"]?epochs"
+    r"|(?<![a-z_])(?:(?:num|n|max|total|nb|train|num.train|number of)[_ -]?epochs?))"
+    r"['\"]?(?:\s*+[:=]|\.{3,})\s*+(\d{1,6})(?:\.0)?(?![\d./])(?!.*\bloss[ :=]+\d+\.\d)|--epochs[ =](\d{1,6})\b"
+)
+
 # Where several fit one line, the first wins.
 MARKERS = (
     *_phrases(
@@ -51,26 +97,17 @@ MARKERS = (
     _with_pattern(Mark.FINISHED, "train_runtime", r"train_samples_per_second.*train_loss"),
     _with_pattern(Mark.FINISHED, "training time", r"(?:^|INFO:? )Training time \d+:\d\d:\d\d"),
     _with_pattern(Mark.FINISHED, "best metric", r"\*\*\* Best metric: "),
-    *(
-        # The pattern excludes `Epoch 3 training complete` and `Training finished for fold 2`, which end only a part.
-        _with_pattern(
-            Mark.FINISHED,
-            phrase,
-            rf"(?i)^(?!.*\b(?:epoch|fold|trial|round|stage) ?\d)(?:\W*|.*[\]:|>-] *){phrase}d?\b(?! for| on| epoch)",
-        )
-        for phrase in (
-            "training complete",
-            "training finished",
-            "training done",
-            "finished training",
-            "training is complete",
-        )
-    ),
-    _with_pattern(
-        Mark.FINISHED, "early stop", r"(?i)early stop(?:ping|ped)(?:[ .!]*$| (?:triggered|at|after|on|due)\b)"
-    ),
-    _with_pattern(Mark.FINISHED, "stopping training early", r"as no improvement"),
-    _with_pattern(Mark.PLANNED_STEPS, "total optimization steps", r"steps = ([\d,]+)"),
+    _ends_whole("training", _TRAINING_IS_OVER),
+    _ends_whole("tuning", _TRAINING_IS_OVER),
+    _ends_whole("train ", r"(?:finish(?:ed)?|end) train *[.!]|train (?:is )?(?:finished|completed?|done|over|end)\W*$"),
+    _ends_whole("optimization finished", r"optimization finished"),
+    *(_ends_whole(phrase, f"[^:：]{{0,12}}{phrase}") for phrase in _IN_OTHER_LANGUAGES),
+    _with_pattern(Mark.FINISHED, "exiting program", r"\[exiting program (?:after|at iteration) "),
+    _with_pattern(Mark.FINISHED, "w&b process", r"to finish\.\.\. \(success\)"),
+    _with_pattern(Mark.FINISHED, "early", _STOPS_EARLY),
+    _with_pattern(Mark.FINISHED, "早停", r"触发早停|早停触发|早停[于在！!]"),
+    *_phrases(Mark.FINISHED, "signaling trainer to stop"),
+    _with_pattern(Mark.PLANNED_STEPS, "total optimization steps", r"steps(?: =| / \w+:) ([\d,]+)"),
     _with_pattern(Mark.PLANNED_STEPS, "max_iter", r"^\s*(?:max_iter|MAX_ITER): (\d+)$"),
     _with_pattern(Mark.PLANNED_STEPS, "total steps", r"Trainer is initialized with.* total steps (\d+)"),
     _with_pattern(
@@ -79,7 +116,10 @@ MARKERS = (
     _with_pattern(Mark.PLANNED_EPOCHS, "workflow: [", r"max: (\d+) epochs"),
     _with_pattern(Mark.PLANNED_EPOCHS, "scheduled epochs", r"epochs: (\d+)"),
     _with_pattern(Mark.PLANNED_EPOCHS, "start training for", r"for (\d+) epochs"),
-    _with_pattern(Mark.PLANNED_EPOCHS, "namespace(", r"[( ]epochs=(\d+)"),
+    *(
+        _with_pattern(Mark.PLANNED_EPOCHS, phrase, _PLANNED_EPOCHS)
+        for phrase in ("epochs", "num_epoch", "max_epoch", "n_epoch", "nepoch", "total_epoch")
+    ),
     # The banner of vLLM's engine is left out, because trainers start that engine too.
     *_phrases(
         Mark.SERVING,
@@ -110,6 +150,27 @@ MARKERS = (
             "cudnn_half=",
         ),
         *("initializing distributed: global_rank", "solver scaffolding done", "created device /job:localhost"),
+    ),
+    _closing("final", r"final[ _](?:test|val|eval|result|acc|score|loss|train|model|metric|perf|check)|[_/]final\b"),
+    _closing("best", r"\bbest[ _](?:val|dev|test|acc|epoch|iter|score|result|perf|f1|auc|map|miou|metric|loss)"),
+    _closing(
+        "test", r"\btest(?:ing)?[ _/]?(?:set|acc|loss|result|score|f1|auc|metric|err|[rm]+[sa]e|perf|ppl)\D*\d\.\d"
+    ),
+    _closing("total", r"total (?:\w+ ){0,2}time"),
+    _closing("runtime", r"\bruntime ?[:=]"),
+    _closing("time", r"(?:running|execution|training|elapsed) time|time (?:elapsed|taken|used|cost)"),
+    _closing("done", r"(?:^\W*|[\]:>-] *|all )done(?:\W*$|[,.!] | in | elapsed)"),
+    _closing("finish", r"(?:^\W*|[\]:>-] *|all |job |run )finish(?:ed)?(?:\W*$|[,.!] | in | at )"),
+    _closing("completed", r"(?:all \w+|job|run|experiment) completed"),
+    *_phrases(Mark.CLOSING, "wandb: run summary", "测试结果", "总耗时", "总用时"),
+    *(
+        _with_pattern(Mark.BEGINS, phrase, rf"(?i)^(?!.*(?:{_A_PART}))")
+        for phrase in ("start training", "starting training", "begin training", "training started", "开始训练")
+    ),
+    *_phrases(
+        Mark.TRAINING,
+        "trainable param",
+        *("trainingarguments", "gradient checkpointing", "gradient accumulation", "optimizer:", "train_dataloader"),
     ),
     _with_pattern(Mark.RESUME, "resum", r"(?i)(?<!to )resum"),
     *_phrases(

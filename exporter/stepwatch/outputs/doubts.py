@@ -27,7 +27,7 @@ def doubt(run: RunView) -> str | None:
                 "zone. If they are, set TZ to that zone."
             )
         case "gone":
-            where = f"at {run.position}" if run.has_stepped else "before its first step"
+            where = f"at {run.position}" if run.has_stepped else "without a report of progress"
             return (
                 f"Its processes ended {where} and the log shows no ending, so whether it finished is not known. "
                 "A last line such as `Training finished` would tell."
@@ -45,6 +45,8 @@ def doubt(run: RunView) -> str | None:
                 f"Whether it still takes steps is not known: the log {written}, but {other} follows its last report, "
                 f"which has no timestamp. {_ADD_TIMESTAMPS}"
             )
+        case "untimed" if silence.clock == "file" and silence.shows_clock:
+            return f"The log {written}. It has too few reports to show a pace, so whether the run is late is not known."
         case "untimed" if silence.clock == "file":
             return (
                 f"The log {written} and shows no timing, so whether the run is late or slow is not known. "

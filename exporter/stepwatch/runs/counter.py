@@ -3,7 +3,7 @@
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.runs.epochs import EpochClock
 from stepwatch.runs.position import Position
-from stepwatch.runs.timing import StepClock
+from stepwatch.runs.timing import Sample, StepClock
 
 
 class StepCounter:
@@ -23,3 +23,15 @@ class StepCounter:
     def adopt_format(self, figures: Record) -> None:
         """This counter is the bar of the trainer that prints these figures, so it covers the whole run."""
         self.format, self.detail, self.position.spans_run = figures.format, DetailLevel.FULL, True
+
+    def time_epoch(
+        self, record: Record, last: Record | None, sample: Sample | None, arrived: float | None
+    ) -> Sample | None:
+        """Takes a report that counts no steps, or begins an epoch or an attempt. Returns the sample of a step."""
+        position, timer = self.position, self.epochs.timer
+        if record.step is not None and record.span_seconds and position.advance == record.steps_per_epoch:
+            record.epoch_seconds = record.epoch_seconds or record.span_seconds  # it is the epoch's only report
+        self.epochs.add(record, last, position, arrived)
+        if sample or record.step is None or not position.new_epoch or record.timestamp or not timer.latest:
+            return sample
+        return self.clock.from_epoch_time(timer.latest, position)

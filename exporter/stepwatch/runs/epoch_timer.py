@@ -32,6 +32,10 @@ class EpochTimer:
     def seconds(self) -> float | None:
         return middle(self._recent) if self._recent and self._parts <= MAX_PARTS else None
 
+    @property
+    def latest(self) -> float | None:
+        return self._recent[-1] if self._recent and self._parts <= MAX_PARTS else None
+
     def add(self, printed: float, epoch: float, line: Record) -> float | None:
         """Returns the time of an epoch, if this is the first that is printed for it."""
         if epoch == self._epoch:

@@ -65,7 +65,7 @@ class EpochClock:
         self.timer = EpochTimer()
         self._stamps, self._bar, self._arrival = _Laps("timestamps"), _Laps("printed"), _Laps("arrival")
         self._beside = _Laps("timestamps")  # read at lines that are no reports
-        self._bars: deque[float] = deque(maxlen=RECENT)  # how long each epoch's own bar took
+        self._bars: deque[tuple[float, float]] = deque(maxlen=RECENT)  # each epoch's own: how full, and how long
         self._epoch: float | None = None
         self._is_stamped = False
         self._next: Sample | None = None  # becomes `fresh` at the next report
@@ -78,7 +78,7 @@ class EpochClock:
         epoch, before = position.epoch, self._epoch
         self._epoch, self._is_stamped = epoch, record.timestamp is not None
         if last and position.new_epoch and position.has_own_bar(last) and last.bar_seconds:
-            self._bars.append(last.bar_seconds)
+            self._bars.append((last.bar_share or 0, last.bar_seconds))
         # Only an epoch's first report is timed. The log's first may come from mid-epoch.
         if epoch is not None and epoch != before and (before is not None or position.may_open_epoch):
             self._read_clocks(record, epoch, arrived, runs_on=not position.has_own_bar(record))
@@ -130,20 +130,25 @@ class EpochClock:
     def seconds(self, position: Position) -> float | None:
         """The usual time of the latest epochs."""
         last = position.last
-        bars = list(self._bars)
-        if last and last.bar_share == 1 and position.has_own_bar(last):
-            bars.append(last.bar_seconds)
         return (
             self._stamps.seconds
             or self._bar.seconds
             or self._beside.seconds
             or self.timer.seconds
             or self._arrival.seconds
-            or (middle(bars) if bars else None)
+            or self._by_bars(position)
             or self._stamps.partial
             or self._beside.partial
             or (last.epoch_seconds if last and last.is_frame else None)
         )
+
+    def _by_bars(self, position: Position) -> float | None:
+        """A bar that was last drawn before it was full gives only its own estimate, so full ones come first."""
+        bars, last = list(self._bars), position.last
+        if last and last.bar_share == 1 and position.has_own_bar(last):
+            bars.append((1, last.bar_seconds))
+        times = [seconds for share, seconds in bars if share == 1] or [seconds for _, seconds in bars]
+        return middle(times) if times else None
 
     def seconds_left(self, position: Position) -> float | None:
         seconds, done, total = self.seconds(position), position.share_done, position.total_epochs

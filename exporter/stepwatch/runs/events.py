@@ -62,6 +62,13 @@ class Marked(NamedTuple):
     mark: Mark
 
 
+class ClosingLine(NamedTuple):
+    """A line that may close the run, or may come after every epoch, such as a test's result."""
+
+    log: LogState
+    phrase: str
+
+
 class ErrorLogged(NamedTuple):
     log: LogState
     error: ErrorLine
@@ -70,7 +77,7 @@ class ErrorLogged(NamedTuple):
     timestamp: float | None
 
 
-LogEvent = Report | Figures | Marked | ErrorLogged
+LogEvent = Report | Figures | Marked | ClosingLine | ErrorLogged
 
 # What happens to its files and processes.
 

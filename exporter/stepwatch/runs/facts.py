@@ -6,6 +6,7 @@ from typing import Literal
 
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.runs.counter import StepCounter
+from stepwatch.runs.endings import ClosingLines, is_bar_the_run
 from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.history import History
 from stepwatch.runs.log_state import LogState
@@ -73,6 +74,7 @@ class RunFacts:
     is_buffered: bool = False
     has_stalled: bool = False  # since its last sign of life
     said_finished: bool = False
+    closing_lines: ClosingLines = field(default_factory=ClosingLines)
     has_died: bool = False  # of an error that is believed by now
     has_vanished: bool = False
     root_cause: str | None = None
@@ -101,6 +103,8 @@ class RunFacts:
     @property
     def is_training(self) -> bool:
         """Whether its files show a training job. A lone summary line or JSON object is as likely a result."""
+        if self.is_bare_bar:
+            return False
         if self.counter and self.log:
             is_clear_report = self.counter.detail > DetailLevel.EPOCH and not self.log.file.path.endswith(".json")
             if self.records > 1 or is_clear_report:
@@ -108,12 +112,38 @@ class RunFacts:
         return any(log.is_training and not log.file.is_table for log in self.logs.values())
 
     @property
+    def is_bare_bar(self) -> bool:
+        """Whether its only progress is a bar that any loop could have drawn, and nothing else shows training."""
+        last = self.counter.position.last if self.counter else None
+        if not (self.counter and last and last.is_frame) or self.counter.detail is not DetailLevel.COUNTER:
+            return False
+        if self.figures or last.epoch is not None or last.learning_rate or "train" in last.text.lower():
+            return False
+        return not any(log.shows_training for log in self.logs.values())
+
+    @property
     def is_over(self) -> bool:
         return self.state not in ("starting", "running")
 
     @property
     def has_finished(self) -> bool:
-        return self.said_finished or self.share_done == 1
+        if self.said_finished or not (self.counter and self.log and self.last):
+            return self.said_finished
+        position = self.counter.position
+        if position.share_done == 1:
+            return is_bar_the_run(position, self.is_bare_bar)
+        # The last steps are not printed, and an evaluation or a checkpoint shows that they were taken.
+        return self.log.pauses > self.counter.pauses and not self.last.is_frame and position.is_at_last_report
+
+    @property
+    def seems_finished(self) -> bool:
+        """Whether its last lines are those of a run's end. Believe it only of a run that shows no more life."""
+        if not (self.counter and self.last) or self.is_bare_bar:
+            return False
+        position = self.counter.position
+        if position.is_at_last_report and is_bar_the_run(position, is_bare=False):
+            return True
+        return self.closing_lines.follow_last_report(self.counter.records, position)
 
     @property
     def has_processes(self) -> bool:

@@ -1,5 +1,7 @@
 """What one of a run's files has shown so far, apart from its reports."""
 
+from collections import Counter
+
 from stepwatch.formats.decoder import Decoder
 from stepwatch.runs.naming import LogFile
 
@@ -20,8 +22,12 @@ class LogState:
         self.resumes = 0  # of those, the ones in which a checkpoint was loaded
         self.planned_steps: int | None = None
         self.planned_epochs: int | None = None
+        self.has_new_plan = False  # one of those two was set after the last report
         self.shows_framework = self.shows_server = self.has_counter = False
         self.asides = decoder.asides
+        self.shows_training = False  # a line other than a report has shown that the job trains
+        self.ending: str | None = None  # the phrase of a closing message since the last report
+        self.outlived_endings: Counter[str] = Counter()  # how often the steps went on after each
         self._decoder = decoder
 
     @property

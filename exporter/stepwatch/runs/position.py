@@ -18,7 +18,7 @@ class Position:
 
     __slots__ = (
         *("_before_epoch_line", "_before_summary", "_first_epoch", "_first_step", "_inferred_epochs", "_per_epoch"),
-        *("_earlier_reports", "_epoch_reports", "_final_step", "_named_epoch"),
+        *("_earlier_reports", "_epoch_reports", "_epoch_stride", "_final_step", "_global_ends", "_named_epoch"),
         *("advance", "last", "new_epoch", "planned_epochs", "planned_steps", "restarted", "spans_run", "stride"),
     )
 
@@ -37,6 +37,8 @@ class Position:
         self._before_summary: Record | None = None  # an epoch's last report, once its summary has come
         self._named_epoch: tuple[float, float] | None = None  # the first and last that lines named since step 0
         self._final_step: int | None = None  # of the previous epoch, where the counter starts again with each
+        self._global_ends: tuple[int, ...] = ()  # the last steps of the two previous epochs, where it does not
+        self._epoch_stride = 0.0  # epochs from one report to the next
         self._epoch_reports = self._earlier_reports = 0  # without a step, in this epoch and in the one before
 
     @property
@@ -153,6 +155,15 @@ class Position:
         return self._inferred_epochs + self._first_epoch if self._per_epoch else None
 
     @property
+    def epochs_done(self) -> int:
+        return self._epochs_done(self.last) if self.last else 0
+
+    @property
+    def epoch_steps(self) -> int | None:
+        """The steps of an epoch, as printed or as far as the previous epoch's reports went."""
+        return (self.last and self.last.steps_per_epoch) or self._final_step
+
+    @property
     def may_open_epoch(self) -> bool:
         """Whether the last report may be its epoch's first."""
         last = self.last
@@ -175,11 +186,41 @@ class Position:
     def is_at_last_report(self) -> bool:
         """Whether the next report would lie beyond the run's end, so that no other is to come."""
         last, step, total = self.last, self.step, self.total_steps
-        if not last or last.step is None or step is None:
+        if not last:
             return False
+        if last.step is None or step is None:
+            done, epochs = self.share_done or 0, self.total_epochs or 0
+            return self._epoch_stride > 1 and done >= LAST_REPORT_SHARE and (1 - done) * epochs < self._epoch_stride
+        stride = self.stride or self.advance
         if total:
-            return step + self.stride > total - 1 + self._first_step and step >= LAST_REPORT_SHARE * total
-        return self.is_in_last_epoch and self._final_step is not None and last.step >= self._final_step
+            return step + stride > total - 1 + self._first_step and step >= LAST_REPORT_SHARE * total
+        if not self.is_in_last_epoch:
+            return False
+        if len(ends := self._global_ends) == 2:
+            return step + stride > 2 * ends[1] - ends[0]
+        return self._final_step is not None and last.step >= self._final_step
+
+    def is_evaluation(self, record: Record) -> bool:
+        """Whether a report that goes back is of an evaluation, which is worded like the training just before it."""
+        last, limit = self.last, record.steps_per_epoch or record.step_limit
+        if (
+            not last
+            or last.step is None
+            or record.step is None
+            or record.step > last.step
+            or record.epoch != last.epoch
+        ):
+            return False
+        length = last.steps_per_epoch
+        if record.epoch is None:  # only its length tells it from the next epoch
+            return bool(
+                limit and length and limit < length and not record.is_frame and self._is_near_limit(last, length)
+            )
+        if limit and length and limit != length:
+            return limit < length
+        if length:
+            return not record.is_frame and self._is_last_of_epoch(last, length) and self.total_epochs != 1
+        return not record.is_frame and self._final_step is not None and last.step >= self._final_step
 
     @property
     def total_epochs(self) -> int | None:
@@ -242,14 +283,15 @@ class Position:
         """Handles a report whose printed epoch differs from that of the report before it."""
         moved = record.step - last.step if record.step is not None and last.step is not None else None
         if change < 0 and (moved is None or moved <= 0 or self._counts_within_epoch(last)):
-            self.restarted = True
+            self.restarted, self._final_step, self._global_ends = True, None, ()
             return
-        self.new_epoch = change >= 1
+        self.new_epoch, self._epoch_stride = change >= 1, change
         if moved is None:
             return
         if self.new_epoch and (moved <= 0 or not record.per_epoch or _is_same_bar(last, record)):
             self._per_epoch = moved <= 0
             self._final_step = last.step if moved <= 0 else None
+            self._global_ends = (*self._global_ends[-1:], last.step or 0) if moved > 0 and change == 1 else ()
         if not self._counts_within_epoch(last):
             self.advance = max(moved, 0)
         elif length := last.steps_per_epoch or last.step_limit:

@@ -8,6 +8,7 @@ from stepwatch.formats.marks import Mark
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.runs import events
 from stepwatch.runs.counter import StepCounter
+from stepwatch.runs.endings import ClosingLines
 from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.facts import RunFacts, State
 from stepwatch.runs.history import History
@@ -49,6 +50,8 @@ class Run(RunFacts):
                 self.known_pids = (reading and reading.pids) or self.known_pids
             case events.Marked(_, Mark.FINISHED):
                 self.said_finished = True
+            case events.ClosingLine(_, phrase) if self.counter and self.last:
+                self.closing_lines.add(phrase, self.counter.records)
             case events.ErrorLogged():
                 self.errors.add(event, self.records, has_stepped=self.last is not None)
             case events.ReportAfterErrors(log, record, is_last_output=True):
@@ -190,6 +193,8 @@ class Run(RunFacts):
         elif self.has_finished:
             ending = "finished"
         self.state = ending or self._state_without_ending(event.now)
+        if self.state == "unknown" and not self.errors.pending and self.seems_finished:
+            self.state = ending = "finished"
         self.root_cause = None
         if self.state == "failed":
             self.root_cause = death.root.signature.kind if death and self.has_died else "vanished"
@@ -219,6 +224,7 @@ class Run(RunFacts):
         self.longest_pause, self.attempt_pids, self.attempt_gpus = 0.0, {}, set()
         self.has_cumulative_timer = self.is_buffered = self.has_stalled = False
         self.said_finished = self.has_died = self.has_vanished = False
+        self.closing_lines = ClosingLines()
         if not event.keeps_errors:
             self.errors = ErrorLog()
         if self.counter:
@@ -254,7 +260,7 @@ class Run(RunFacts):
             self.history, self.first_losses, self.last = History(), {}, None
         elif self.counter:
             self.earlier_records += self.counter.records
-        self.log, self.counter = event.log, event.counter
+        self.log, self.counter, self.closing_lines = event.log, event.counter, ClosingLines()
         self.samples.clear()
 
 

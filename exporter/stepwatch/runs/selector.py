@@ -59,13 +59,13 @@ class CounterSelector:
         if self._is_started and last is None and counter.replaces:
             position.restarted = True
         if self._is_interrupted:
-            counter.epochs.note_interruption()
+            self._resume(counter, record, last)
         self._is_interrupted = self._is_started = False
-        if record.step is None or position.new_epoch or position.restarted or last is None:
-            counter.epochs.add(record, last, position, arrived)
         if counter.pauses != log.pauses:
             counter.pauses, counter.clock.paused = log.pauses, True
         sample = counter.clock.add(record, last, position, arrived)
+        if position.new_epoch or record.step is None or position.restarted or last is None:
+            sample = counter.time_epoch(record, last, sample, arrived)
         if record.steps_per_epoch and record.eta_seconds and record.format == "generic" and record.step_seconds:
             position.settle_eta(record, record.eta_seconds, record.step_seconds)
         counter.records += 1
@@ -79,6 +79,8 @@ class CounterSelector:
         """Adds figures to the last report, if they stand just below it."""
         last = self._counter.position.last if self._counter else None
         if last and figures.step in (None, last.step) and figures.line - last.line <= NEARBY:
+            if self._counter and last.step_seconds is None and not figures.vague_time:
+                self._counter.clock.amended_seconds = figures.step_seconds or self._counter.clock.amended_seconds
             last.fill_from(figures)
             self._emit(Figures(self._log, last))
 
@@ -99,6 +101,7 @@ class CounterSelector:
 
     def note_epoch_line(self, epoch: int) -> None:
         if self._counter:
+            self._log.shows_training = True
             self._counter.position.note_epoch_line(epoch)
 
     def note_interruption(self, is_start_up: bool) -> None:
@@ -126,10 +129,24 @@ class CounterSelector:
             if not record.is_frame and (record.loss is not None or record.has_side_figures):
                 self._emit(Figures(self._log, record))
             return None
-        if not counter.position.last:
-            counter.position.planned_steps = self._log.planned_steps
-            counter.position.planned_epochs = self._log.planned_epochs
+        if not counter.position.last or self._log.has_new_plan:
+            self._take_plan(counter, record)
         return counter if self._is_interrupted or not counter.position.is_stale(record) else None
+
+    def _take_plan(self, counter: StepCounter, record: Record) -> None:
+        """The planned length holds from a launch's first report on. A later line like it changes nothing."""
+        log, position, last = self._log, counter.position, counter.position.last
+        if not last or (record.epoch or 0, record.step or 0) < (last.epoch or 0, last.step or 0):
+            position.planned_steps, position.planned_epochs = log.planned_steps, log.planned_epochs
+        log.has_new_plan = False
+
+    def _resume(self, counter: StepCounter, record: Record, last: Record | None) -> None:
+        """Notes the first report after an ending or a start-up."""
+        log, position = self._log, counter.position
+        if log.ending and last and not position.restarted and (position.new_epoch or not record.is_frame):
+            log.outlived_endings[log.ending] += 1
+        log.ending = None
+        counter.epochs.note_interruption()
 
     def _time_epoch(self, line: Record) -> None:
         """Shows the epochs' clock a line that is no report of the followed counter."""
@@ -147,7 +164,8 @@ class CounterSelector:
         """None for a counter that is not followed: an evaluation's bar, or a summary between reports."""
         counter = self._counter
         if counter and record.counter_key == counter.key:
-            if record.epoch is not None and not self._is_interrupted and _is_shorter_pass(counter, record):
+            if not self._is_interrupted and counter.position.is_evaluation(record):
+                self._log.pauses += 1
                 return None
             self._challenger = None
         elif counter and _is_next_epochs_bar(counter, record):
@@ -228,14 +246,6 @@ def _is_next_epochs_bar(counter: StepCounter, record: Record) -> bool:
     if not (last and last.is_frame and record.is_frame and last.epoch is not None and record.epoch is not None):
         return False
     return record.per_epoch and record.epoch > last.epoch
-
-
-def _is_shorter_pass(counter: StepCounter, record: Record) -> bool:
-    """Whether this is an evaluation that is printed just as the training of its epoch was, over fewer batches."""
-    last, limit = counter.position.last, record.steps_per_epoch or record.step_limit
-    if not (last and limit and last.steps_per_epoch and limit < last.steps_per_epoch and record.epoch == last.epoch):
-        return False
-    return (record.step or 0) <= (last.step or 0)
 
 
 def _is_repeat(last: Record, record: Record) -> bool:

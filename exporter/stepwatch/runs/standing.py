@@ -60,6 +60,7 @@ class Silence(NamedTuple):
     lag: float = 0.0  # seconds by which the report's timestamp is older than its file
     is_in_pause: bool = False  # an evaluation or a checkpoint followed the report
     longest_pause: float = 0.0
+    shows_clock: bool = False  # the report has some time or rate, even if no pace has come of it yet
 
     @property
     def is_file_newer(self) -> bool:
@@ -130,7 +131,12 @@ def _silence(run: RunFacts, last: Record, log: LogState, counter: StepCounter, n
     is_in_pause = log.pauses > counter.pauses or any(
         other.pauses and other.seen > reported_at for other in run.logs.values() if other is not log
     )
-    return Silence(now - reported_at + lag, due, pace, clock, lag, is_in_pause, run.longest_pause)
+    return Silence(now - reported_at + lag, due, pace, clock, lag, is_in_pause, run.longest_pause, _shows_clock(last))
+
+
+def _shows_clock(report: Record) -> bool:
+    times = (report.step_seconds, report.mean_seconds, report.span_seconds, report.epoch_seconds, report.timestamp)
+    return any(times) or report.clock_seconds is not None or report.bar_elapsed is not None
 
 
 def _pace(run: RunFacts, last: Record, counter: StepCounter) -> Pace | None:
@@ -138,7 +144,7 @@ def _pace(run: RunFacts, last: Record, counter: StepCounter) -> Pace | None:
     if gap and not (run.is_buffered and run.longest_pause > gap):  # bursts come at a pace of their own
         return Pace(gap, "report")
     # A log that counts samples reports many times in an epoch.
-    if not gap and last.samples is None and (epoch := run.epoch_seconds):
+    if not gap and (last.samples is None or not run.longest_pause) and (epoch := run.epoch_seconds):
         return Pace(epoch, "epoch")
     return Pace(run.longest_pause, "longest_gap") if run.longest_pause else None
 

@@ -12,6 +12,7 @@ from stepwatch.runs.bar_rate import BarRate, is_whole_mean
 from stepwatch.runs.cumulative import CumulativeTimer
 from stepwatch.runs.position import Position
 from stepwatch.runs.printed_clock import PrintedClock, is_outdated_mean, resolution_of
+from stepwatch.runs.printed_time import StampCheck, covers_gap, may_cover_interval
 
 TICKS_PER_SAMPLE = 6  # a coarse clock must run this many of its smallest units before its difference is used
 # From this many reports on, a pause is part of every interval, and there is nothing better to measure.
@@ -22,11 +23,8 @@ SAMPLE_PAUSE_RATIO = 1.1  # it gives no sample
 RECORD_PAUSE_RATIO = 1.5  # a derived time is left out of the record too
 TICKS_PER_RECORD = 2  # smallest units of a clock; a shorter span is too coarse to be one record's step time
 
-# These tell what a figure that is only called `time` means.
-LEAST_UNIX_TIME = 1e9  # no step takes this many seconds, so a larger figure is a time of day
-LEAST_GAP_TICKS = 2  # smallest units of a clock; a shorter gap between reports is too coarse to compare with
-INTERVAL_TOLERANCE = 0.15  # of the gap between reports; a figure this close to the gap may be the gap itself
-INTERVAL_OVERRUN = 1.5  # times the gap; if the steps would have taken longer, the figure is not one step's time
+LEAST_UNIX_TIME = 1e9  # no step takes this many seconds, so a larger `time` is a time of day
+LEAST_EPOCH_REPORTS = 8  # from this many in an epoch, the last one's step is close enough to the epoch's length
 
 
 @dataclass(slots=True)
@@ -56,13 +54,17 @@ class StepClock:
 
     __slots__ = (
         *("_arrivals", "_bar_rate", "_epoch_seconds", "_has_timed_epoch", "_pauses", "_printed_clock", "_seconds"),
-        *("_steps", "latest", "paused", "timer"),
+        *("_stamp_check", "_steps", "_trusts_printed", "amended_seconds", "has_revised", "latest", "paused", "timer"),
     )
 
     def __init__(self) -> None:
         self.paused = False  # an evaluation, a checkpoint or a resume came since the last report
         self.latest: Sample | None = None
         self.timer = CumulativeTimer()
+        self.has_revised = False  # the samples before this report were wrong; whoever holds them sets it back
+        self.amended_seconds: float | None = None  # a step time on a line of its own, since the last report
+        self._stamp_check: StampCheck | None = StampCheck()  # until it has decided
+        self._trusts_printed = True
         self._pauses = 0  # reports in a row that followed a pause
         self._epoch_seconds: float | None = None  # seconds into the epoch, by its mean at the last report
         self._has_timed_epoch = False  # the differences of that mean have given a sample
@@ -80,8 +82,7 @@ class StepClock:
         if position.restarted:
             last = self._epoch_seconds = self.latest = None
             self._bar_rate = BarRate()
-        if record.vague_time:
-            self._resolve_vague_time(record, last, advance, arrived)
+        is_doubtful = record.vague_time and self._resolve_vague_time(record, last, position, arrived)
         seconds = record.step_seconds
         if seconds is not None and (
             not 0 < seconds < inf
@@ -92,12 +93,24 @@ class StepClock:
             sample = self._derive(record, last, position, arrived)
         elif record.smoothed:
             sample = self._from_frame(record, last, seconds, position)
-        elif (seconds := self.timer.correct(record, last, seconds, position)) is None:
+        elif (seconds := self.timer.correct(record, last, seconds, position)) is None or (
+            is_doubtful and not self.timer.is_cumulative
+        ):
             return None
+        elif not self._trusts_printed and record.timestamp:
+            sample = self._by_timestamps(record, last, advance)
+            record.step_seconds = seconds
         else:
             data = record.data_seconds
             if record.excludes_data and data:
                 seconds += data
+            if (
+                self._stamp_check
+                and record.timestamp
+                and not paused
+                and self._contradicts(record, last, seconds, advance)
+            ):
+                return None
             # Most reports come this way, and filling the fields in here is quicker than the constructor. That leaves
             # `phases` unset, without even its default, so it must be assigned below before the sample is returned.
             sample = _new(Sample)
@@ -120,29 +133,59 @@ class StepClock:
         """Whether a step time is so far above the latest sample that it seems to include a pause."""
         return self._pauses < PAUSES_IN_A_ROW and self.latest is not None and seconds > tolerance * self.latest.seconds
 
-    def _resolve_vague_time(self, record: Record, last: Record | None, advance: int, arrived: float | None) -> None:
-        """Decides from the log's clocks whether `time` is a step time, the time of day, or the time between reports."""
-        printed = record.step_seconds or 0
+    def _resolve_vague_time(
+        self, record: Record, last: Record | None, position: Position, arrived: float | None
+    ) -> bool:
+        """Decides whether `time` is a step time, the time of day, or the time between reports.
+
+        Returns whether it seems to be no step time, and only the next reports can show what it is.
+        """
+        printed, timer, is_doubtful = record.step_seconds or 0, self.timer, False
         if printed > LEAST_UNIX_TIME:
             record.timestamp, record.step_seconds = record.timestamp or unix_seconds(printed), None
-            return
-        if last and record.timestamp and last.timestamp:
-            gap, slack = record.timestamp - last.timestamp, 0.0 if record.timestamp % 1 else 1.0
+            return False
+        covers: bool | None = None
+        if record.timestamp:
+            if last and last.timestamp:
+                tick = 0.0 if record.timestamp % 1 else 1.0
+                covers = covers_gap(printed, position.advance, record.timestamp - last.timestamp, tick)
         elif arrived is not None:
-            gap, slack = self._arrivals.gap_to(arrived), ARRIVAL_RESOLUTION
-        else:
-            return
-        if (
-            advance > 1
-            and gap > LEAST_GAP_TICKS * slack
-            and abs(printed - gap) <= INTERVAL_TOLERANCE * gap + slack
-            and printed * advance > INTERVAL_OVERRUN * gap
-        ):
-            self.timer.covers_interval = True
+            covers = covers_gap(printed, position.advance, self._arrivals.gap_to(arrived), ARRIVAL_RESOLUTION)
+        elif printed and not (timer.covers_interval or timer.is_cumulative or self.latest):
+            is_doubtful = may_cover_interval(record, printed, position)
+            # A timer that is never reset prints long times too, but they only rise.
+            has_fallen = printed <= timer.printed and (not position.new_epoch or position.stride == 0)
+            covers = (is_doubtful and has_fallen) or None
+        if covers and not timer.covers_interval:
+            self.has_revised = self.latest is not None
             if last and last.span_seconds is None:
                 last.step_seconds = None  # its figure was mistaken for the time of one step
-        if self.timer.covers_interval:
+        if covers is not None:
+            timer.covers_interval = covers
+        if timer.covers_interval:
             record.span_seconds, record.step_seconds = printed, None
+        return is_doubtful
+
+    def _contradicts(self, record: Record, last: Record | None, seconds: float, steps: int) -> bool:
+        """Checks a printed time against the timestamps, and returns whether they are to be used from now on."""
+        if not (self._stamp_check and steps and record.timestamp and last and last.timestamp):
+            return False
+        if (agrees := self._stamp_check.add(seconds * steps, record.timestamp - last.timestamp)) is None:
+            return False
+        self._stamp_check, self._trusts_printed, self.has_revised = None, agrees, not agrees
+        self.latest = self.latest if agrees else None
+        return not agrees
+
+    def from_epoch_time(self, seconds: float, position: Position) -> Sample | None:
+        """Works out a sample from the printed time of the epoch that has just ended, where nothing else gives one."""
+        steps, last = position.epoch_steps, position.last
+        if (
+            self.latest
+            or not (steps and last)
+            or not (last.steps_per_epoch or steps >= LEAST_EPOCH_REPORTS * position.stride > 0)
+        ):
+            return None
+        return Sample(seconds / steps, None, seconds, "printed")
 
     def _from_frame(self, record: Record, last: Record | None, seconds: float, position: Position) -> Sample | None:
         """Works out a sample from a tqdm bar's rate or, where that does not tell the frame's time, from its clock."""
@@ -171,17 +214,25 @@ class StepClock:
             return self._accumulate(record, record.span_seconds, advance, 0, "printed")
         if record.mean_seconds is not None:
             return self._from_epoch_mean(record, record.mean_seconds, None if position.new_epoch else last, advance)
+        if record.format == "keras":
+            return None  # the frame's estimate is too coarse, and the other frames are timed by theirs
         if (reading := record.clock_seconds) is not None:
             if not last or (before := last.clock_seconds) is None or (position.new_epoch and reading < before):
                 return None
             if self._printed_clock.runs_on(record, last, reading - before, advance):
                 return self._accumulate(record, reading - before, advance, resolution_of(reading, before), "printed")
         if record.timestamp is not None:
-            if last is None or last.timestamp is None:
-                return None
-            resolution = resolution_of(record.timestamp, last.timestamp)
-            return self._accumulate(record, record.timestamp - last.timestamp, advance, resolution, "timestamps")
+            return self._by_timestamps(record, last, advance)
+        if seconds := self.amended_seconds:
+            self.amended_seconds = None
+            return Sample(seconds, record.data_seconds, seconds * (advance or 1), "printed")
         return None if arrived is None else self._by_arrival(record, advance, arrived)
+
+    def _by_timestamps(self, record: Record, last: Record | None, advance: int) -> Sample | None:
+        if not (record.timestamp and last and last.timestamp):
+            return None
+        resolution = resolution_of(record.timestamp, last.timestamp)
+        return self._accumulate(record, record.timestamp - last.timestamp, advance, resolution, "timestamps")
 
     def _from_epoch_mean(self, record: Record, mean: float, last: Record | None, advance: int) -> Sample | None:
         """Works out a sample from the mean step time since the epoch began."""
@@ -194,7 +245,10 @@ class StepClock:
             reading, resolution = mean * (step + counts_from_zero), record.mean_error * step
         self._epoch_seconds = reading
         is_closing = step == record.steps_per_epoch
-        if last and before is not None:
+        if is_closing and record.format == "keras":  # this frame includes the validation
+            if last and self._has_timed_epoch:
+                return None
+        elif last and before is not None:
             resolution = max(resolution, last.mean_error * (last.step or 0))
             sample = self._accumulate(record, reading - before, advance, resolution, "printed")
             self._has_timed_epoch |= sample is not None

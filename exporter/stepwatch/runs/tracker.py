@@ -10,6 +10,7 @@ from stepwatch.formats.decoder import (
     Decoded,
     DecodedError,
     Decoder,
+    Ending,
     EpochLine,
     Plan,
     SideFigures,
@@ -17,10 +18,13 @@ from stepwatch.formats.decoder import (
 from stepwatch.formats.marks import Mark
 from stepwatch.formats.ranks import MAX_RANKS
 from stepwatch.formats.record import Record
-from stepwatch.runs.events import ErrorLogged, LogEvent, Marked
+from stepwatch.runs.events import ClosingLine, ErrorLogged, LogEvent, Marked
 from stepwatch.runs.log_state import LogState
 from stepwatch.runs.naming import LogFile
 from stepwatch.runs.selector import CounterSelector
+
+ROUTINE_ENDINGS = 2  # a closing message that the training has gone on from this often closes only an epoch
+_TRAINING_FUNCTIONS = frozenset(("backward", "training_step", "train_step", "train_one_epoch", "train_epoch", "fit"))
 
 
 class LogTracker:
@@ -80,10 +84,10 @@ class LogTracker:
                 selector.hold_bar_figures(figures)
             case EpochLine(epoch, rank) if selector := self._selectors.get(rank or 0):
                 selector.note_epoch_line(epoch)
-            case Plan(Mark.PLANNED_STEPS, length):
-                self.log.planned_steps = length
-            case Plan(Mark.PLANNED_EPOCHS, length):
-                self.log.planned_epochs = length
+            case Plan():
+                self._track_plan(item)
+            case Ending():
+                self._track_ending(item)
             case DecodedError():
                 self._track_error(item)
             case Mark():
@@ -92,10 +96,29 @@ class LogTracker:
     def _track_error(self, item: DecodedError) -> None:
         log = self.log
         log.shows_framework |= item.error.is_training
+        log.shows_training |= not _TRAINING_FUNCTIONS.isdisjoint(item.error.functions)
         if item.error.is_sure:
             self._interrupt(is_start_up=False)
         timestamp = self._on_own_clock(item.timestamp) or (log.seen if log.live else None)
         self._emit(ErrorLogged(log, item.error, item.line, item.rank, timestamp))
+
+    def _track_plan(self, plan: Plan) -> None:
+        log = self.log
+        log.has_new_plan = True
+        if plan.mark is Mark.PLANNED_STEPS:
+            log.planned_steps, log.shows_training = plan.length, True
+        else:
+            log.planned_epochs = plan.length
+
+    def _track_ending(self, ending: Ending) -> None:
+        log = self.log
+        if ending.mark is Mark.CLOSING:
+            log.pauses += 1
+            self._emit(ClosingLine(log, ending.phrase))
+        elif log.outlived_endings[ending.phrase] < ROUTINE_ENDINGS:
+            log.ending, log.shows_training = ending.phrase, True
+            self._interrupt(is_start_up=False)
+            self._emit(Marked(log, ending.mark))
 
     def _track_mark(self, mark: Mark) -> None:
         log = self.log
@@ -106,8 +129,13 @@ class LogTracker:
             log.shows_framework = True
         elif mark is Mark.SERVING:
             log.shows_server = True
+        elif mark is Mark.TRAINING:
+            log.shows_training = True
+        elif mark is Mark.BEGINS:
+            log.shows_training = True
+            self._emit(Marked(log, mark))
         else:
-            log.shows_framework |= mark is not Mark.FINISHED
+            log.shows_framework = True
             self._interrupt(is_start_up=mark is Mark.START)
             self._emit(Marked(log, mark))
 

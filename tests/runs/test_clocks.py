@@ -1,0 +1,85 @@
+"""Where a log's clocks disagree, the step time is the one that the others bear out."""
+
+import random
+
+import pytest
+
+from support.core import Simulation, check
+
+
+def clock(seconds):
+    return f"{int(seconds) // 60:02}:{int(seconds) % 60:02}"
+
+
+def frame(step, elapsed, seconds):
+    return f"train: 9%|#| {step}/9000 [{clock(elapsed)}<59:00, {seconds:.2f}s/it, loss=0.4]\r"
+
+
+def stamped(step, at, figures):
+    return f"2026-01-01 10:{clock(at)} step {step} loss 0.5 {figures}\n"
+
+
+def test_a_bar_that_prints_the_whole_runs_mean_does_not_hide_a_slowdown():
+    elapsed, text = 0.0, ""
+    for step in range(1, 360):
+        elapsed += 2 if step < 300 else 5
+        text += frame(step, elapsed, elapsed / step)
+    simulation = check(text)
+    assert simulation.run["step_seconds"] == pytest.approx(5, rel=0.05)
+    assert simulation.kinds == ["slowdown"]
+
+
+def test_a_log_that_keeps_few_frames_is_timed_by_the_bars_clock():
+    rates = random.Random(1)
+    simulation = check("".join(frame(12 * n, 9 * n, rates.uniform(0.9, 1.6)) for n in range(1, 30)))
+    assert simulation.run["step_seconds"] == pytest.approx(0.75)
+
+
+def test_printed_times_that_leave_most_of_the_step_out_give_way_to_timestamps():
+    simulation = check("".join(stamped(20 * n, 10 * n, "step_time 0.1s") for n in range(1, 60)))
+    run = simulation.run
+    assert (run["step_seconds"], run["median_step_seconds"], run["timing"]) == (0.5, 0.5, "timestamps")
+    assert simulation.kinds == []
+
+
+def test_printed_times_that_timestamps_bear_out_are_kept():
+    run = check("".join(stamped(20 * n, 10 * n, "step_time 0.45s") for n in range(1, 60))).run
+    assert (run["step_seconds"], run["timing"]) == (pytest.approx(0.45), "printed")
+
+
+def intervals(figures=""):
+    return [f"step {50 * n}/5000 loss 0.5 time: {20 + n % 3 / 10}{figures}\n" for n in range(1, 20)]
+
+
+def test_a_long_time_between_sparse_reports_is_that_of_all_their_steps():
+    assert check("".join(intervals())).run["median_step_seconds"] == pytest.approx(0.4, rel=0.02)
+
+
+@pytest.mark.parametrize(("eta", "seconds"), [("0:30:00", 0.4), ("25:00:00", 20)])
+def test_the_estimate_tells_which_it_is(eta, seconds):
+    assert check("".join(intervals(f" eta: {eta}"))).run["step_seconds"] == pytest.approx(seconds, rel=0.02)
+
+
+def test_arrival_corrects_that_guess():
+    lines = intervals()
+    simulation = Simulation().write("".join(lines[:6]), live=False).play("".join(lines[6:]), 1000)
+    assert simulation.run["step_seconds"] == pytest.approx(20, rel=0.02)
+
+
+def test_a_time_on_an_epochs_only_report_is_the_epochs():
+    run = check("".join(f"Epoch {n}/9 [400/400] loss 0.5 time: 100.0\n" for n in range(1, 6))).run
+    assert (run["step_seconds"], run["epoch_seconds"]) == (0.25, 100)
+
+
+def test_a_rate_on_a_line_of_its_own_is_the_step_time():
+    text = "".join(f"step {n}00 loss 0.5\nsteps_per_sec: 2.5\n" for n in range(1, 6))
+    assert check(text).run["step_seconds"] == pytest.approx(0.4)
+
+
+def test_keras_epochs_too_short_for_its_whole_seconds_are_timed_by_their_closing_frames():
+    def epoch(number):
+        frames = [f"{n}/90 [=>..] - ETA: {(90 - n) // 50}s - loss: 0.5\r" for n in (1, 30, 60, 89, 90)]
+        return f"Epoch {number}/9\n{''.join(frames)}90/90 [====] - 2s 21ms/step - loss: 0.5\n"
+
+    run = check("".join(map(epoch, range(1, 5)))).run
+    assert (run["step_seconds"], run["epoch_seconds"]) == pytest.approx((0.021, 1.89))

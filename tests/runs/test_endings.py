@@ -1,0 +1,168 @@
+"""How a run's end, its attempts and its bars are told from what only looks like them."""
+
+import pytest
+
+from stepwatch.runs.readings import ProcessReading
+from support.core import Simulation, check
+
+DAY = 86_400
+
+
+def epochs(first, last, after="", total=""):
+    return "".join(f"Epoch {n}{total} loss 0.5\n{after}" for n in range(first, last + 1))
+
+
+def batches(epoch, length, every=20, total="/3"):
+    return "".join(f"Epoch {epoch}{total} [{n}/{length}] loss 0.5\n" for n in range(every, length + 1, every))
+
+
+def bar(label, length, seconds=1, figures=""):
+    return "".join(
+        f"{label}{100 * n // length}%|#| {n}/{length} [{n * seconds // 60:02}:{n * seconds % 60:02}<00:00, "
+        f"{seconds}.00s/it{figures}]\r"
+        for n in range(length + 1)
+    )
+
+
+def long_after(text):
+    return Simulation().write(text, live=False, age=DAY).wait(1)
+
+
+def state_long_after(text):
+    return long_after(text).run["state"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "INFO Training of detector is done",
+        "=== End of training ===",
+        "Fine-tuning completed successfully",
+        "Optimization Finished!",
+        "[exiting program at iteration 900] datetime: 2026-03-01 08:00:00",
+        "No gain for 5 epochs, stopping early",
+        "Early stopping: best epoch 4",
+        "12:00:01 - 模型训练完成",
+        "Entrenamiento completado.",
+    ],
+)
+def test_a_closing_message_finishes_the_run_at_once(line):
+    assert check(epochs(1, 5) + line + "\n").run["state"] == "finished"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "End of training epoch 5",
+        "第5轮训练完成",
+        "EarlyStopping counter: 2 out of 7",
+        "Using early stopping",
+        "Waiting until training is done",
+    ],
+)
+def test_a_message_that_closes_less_does_not(line):
+    assert state_long_after(epochs(1, 5) + line + "\n") == "unknown"
+
+
+def test_a_closing_message_after_every_epoch_is_no_ending():
+    assert state_long_after(epochs(1, 5, after="Training finished\n")) == "unknown"
+
+
+@pytest.mark.parametrize("line", ["Test accuracy: 0.93", "Best val acc 0.91", "Total time: 512 s", "Done."])
+def test_a_result_that_never_came_before_is_the_end_once_all_is_silent(line):
+    simulation = Simulation().play(epochs(1, 6) + line + "\n", 10).wait(60)
+    assert simulation.run["state"] == "running"
+    assert simulation.wait(1200).run["state"] == "finished"
+    assert simulation.published == []
+    assert state_long_after(epochs(1, 6, after=line + "\n")) == "unknown"
+
+
+def test_such_a_result_is_no_end_while_the_processes_live():
+    simulation = Simulation().play(epochs(1, 6) + "Test accuracy: 0.93\n", 10)
+    assert simulation.see(ProcessReading(simulation.now, frozenset({7}), 0, 0, 0)).wait(DAY).run["state"] == "running"
+
+
+def test_the_last_report_falls_short_of_the_last_step():
+    text = batches(1, 250) + batches(2, 250) + batches(3, 250)
+    assert check(text).run["state"] == "running"
+    assert check(text + "Saving checkpoint\n").run["state"] == state_long_after(text) == "finished"
+    assert state_long_after(text[: text.rindex("Epoch")] + "Saving checkpoint\n") == "unknown"
+
+
+def test_the_last_of_sparse_epoch_lines():
+    lines = [f"Epoch {n}/1000 loss 0.5\n" for n in range(0, 1000, 20)]
+    assert (state_long_after("".join(lines)), state_long_after("".join(lines[:-1]))) == ("finished", "unknown")
+
+
+def test_the_first_of_the_last_epochs_lines_is_no_end():
+    lines = [f"Epoch {epoch}/3 loss 0.{n}\n" for epoch in (1, 2, 3) for n in range(1, 6)]
+    assert [check("".join(lines[:count])).run["state"] for count in (11, 15)] == ["running", "finished"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "state"),
+    [
+        ("num_epochs: 5", "finished"),
+        ("{'lr': 0.1, 'epochs': 5}", "finished"),
+        ("python fit.py --epochs 5", "finished"),
+        ("warmup_epochs: 5", "running"),
+        ("warmup epochs = 5", "running"),
+    ],
+)
+def test_the_settings_give_the_last_epoch(setting, state):
+    assert check(f"{setting}\n{epochs(1, 5)}").run["state"] == state
+
+
+def test_each_launch_in_a_file_has_its_own_plan():
+    run = check(f"epochs: 3\n{epochs(1, 3)}epochs: 9\n{epochs(1, 3)}").run
+    assert (run["state"], run["attempt"]) == ("running", 2)
+
+
+def test_a_launch_that_has_only_begun_is_not_finished_by_the_one_before():
+    run = check(epochs(1, 3, total="/3") + "INFO: Starting training on 2 devices\n").run
+    assert (run["state"], run["attempt"]) == ("starting", 2)
+
+
+def test_a_counter_that_ran_through_several_epochs_goes_back_only_for_a_new_launch():
+    launch = "".join(f"iter {n}00 loss 0.5\nEpoch {n} val acc 0.5\n" for n in range(1, 6))
+    assert check(launch * 2).run["attempt"] == 2
+
+
+def test_an_evaluation_that_is_worded_like_the_training_is_no_restart():
+    run = check("".join(batches(epoch, 100, total="/9") * 2 for epoch in (1, 2, 3))).run
+    assert (run["attempt"], run["records"]) == (1, 15)
+
+
+def test_a_bar_whose_label_changes_is_one_counter():
+    frames = [f"g: 0.{n}1; d: -1.{n}2: {n}%|#| {n}/100 [00:{n:02}<01:00, 1.00it/s]\r" for n in range(1, 50)]
+    assert check("".join(frames)).run["records"] == 49
+
+
+def test_a_bar_that_runs_through_epochs_counts_the_whole_run():
+    frames = [f"Epoch {n // 10}: {n}%|#| {n}/100 [00:{n:02}<01:00, 1.00it/s, loss=0.4]\r" for n in range(1, 50)]
+    run = check("".join(frames)).run
+    assert (run["step"], run["planned_steps"]) == (49, 100)
+
+
+def test_a_full_inner_bar_is_not_the_end():
+    outer = "Epoch:   0%| | 0/4 [00:00<?, ?it/s]\n"
+    assert check(outer + bar("Iteration: ", 25, figures=", loss=0.4")).run["state"] == "running"
+
+
+def test_a_short_bare_bar_is_not_the_end():
+    assert check(bar("", 20)).run["state"] == "running"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_run"),
+    [
+        (bar("", 40, 9) + "\nBLEU 27.3\n", False),
+        (bar("Batches: ", 40), False),
+        (bar("Training: ", 40), True),
+        (bar("", 40, figures=", loss=0.4"), True),
+        ("trainable params: 4,194,304\n" + bar("", 40), True),
+    ],
+    ids=["bare", "batches", "named", "loss", "banner"],
+)
+def test_a_bar_makes_a_run_only_with_a_sign_of_training(text, is_run):
+    assert bool(long_after(text).runs) == is_run
