@@ -72,6 +72,7 @@ VOCABULARY: dict[str, Meaning] = {
     **_keys("epoch_seconds", "epoch_completed_in epoch_finished_in epoch_done_in epoch_complete_in", 2, "s"),
     **_keys("rate", "ups steps_per_second steps_per_sec step_per_sec it_per_sec iters_per_sec iter_per_sec"),
     **_keys("rate", "batches_per_second batches_per_sec batch_per_sec iterations_per_second its_per_sec"),
+    **_keys("rate", "global_step_per_sec"),
     **_keys("data_seconds", "data_seconds data_time datatime data_t data_cost reader_cost time_data t_data", 2, "s"),
     **_keys("data_seconds", "data_wait data_wait_time data_load_time data_loading data_loading_time load_time", 2, "s"),
     **_keys("data_seconds", "dataloader_time dataload_time loader_time io_time dtd dt_data batch_load_time", 2, "s"),
