@@ -20,7 +20,7 @@ from stepwatch.detect.slowdown import Slowdown
 from stepwatch.detect.stall import Stall
 from stepwatch.detect.starved_gpus import StarvedGpus
 from stepwatch.detect.straggler import Straggler
-from stepwatch.detect.timer import EpochTimerNotReset, TimerNotReset
+from stepwatch.detect.timer import TimerNotReset
 from stepwatch.detect.uneven_gpus import UnevenGpus
 from stepwatch.detect.vanished import VanishedProcesses
 
@@ -52,7 +52,6 @@ DETECTORS: tuple[tuple[type[RunDetector], Lifetime], ...] = (
     (LoggedHostMemory, Lifetime.COUNTER),
     (Divergence, Lifetime.COUNTER),
     (TimerNotReset, Lifetime.COUNTER),
-    (EpochTimerNotReset, Lifetime.COUNTER),
     (NonFiniteLoss, Lifetime.ATTEMPT),
     (NonFiniteSigns, Lifetime.ATTEMPT),
     (Straggler, Lifetime.ATTEMPT),

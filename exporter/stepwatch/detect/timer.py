@@ -7,6 +7,7 @@ import re
 
 from stepwatch.detect.base import RunDetector
 from stepwatch.findings.finding import Finding
+from stepwatch.formats.record import Record
 from stepwatch.runs.events import CumulativeTimerFound
 from stepwatch.units import duration
 
@@ -25,42 +26,30 @@ class TimerNotReset(RunDetector):
         self._describe(self.finding)
 
     def tick(self, now: float) -> None:
-        if self.finding and self.run.last and self.run.has_cumulative_timer:
-            self.finding = self.unless_ended(self.finding) or self.open_at("timer_not_reset", self.run.last)
+        if report := self.run.last and (self.run.last if self.run.has_cumulative_timer else self._epochs_line()):
+            self.finding = self.unless_ended(self.finding) or self.open_at("timer_not_reset", report)
             self._describe(self.finding)
         elif self.finding:
             self.findings.withdraw(self.finding)
             self.finding = None
 
+    def _epochs_line(self) -> Record | None:
+        """The line that showed the epochs' timer to run on, unless its words say that it is meant to."""
+        line = self.run.counter.epochs.timer.line if self.run.counter else None
+        return None if not line or _MEANT_TO_RUN_ON.search(_LOSS_TOTAL.sub("", line.text)) else line
+
     def _describe(self, finding: Finding) -> None:
         run = self.run
         assert run.counter
-        summary = _summary(run.counter.clock.timer.printed)
-        if step := run.step_seconds:
-            finding.details["step_seconds"] = step
-            summary += f"; a step really takes {duration(step)}"
-            if (wait := run.data_seconds) is not None:
+        if run.has_cumulative_timer:
+            unit, printed, seconds = "step", run.counter.clock.timer.printed, run.step_seconds
+        else:
+            unit, printed, seconds = "epoch", run.counter.epochs.timer.printed, run.epoch_seconds
+        summary = f"The printed time ({duration(printed)}) counts from the start and is never reset"
+        if seconds:
+            finding.details[f"{unit}_seconds"] = seconds
+            summary += f"; {'a step' if unit == 'step' else 'an epoch'} really takes {duration(seconds)}"
+            if unit == "step" and (wait := run.data_seconds) is not None:
                 finding.details["data_seconds"] = wait
                 summary += f", of which {duration(wait)} is the wait for data"
-        finding.summary, finding.advice = f"{summary}.", ADVICE.format("step")
-
-
-class EpochTimerNotReset(RunDetector):
-    name = "epoch_timer_not_reset"
-
-    def tick(self, now: float) -> None:
-        run = self.run
-        timer = run.counter.epochs.timer if run.counter and run.last and not run.has_cumulative_timer else None
-        if timer and timer.line and not _MEANT_TO_RUN_ON.search(_LOSS_TOTAL.sub("", timer.line.text)):
-            finding = self.finding = self.unless_ended(self.finding) or self.open_at("timer_not_reset", timer.line)
-            finding.summary, finding.advice = f"{_summary(timer.printed)}.", ADVICE.format("epoch")
-            if seconds := run.epoch_seconds:
-                finding.details["epoch_seconds"] = seconds
-                finding.summary = f"{_summary(timer.printed)}; an epoch really takes {duration(seconds)}."
-        elif self.finding:
-            self.findings.withdraw(self.finding)
-            self.finding = None
-
-
-def _summary(printed: float) -> str:
-    return f"The printed time ({duration(printed)}) counts from the start and is never reset"
+        finding.summary, finding.advice = f"{summary}.", ADVICE.format(unit)

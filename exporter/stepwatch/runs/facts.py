@@ -216,7 +216,7 @@ class RunFacts:
     @property
     def silence_limit(self) -> float:
         """The longest silence that this run may be expected to come back from."""
-        usual = SILENT_GAPS * (self.report_gap or 0)
+        usual = SILENT_GAPS * gap if (gap := self.report_gap) else SILENT_PAUSES * (self.epoch_seconds or 0)
         return max(self.thresholds.silent_after, usual, SILENT_PAUSES * self.longest_pause)
 
     @property

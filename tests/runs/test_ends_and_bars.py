@@ -72,7 +72,7 @@ def test_a_closing_message_after_every_epoch_is_no_ending():
 def test_a_result_that_never_came_before_is_the_end_once_all_is_silent(line):
     simulation = Simulation().play(epochs(1, 6) + line + "\n", 10).wait(60)
     assert simulation.run["state"] == "running"
-    assert simulation.wait(1200).run["state"] == "finished"
+    assert simulation.wait(2400).run["state"] == "finished"
     assert simulation.published == []
     assert state_long_after(epochs(1, 6, after=line + "\n")) == "unknown"
 
