@@ -1,12 +1,15 @@
 """Joins reports that are spread over several lines, with a counter first and its figures below it."""
 
 import re
+from dataclasses import replace
 
-from stepwatch.formats.generic import Reading
+from stepwatch.formats.generic import Reading, kind_of
+from stepwatch.formats.languages import in_english
 from stepwatch.formats.plans import Role
 from stepwatch.formats.record import DetailLevel, Record
 
 NEARBY = 12  # lines; figures further below a counter than this do not belong to it
+EPOCH_TIME_WITHIN = 5  # lines below an epoch's report, within which a plain `time` is that epoch's
 HEADING_TAIL = 200  # characters at the end of a line that must form the heading, so that a long prefix does not hide it
 
 _HEADING = re.compile(
@@ -19,20 +22,47 @@ _SETTING = re.compile(r"\s*+[a-z_]++(?: =|:) \d++")  # as in YAML or source code
 class BlockJoiner:
     """Remembers the last epoch heading, and holds a counter until its figures arrive."""
 
-    __slots__ = ("_pending_counter", "heading")
+    __slots__ = ("_epoch_report", "_loss_kind", "_pending_counter", "heading")
 
     def __init__(self) -> None:
         self.heading: Record | None = None  # the last `Epoch 3/10` on a line of its own
         self._pending_counter: Record | None = None  # a counter whose loss has not come yet
+        self._epoch_report: Record | None = None  # the last report, if it counts only epochs
+        self._loss_kind: int | None = None  # of the line that gave the heading its loss, until an evaluation
+
+    def note_pause(self) -> None:
+        self._loss_kind = None
 
     def join(self, role: Role, record: Record, line: str, number: int) -> Reading:
         """Holds back a counter, and returns it as a report once its loss has come. Other readings pass through."""
+        if role is Role.FIGURES and not self._pending_counter and (last := self._epoch_report):
+            role, record = self._add_to_epoch(last, record, line, number)
+        else:
+            is_below_heading = role is Role.FIGURES and self._pending_counter is self.heading
+            role, record = self._join(role, record, line, number)
+            if role in (Role.REPORT, Role.PAUSE):
+                self._loss_kind = kind_of(line) if is_below_heading else None
+        if role is Role.REPORT:
+            self._epoch_report = record if record.detail is DetailLevel.EPOCH else None
+        return role, record
+
+    def _add_to_epoch(self, last: Record, figures: Record, line: str, number: int) -> Reading:
+        """Reads figures below an epoch's report: the loss of its next batches, or its time."""
+        if figures.loss is not None and self._loss_kind == kind_of(line):
+            report = replace(figures, epoch=last.epoch, total_epochs=last.total_epochs, step_seconds=None)
+            report.line, report.text, report.detail, report.counter_key = number, line, last.detail, last.counter_key
+            return Role.REPORT, report
+        if figures.vague_time and last.epoch_seconds is None and number - last.line <= EPOCH_TIME_WITHIN:
+            figures.epoch_seconds, figures.epoch = figures.step_seconds, last.epoch
+        return Role.FIGURES, figures
+
+    def _join(self, role: Role, record: Record, line: str, number: int) -> Reading:
         counter = self._pending_counter
         if role is Role.COUNTER:
             record.line, record.text, self._pending_counter = number, line, record
             if record.step is not None:
                 return Role.FIGURES, record
-            if _HEADING.fullmatch(line[-HEADING_TAIL:]) and self._is_real_heading(record):
+            if _HEADING.fullmatch(in_english(line[-HEADING_TAIL:])) and self._is_real_heading(record):
                 self.heading = record
             return Role.NOTHING, record
         if not counter:
@@ -47,7 +77,8 @@ class BlockJoiner:
     def _is_real_heading(self, heading: Record) -> bool:
         """Tells an epoch's heading from a line such as `epoch: 100` in a dump of the settings."""
         following = (self.heading.epoch or 0) + 1 if self.heading else 1
-        return bool("E" in heading.text or heading.total_epochs or heading.epoch in (0, following))
+        is_worded = "E" in heading.text or not heading.text.isascii()
+        return bool(is_worded or heading.total_epochs or heading.epoch in (0, following))
 
     def _add_figures(self, counter: Record, figures: Record) -> Reading:
         """Adds figures to the pending counter, which becomes a report if they include a loss."""

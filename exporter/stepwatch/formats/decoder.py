@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 TIMESTAMP_WITHIN = 300  # characters from the start of an error's line
 MAX_DIGITS = 15  # of a planned length, which a float then still holds exactly
+# Until a log has a report, lines without any known word are watched too: the first ones, and later stretches.
+SEARCHED_LINES, SEARCH_EVERY, SEARCH_LENGTH = 1000, 4096, 128
 
 _NAMES_EPOCH = re.compile(r"\b[Ee]poch\W{1,3}(\d{1,9})")
 _PAUSE, _REPORT = Mark.PAUSE, Role.REPORT  # looking up an enum's member is slow, and these are needed for most lines
@@ -98,7 +100,9 @@ class Decoder:
         self._received: float | None = None  # when a container runtime or the journal got the lines in hand
         self._prefixed_line = 0  # the last that had a rank in its prefix
         self._prefixed_rank: int | None = None
+        self._prefixed_stamp: str | None = None
         self._has_shown_framework = self._has_warned = False
+        self._is_searching = True  # until the first report
 
     def feed(self, data: bytes, written_at: float) -> Iterator[Decoded]:
         """Use each item before asking for the next, since a later line may change a record that was handed out.
@@ -139,8 +143,10 @@ class Decoder:
                     elif readers.errors.remaining or readers.progress.wants_every_line or self._custom:
                         yield from self._other_line(readers, number, text, find_keywords(text))
                     elif (matches := find_keywords(text)) is NO_MATCHES:
-                        continue
+                        if self._is_searching and (number % SEARCH_EVERY < SEARCH_LENGTH or number < SEARCHED_LINES):
+                            yield from self._unknown_line(readers, number, text)
                     elif matches.only_pauses:
+                        readers.progress.note_pause(text, number)
                         yield _PAUSE
                     elif not (matches.only_shows_framework and self._has_shown_framework):
                         yield from self._other_line(readers, number, text, matches)
@@ -149,9 +155,9 @@ class Decoder:
             self.lines = number
 
     def _strip_prefix(self, text: str, number: int) -> tuple[str, int | None]:
-        text, rank = strip_prefix(text)
+        text, rank, stamp = strip_prefix(text)
         if rank is not None:
-            self._prefixed_line, self._prefixed_rank = number, rank
+            self._prefixed_line, self._prefixed_rank, self._prefixed_stamp = number, rank, stamp
         # The later frames of a bar share the line, and so the prefix, of its first.
         return text, self._prefixed_rank if number == self._prefixed_line else None
 
@@ -166,14 +172,22 @@ class Decoder:
 
     def _complete(self, readers: RankReaders, record: Record, number: int, text: str) -> Record:
         """Adds what the line's surroundings say: its place, its rank, and the epoch of the heading above it."""
+        self._is_searching, readers.progress.evaluations.last_report = False, record
         record.line, record.text, record.received = number, text, self._received
         if record.rank is None:
             record.rank = readers.rank
+        if number == self._prefixed_line and record.timestamp is None and self._prefixed_stamp:
+            record.timestamp = self._timestamps.read(self._prefixed_stamp)
         heading = readers.progress.blocks.heading
         if heading and record.epoch is None and record.detail > DetailLevel.EPOCH:
             record.epoch, record.total_epochs = heading.epoch, heading.total_epochs
             record.per_epoch |= record.opens_bar
         return record
+
+    def _unknown_line(self, readers: RankReaders, number: int, text: str) -> Iterator[Decoded]:
+        for role, record in readers.progress.read_unknown(text, number):
+            if role is _REPORT:
+                yield self._complete(readers, record, record.line, record.text)
 
     def _other_line(self, readers: RankReaders, number: int, text: str, matches: KeywordMatches) -> Iterator[Decoded]:
         """Tries a line as a report, then as an error, then as a mark."""
@@ -181,7 +195,8 @@ class Decoder:
         is_read = False
         is_harmless = matches.notes and self.asides.read_notes(matches.notes, number, text)
         if matches.hints_progress or readers.progress.wants_every_line or self._custom:
-            for reading in readers.progress.read(text, number, frames_only=_is_message(text, matches, marker)):
+            is_message = _is_message(text, matches, marker)
+            for reading in readers.progress.read(text, number, is_message, matches.hints_progress):
                 if isinstance(reading, str):  # text that was glued to a report
                     yield from self._other_line(readers, number, reading, find_keywords(reading))
                     is_read = True

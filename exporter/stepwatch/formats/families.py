@@ -120,6 +120,9 @@ FAMILIES = (
     Family("lerobot", r"smpl:.* updt_s:", {"step": _STEP, "updt": _STEP_TIME}, excludes_data=True),
     Family("darknet", r"^\d+: loss=.* avg loss=.* rate=", {"rate": Meaning("learning_rate"), "train": _STEP_TIME}),
     Family("yolact", r"\| T: \S+ \|\| ETA: .* timer: ", {"t": Meaning("loss"), "timer": _STEP_TIME}, first_epoch=0),
+    Family("darts", r"\btrain \d{3,} \d\.\d{6}e[-+]\d\d \d", {"train": Meaning("batch"), "train ": Meaning("loss")}),
+    # RSL-RL counts the steps of its simulated robots here.
+    Family("generic", r"Computation: \d+ steps/s \(collection", {"computation": Meaning("samples_per_second")}),
     Family("composer", r"^\[batch=\d+/\d+\]:|^\s+Train time/batch: ", {"batch": _STEP, "time_per_batch": IGNORED}),
     Family(
         "dllogger",

@@ -13,9 +13,10 @@ from typing import Any
 
 from stepwatch.formats.decimals import Warn, with_decimal_points
 from stepwatch.formats.families import Family, family_of
-from stepwatch.formats.plans import MAX_VALUES, Plan, Role, plan_for
+from stepwatch.formats.plans import MAX_VALUES, Learnt, Plan, Role, plan_for
 from stepwatch.formats.record import Record
 from stepwatch.formats.tokens import PATTERNS, Shape, Tokens, slots_of, tokenize
+from stepwatch.formats.totals import total_by_sum
 from stepwatch.text.timestamps import Timestamps
 
 MAX_KINDS = 48  # kinds of line that a reader remembers; at one more it forgets them all, which bounds its memory
@@ -61,6 +62,9 @@ class GenericReader:
         self._misses: dict[int, int] = {}  # how often each kind had to be read without a template
         self.usual = _NO_TEMPLATE  # the last report's template, which callers try first because it usually fits
 
+    def forget_usual(self) -> None:
+        self.usual = _NO_TEMPLATE
+
     def read_figures(self, text: str) -> Record:
         """Reads the text around a progress bar."""
         _, record = self.read(text)
@@ -70,7 +74,7 @@ class GenericReader:
         return record
 
     def read(self, line: str) -> Reading:
-        kind = hash(line.encode(errors="replace").translate(None, _NUMBER_CHARACTERS))
+        kind = kind_of(line)
         template = self._templates.get(kind)
         if template and (match := template.match(line)) and (record := self.fill(template.plan, match.groups())):
             if template.plan.role is Role.REPORT and not record.beside_bar:
@@ -81,17 +85,20 @@ class GenericReader:
         tokens = tokenize(line)
         if len(tokens.values) > MAX_VALUES:
             return Role.NOTHING, Record()
-        if _NO_REPORT.search(line[:MAX_SCREENED]):
-            plan = Plan(Role.NOTHING)
-        else:
-            plan = _plan(tuple(gap[-MAX_GAP:] for gap in tokens.gaps), tokens.shapes, family_of(line))
+        plan = _plan_of(line, tokens, None)
+        if plan.terms and (total := total_by_sum(_values_at(tokens, plan.terms))) is not None:
+            plan = _plan_of(line, tokens, Learnt(loss=plan.terms[total], is_report=False))
         self._count_miss(kind, tokens, plan, is_short=len(line) <= MAX_TEMPLATE)
-        values = [
-            tokens.values[i] if tokens.shapes[i] in ("stamp", "clock") else tokens.values[i].replace(",", "")
-            for i in plan.indexes
-        ]
-        record = self.fill(plan, values)
+        record = self.fill(plan, _values_at(tokens, plan.indexes))
         return (plan.role, record) if record else (Role.NOTHING, Record())
+
+    def read_learnt(self, line: str, learnt: Learnt) -> Record | None:
+        """Reads a line of a kind that is known to be a report by how it behaves."""
+        tokens = tokenize(line)
+        if max(learnt.counter or 0, learnt.loss or 0) >= len(tokens.values):
+            return None
+        plan = _plan_of(line, tokens, learnt)
+        return self.fill(plan, _values_at(tokens, plan.indexes)) if plan.role is Role.REPORT else None
 
     def _count_miss(self, kind: int, tokens: Tokens, plan: Plan, is_short: bool) -> None:
         """Counts a line that no template matched, and makes a new template at the 2nd, 4th, 8th... miss of its kind."""
@@ -114,9 +121,25 @@ class GenericReader:
         return record
 
 
+def kind_of(line: str) -> int:
+    """Returns a key that is the same for lines that differ only in their numbers and spacing."""
+    return hash(line.encode(errors="replace").translate(None, _NUMBER_CHARACTERS))
+
+
+def _values_at(tokens: Tokens, indexes: tuple[int, ...]) -> list[str]:
+    shapes, values = tokens.shapes, tokens.values
+    return [values[i] if shapes[i] in ("stamp", "clock") else values[i].replace(",", "") for i in indexes]
+
+
+def _plan_of(line: str, tokens: Tokens, learnt: Learnt | None) -> Plan:
+    if _NO_REPORT.search(line[:MAX_SCREENED]):
+        return Plan(Role.NOTHING)
+    return _plan(tuple(gap[-MAX_GAP:] for gap in tokens.gaps), tokens.shapes, family_of(line), learnt)
+
+
 @lru_cache(maxsize=128)
-def _plan(gaps: tuple[str, ...], shapes: tuple[Shape, ...], family: Family) -> Plan:
-    return plan_for(slots_of(gaps, shapes), family)
+def _plan(gaps: tuple[str, ...], shapes: tuple[Shape, ...], family: Family, learnt: Learnt | None) -> Plan:
+    return plan_for(slots_of(gaps, shapes), family, learnt)
 
 
 def _compile_template(tokens: Tokens, plan: Plan, is_padded: bool) -> Template:

@@ -6,11 +6,13 @@ from stepwatch.formats.tokens import split_key_unit
 
 _COUNTERS = ("epoch", "step", "iter", "update", "batch")
 _HEADER = re.compile(r"[A-Za-z](?:[\w\s|│┃/@%()\[\].-]|(?<=\d):(?=[\d.])){5,400}+")  # a colon as in `mAP_0.5:0.95`
-_VALUE = re.compile(r"\s\d|\[ *+\d")
+_VALUE = re.compile(r"\s\d|\[ *+\d|(?i:loss)\(?\d++\.\d")
 _BRACKETS = re.compile(r" ([\[(]\S++)")
 _DELIMITERS = (re.compile(r"\s*+[|│┃]\s*+"), re.compile(r"\t|\s{2,}+"), re.compile(r"\s++"))
 _BOX_ROW = re.compile(r"\| ++([\w/.-]{1,60}+) *+\| ++([^\s|]{0,30}+) *+\|")
 _EDGES = "|│┃ \t"
+# A row of the `results.txt` of YOLOv3, v5 and v7: epoch, memory, three losses, their sum, and six or more figures.
+_YOLO_ROW = re.compile(r" *+(\d{1,5})/(\d{1,5}) ++([\d.]++G)(?: ++\S++){3} ++(\S++)(?: ++[-+.\dnaife]++){6,20}+ *+")
 MAX_BOX_ROWS = 100  # rows that are kept of one box, so that a box that never ends cannot fill the memory
 
 
@@ -50,6 +52,14 @@ class ColumnTable:
         if not text[:1].isdigit() or len(cells := self._delimiter.split(text)) != len(self._names):
             return None
         return " | ".join(f"{name}: {cell}" for name, cell in zip(self._names, cells, strict=True))
+
+
+def rewrite_yolo_row(line: str) -> str | None:
+    """Returns a row of YOLO's table, which has no header, as keys and values. Returns None for any other line."""
+    if row := _YOLO_ROW.fullmatch(line):
+        # The row gives the number of the last epoch, and they count from 0.
+        return f"epoch: {row[1]}/{int(row[2]) + 1} | gpu_mem: {row[3]} | loss: {row[4]}"
+    return None
 
 
 def _join_unit(brackets: re.Match[str]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from itertools import pairwise
 
 from stepwatch.formats.families import Family
+from stepwatch.formats.neighbours import correct_by_neighbours
 from stepwatch.formats.tokens import Slot
 from stepwatch.formats.vocabulary import (
     EVALUATION,
@@ -29,6 +30,7 @@ _NOT_A_LEARNING_RATE = frozenset(
     "min max init initial start end warmup decay scale mult gamma factor step steps drop".split()
 )
 _NOT_HOST_MEMORY_IN_USE = frozenset("gpu cuda video device available avail system".split())
+_NOT_A_COUNTER = frozenset("lr time end stop print display drop n diffusion sample sampling inner sub".split())
 _ETA_WORDS = frozenset(("eta", "etc", "finish", "estimated", "expected"))
 _AVERAGE_WORDS = frozenset(("avg", "average", "mean"))
 _KEY_UNITS = frozenset((*SECONDS, *BYTES)) - {"b", "d", "k"}  # these more often name a part of a model
@@ -44,10 +46,7 @@ def meanings_of(slots: tuple[Slot, ...], family: Family) -> list[Meaning]:
             meanings[index - 1] = _meaning_of(before._replace(unit=slot.unit), family)
         elif slot.separator == "(" and slot.unit in SECONDS and before.unit in SECONDS and not slot.key:
             meanings[index] = IGNORED  # this is the mean of the duration before it
-    if any(meaning.field == "data_seconds" for meaning in meanings):
-        for index, slot in enumerate(slots):
-            if slot.shape == "real" and not slot.unit and slot.key[-1:] in (("batch",), ("iter",)):
-                meanings[index] = Meaning("step_seconds", 1, "s")  # `Data 0.01 Batch 0.41`
+    correct_by_neighbours(slots, meanings)
     return meanings
 
 
@@ -134,6 +133,8 @@ def _by_parts(words: tuple[str, ...]) -> Meaning | None:
         return _LOSS_TERM
     if not {"lr", "lr0"}.isdisjoint(parts) and not _NOT_A_LEARNING_RATE.intersection(parts):
         return Meaning("learning_rate", 0)
+    if len(parts) == 2 and parts[1] in ("step", "iter") and parts[0] not in QUALIFIERS | _NOT_A_COUNTER:
+        return Meaning("step", 0)
     named = "_".join(words[-2:]).split("_")[-2:]
     return Meaning("training_score") if named[0] in ("train", "training") and named[-1] in SCORES else None
 

@@ -1,19 +1,20 @@
 """Decides, once for each kind of line, what role the line has and which of its values fills which field."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import Enum, auto
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from stepwatch.formats.counters import Chosen, CounterResolver
 from stepwatch.formats.families import Family
 from stepwatch.formats.meanings import HELD_OUT, meanings_of
 from stepwatch.formats.record import SIDE_FIGURES, DetailLevel, Record
-from stepwatch.formats.side_figures import find_epoch_time, find_held_out_loss
+from stepwatch.formats.side_figures import find_epoch_time, find_held_out_loss, held_out_slots
 from stepwatch.formats.tokens import Slot
+from stepwatch.formats.totals import total_by_name
 from stepwatch.formats.values import COUNTS, Convert, clock_seconds, converter
-from stepwatch.formats.vocabulary import LOSSES, Meaning
+from stepwatch.formats.vocabulary import LOSSES, VOCABULARY, Meaning
 
 Builder = Callable[[Sequence[Any]], Record]  # takes the values that a template captured
 
@@ -38,6 +39,15 @@ class Plan:
     # `build` takes those values, and raises ValueError if one is not of the kind that the plan was made for.
     build: Builder = lambda _: Record()
     has_timestamp_text: bool = False  # `timestamp` is left as text, since only the file's reader can resolve it
+    terms: tuple[int, ...] = ()  # the positions of several losses, of which none is known to be the total
+
+
+class Learnt(NamedTuple):
+    """Gives the positions of the values that are known by how they behave, and not by their names."""
+
+    counter: int | None = None
+    loss: int | None = None
+    is_report: bool = True  # whatever its words say
 
 
 MAX_VALUES = 500  # values on one line; a line with more is an array or a dump
@@ -60,19 +70,23 @@ _TRAINING_EVIDENCE = (
 
 
 @lru_cache(maxsize=256)
-def plan_for(slots: tuple[Slot, ...], family: Family) -> Plan:
+def plan_for(slots: tuple[Slot, ...], family: Family, learnt: Learnt | None = None) -> Plan:
     """Makes the plan for a line with these slots, as printed by a trainer of this family."""
     if sum(slot.key[-1] in _SETTING_KEYS for slot in slots if slot.key) > MAX_SETTINGS:
         return Plan(Role.NOTHING)
     meanings = meanings_of(slots, family)
-    chosen, held_out, aside = _choose_values(slots, meanings)
+    terms = _settle_total(slots, meanings, learnt.loss if learnt else None)
+    if learnt and learnt.counter is not None:
+        meanings[learnt.counter] = Meaning("step")
+    chosen, held_out, aside = choose_values(slots, meanings)
+    is_known_report = learnt is not None and learnt.is_report
     has_loss = not chosen.keys().isdisjoint(LOSSES)
-    shows_training = chosen.pop("training_score", None) is not None or has_loss
+    shows_training = chosen.pop("training_score", None) is not None or has_loss or is_known_report
     if aside:
         return Plan(Role.PAUSE)
     constants = {"format": family.name, **CounterResolver(slots, meanings, chosen).resolve(family)}
     counts_steps = "step" in chosen or "samples" in chosen
-    chosen |= find_held_out_loss(slots, meanings)
+    chosen = find_held_out_loss(slots, meanings) | chosen
     if "epoch" in chosen and not counts_steps and "epoch_seconds" not in chosen:
         chosen |= find_epoch_time(slots, meanings, chosen)
     _resolve_times(slots, chosen, constants, counts_steps)
@@ -80,7 +94,9 @@ def plan_for(slots: tuple[Slot, ...], family: Family) -> Plan:
     if held_out and not shows_training and (family.needs_loss or not timed):
         kept = {field: chosen[field] for field in (*SIDE_FIGURES, "timestamp", "epoch") if field in chosen}
         return _assemble_plan(Role.PAUSE, slots, kept, {})
-    if not counts_steps and "epoch" not in chosen:
+    if is_known_report:
+        role = Role.REPORT
+    elif not counts_steps and "epoch" not in chosen:
         role = Role.FIGURES if chosen.keys() - {"timestamp", "rank"} else Role.NOTHING
     else:
         is_proven = counts_steps and (
@@ -103,10 +119,23 @@ def plan_for(slots: tuple[Slot, ...], family: Family) -> Plan:
     if family.first_epoch == 0:
         constants["first_epoch"] = 0
     constants.update(beside_bar=family.beside_bar, excludes_data=family.excludes_data)
-    return _assemble_plan(role, slots, chosen, constants)
+    return replace(_assemble_plan(role, slots, chosen, constants), terms=terms if "loss" not in chosen else ())
 
 
-def _choose_values(slots: tuple[Slot, ...], meanings: list[Meaning]) -> tuple[Chosen, bool, bool]:
+def _settle_total(slots: tuple[Slot, ...], meanings: list[Meaning], known: int | None) -> tuple[int, ...]:
+    """Marks the total in `meanings` if it is known or its name tells it. Returns the values that may add up to one."""
+    own = [index for index, is_held_out in enumerate(held_out_slots(slots)) if not is_held_out]
+    keys = {index: "_".join(slots[index].key[-2:]) for index in own if meanings[index].field == "loss_term"}
+    if known is None and len(keys) > 1 and not any(meanings[index].field == "loss" for index in own):
+        known = total_by_name(keys)
+    if known is not None:
+        meanings[known] = VOCABULARY["total_loss"]
+    # Beside a loss, a total or a term is often named without the word: `total 1.5 rec_loss 1.2 kl 0.3`.
+    unknown = [index for index in own if not meanings[index].field and slots[index].key and not slots[index].unit]
+    return tuple(index for index in sorted((*keys, *unknown)) if slots[index].shape == "real") if keys else ()
+
+
+def choose_values(slots: tuple[Slot, ...], meanings: list[Meaning]) -> tuple[Chosen, bool, bool]:
     """Chooses the best value for each field.
 
     Also returns whether the line has held-out (validation or test) figures, and whether it is an aside: a line that
@@ -121,7 +150,7 @@ def _choose_values(slots: tuple[Slot, ...], meanings: list[Meaning]) -> tuple[Ch
             evaluating = slot.context == "evaluation"
         held_out |= evaluating or meaning is HELD_OUT
         # In `loss 0.4, val 0.5, iter time 41ms` the time belongs to the training again.
-        is_held_out = evaluating and not (meaning.field == "step_seconds" and "loss" in chosen)
+        is_held_out = evaluating and not (meaning.field in ("step_seconds", "time") and "loss" in chosen)
         if not meaning.field or meaning is HELD_OUT or (is_held_out and meaning.field in LOSSES + _TIME_FIELDS):
             continue
         if (meaning.field in COUNTS or meaning.field == "batch") and slot.shape != "integer":

@@ -10,19 +10,24 @@ from stepwatch.formats.csv_logs import CsvReader
 from stepwatch.formats.custom import CustomFormat
 from stepwatch.formats.darknet import DarknetReader
 from stepwatch.formats.decimals import Warn
+from stepwatch.formats.evaluations import EvaluationFilter
 from stepwatch.formats.generic import GenericReader, Reading
 from stepwatch.formats.keras import KerasReader
-from stepwatch.formats.layouts import ColumnTable, KeyValueBox
+from stepwatch.formats.languages import FOREIGN_HINTS
+from stepwatch.formats.layouts import ColumnTable, KeyValueBox, rewrite_yolo_row
 from stepwatch.formats.plans import Role
 from stepwatch.formats.record import Record
+from stepwatch.formats.series import SeriesWatcher
 from stepwatch.formats.tables import read_json
 from stepwatch.text.timestamps import Timestamps
 
 # A line without one of these, in lower case, reports no progress and is not looked at further.
 PROGRESS_HINTS = (
     *("loss", "step", "iter", "epoch", "batch", "episode", "cost", "objective", "objf", " nll", "entropy", "xent"),
-    *("lr:", "lr=", "lr ", "lr-", "learning", "grad_norm", " trl:", " train ", " eta: ", "损失"),
+    *("lr:", "lr=", "lr ", "lr-", "learning", "grad_norm", " trl:", " train ", " eta: ", "reward"),
+    *FOREIGN_HINTS,
     *("it/s", "s/it", "/s]", "/s,", " avg, ", "loaded: ", "[forward]", "[backward]", "gpu available: "),
+    *("time:", "time taken", "time elapsed", "elapsed time"),
     *("rss", "ram:", "ram=", "ram us", "cpu mem", "cpu_mem", "host mem", "host_mem"),
 )
 CSV_HEADER_WITHIN = 10  # lines from the top of the file; further down, words between commas are ordinary text
@@ -31,6 +36,7 @@ MIN_FIRST_WORD = 3  # characters of the word that each of several joined reports
 MIN_REPORT = 20  # characters of one such report
 FIGURE_TAIL = 5  # characters at the end of a report that are searched; its last digit and a unit fit in them
 
+_REPORT, _NO_FIGURES = Role.REPORT, Record()
 _ENDS_IN_FIGURE = re.compile(r"\d(?:m?s|%|[MG]i?B)?\Z")
 
 
@@ -40,6 +46,7 @@ class Reader:
     def __init__(self, timestamps: Timestamps, custom: Sequence[CustomFormat], warn: Warn) -> None:
         self._timestamps, self._custom, self._warn = timestamps, custom, warn
         self.generic, self.blocks = GenericReader(timestamps, warn), BlockJoiner()
+        self.series, self.evaluations = SeriesWatcher(self.generic), EvaluationFilter()
         self.wants_every_line = False  # true within a table, whose rows hold none of PROGRESS_HINTS
         self._bar_figures = GenericReader(timestamps, warn)
         self._bars = BarReader(self._bar_figures)
@@ -47,34 +54,70 @@ class Reader:
         self._csv: CsvReader | None = None
         self._columns: ColumnTable | None = None
         self._box = KeyValueBox()
+        self._has_yolo_rows = False
 
     def take_templates(self, other: "Reader") -> None:
         """Starts with the kinds of line that another reader has learnt, and none of the rest that it remembers."""
         self.generic, self._bar_figures = other.generic, other._bar_figures
         self._bars = BarReader(self._bar_figures)
 
-    def read(self, line: str, number: int, frames_only: bool) -> Sequence[Reading | str]:
+    def read(self, line: str, number: int, frames_only: bool, has_hint: bool) -> Sequence[Reading | str]:
         """Returns what the line says, as readings and strings.
 
         A string is text that shared the line with a report, and the caller must read it as a line of its own. Set
         `frames_only` for an error message: its numbers are not a report, but it may share its line with a bar's frame.
+        `has_hint` says that the line holds one of PROGRESS_HINTS.
         """
         for custom in self._custom:
             if record := custom.read(line, self._timestamps):
-                return [(Role.REPORT, record)]
+                return self._watch((Role.REPORT, record), line, number)
         if (frames := self._bars.read(line)) or frames_only:
+            if frames and frames[0][0] is _REPORT:
+                self.series.note_report(frames[0][1])  # type: ignore[arg-type]
             return frames
-        if reading := self._read_table(line, number) or self._read_special_format(line):
-            return [reading]
+        if readings := self._read_table(line, number):
+            return readings
+        if reading := self._read_special_format(line):
+            return self._watch(reading, line if line.startswith("{") else "", number)
         if len(reports := _split_joined_reports(line)) > 1:
             return reports
-        role, record = self.generic.read(line)
+        read_as, record = self.generic.read(line)
+        role, record = self.evaluations.filter(read_as, record, line, number)
+        if role is not read_as:
+            self.generic.forget_usual()  # or the evaluation's next line would be taken for a report
         if record.beside_bar and self._bars.has_seen_bar:
             return [(Role.BESIDE, record)]
         if role is not Role.REPORT and line.lstrip().startswith('"'):
             # The line is part of indented JSON, such as a checkpoint's copy of the training history.
             return ()
-        return [self.blocks.join(role, record, line, number)]
+        heading = self.blocks.heading
+        readings = self._watch(self.blocks.join(role, record, line, number), line, number, has_hint)
+        if heading and self.blocks.heading is not heading and not self._bars.has_seen_bar:
+            ended = self.series.watch_headings(heading, record)
+            return [*((_REPORT, report) for report in ended), *readings]
+        return readings
+
+    def read_unknown(self, line: str, number: int) -> Sequence[Reading]:
+        """Returns the reports that a line without any known word brings."""
+        if rewrite_yolo_row(line):
+            self._has_yolo_rows = True
+            return self._read_table(line, number)
+        return self._watch((Role.NOTHING, _NO_FIGURES), line, number, has_hint=False)
+
+    def note_pause(self, line: str, number: int) -> None:
+        """Notes a line that speaks of an evaluation or a checkpoint, and holds none of PROGRESS_HINTS."""
+        self.blocks.note_pause()
+        if self.evaluations.note_pause(line, number):
+            self.generic.forget_usual()  # so that the next line comes through `read`
+
+    def _watch(self, reading: Reading, line: str, number: int, has_hint: bool = True) -> Sequence[Reading]:
+        """Returns the reading, or the reports that the line brings instead by how its kind behaves."""
+        if reading[0] is _REPORT:
+            self.series.note_report(reading[1])
+        elif reports := self.series.watch(line, number, has_hint):
+            self.wants_every_line |= self.series.wants_every_line
+            return [(_REPORT, record) for record in reports]
+        return [reading]
 
     def _read_special_format(self, line: str) -> Reading | None:
         if line.startswith('{"') and (reading := read_json(line, self.generic)):
@@ -82,21 +125,29 @@ class Reader:
         epoch = self.blocks.heading.epoch if self.blocks.heading else None
         return self._keras.read(line, epoch) or self._darknet.read(line) or self._caffe.read(line)
 
-    def _read_table(self, line: str, number: int) -> Reading | None:
-        """Reads the line as a table's header, a row or the end of a box. Returns None if it is none of these."""
-        reading: Reading | None = Role.NOTHING, Record()
+    def _read_table(self, line: str, number: int) -> Sequence[Reading]:
+        """Reads the line as a table's header, a row or the end of a box. Returns nothing if it is none of these."""
+        readings: Sequence[Reading] = [(Role.NOTHING, _NO_FIGURES)]
         if self._csv and (row := self._csv.read(line, number, self.generic)):
-            return row
+            return self._watch(row, "", number)
+        if self._has_yolo_rows and (text := rewrite_yolo_row(line)):
+            self.wants_every_line = True
+            role, record = self.generic.read(text)
+            record.first_epoch = 0
+            return self._watch((role, record), "", number)
         if self._columns and (text := self._columns.rewrite(line)):
-            return self.generic.read(text)
+            return self._watch(self.generic.read(text), text, number)
         if number <= CSV_HEADER_WITHIN and (csv := CsvReader.for_header(line, self._warn)):
             self._csv = csv
         elif columns := ColumnTable.for_header(line):
             self._columns = columns
         elif not self._box.add_row(line):
-            reading = self.generic.read(self._box.flush()) if self._box.rows else None
-        self.wants_every_line = bool(self._csv or self._columns or self._box.rows)
-        return reading
+            text = self._box.flush()
+            readings = self._watch(self.generic.read(text), text, number) if text else ()
+        self.wants_every_line = bool(
+            self._csv or self._columns or self._box.rows or self._has_yolo_rows or self.series.wants_every_line
+        )
+        return readings
 
 
 def _split_joined_reports(line: str) -> list[str]:

@@ -8,7 +8,7 @@ from stepwatch.formats.tokens import Slot
 from stepwatch.formats.vocabulary import ASIDE, EVALUATION, LOSSES, STEP_NOUNS, Meaning
 from stepwatch.units import SECONDS
 
-_TIME_WORDS = frozenset("time took takes taken duration elapsed runtime spent secs seconds 耗时 用时 时间".split())
+_TIME_WORDS = frozenset("time took takes taken duration elapsed runtime spent secs seconds".split())
 _RUNNING_CLOCK_WORDS = frozenset("total elapsed wall cumulative overall".split())
 # A duration with one of these in its key is that of something other than the epoch.
 _OTHER_DURATIONS = (
@@ -36,7 +36,7 @@ def find_held_out_loss(slots: tuple[Slot, ...], meanings: list[Meaning]) -> Chos
     found = [
         (len(_words_of(slot, last=1)) if meaning is HELD_OUT else 2 + (meaning.field != "loss"), index)
         for index, (slot, meaning, is_held_out) in enumerate(zip(slots, meanings, held_out_slots(slots), strict=True))
-        if (names_loss(slot.key[-1]) if meaning is HELD_OUT else is_held_out and meaning.field in LOSSES)
+        if (names_loss(slot.key[-1]) if meaning is HELD_OUT else is_held_out and _is_loss(slot, meaning))
         and slot.shape in ("real", "integer")
         and slot.context != "aside"
         and _words_of(slot).isdisjoint(("best", "min", "lowest"))
@@ -64,6 +64,10 @@ def find_epoch_time(slots: tuple[Slot, ...], meanings: list[Meaning], chosen: Ch
         return {}
     *_, index, unit = min(found)
     return {"epoch_seconds": (index, Meaning("epoch_seconds", 0, unit))}
+
+
+def _is_loss(slot: Slot, meaning: Meaning) -> bool:
+    return meaning.field in LOSSES or (slot.key[-2:-1] == ("loss",) and slot.key[-1] in EVALUATION)
 
 
 def _words_of(slot: Slot, last: int = 3) -> set[str]:

@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from stepwatch.formats.vocabulary import ASIDE, EVALUATION, SAMPLE_NOUNS, STEP_NOUNS, TOKEN_NOUNS
+from stepwatch.formats.languages import in_english
+from stepwatch.formats.vocabulary import ASIDE, EVALUATION, SAMPLE_NOUNS, SCORES, STEP_NOUNS, TOKEN_NOUNS, VOCABULARY
 from stepwatch.text.timestamps import TIMESTAMP, find_timestamp
 from stepwatch.units import BYTES, SECONDS
 
@@ -25,7 +26,10 @@ _INTEGER = r"\d{1,3}(?:,\d{3}){1,4}+(?![\d.]|,\d{3})|\d{1,15}+(?!\d|\.\d|\.?[eE]
 _DECIMAL = r"(?:\d++(?:,\d{3})*+(?:\.\d++)?+|\.\d++)(?:\.?[eE][-+]?\d++)?+"
 _REAL = rf"[-+]?(?:{_DECIMAL}|(?i:nan|inf(?:inity)?+)(?![a-zA-Z_]))"
 # Digits within a name (`top1`, `Prec@5`) are not a value, except in `epoch3` and the like.
-_VALUE_START = r"(?:(?<![A-Za-z\d_.@])|(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter))"
+_VALUE_START = (
+    r"(?:(?<![A-Za-z\d_.@])|(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)"
+    r"|(?<=[Bb]atch)|(?<=\b[Ee]p)|(?<=\bit)|(?<=[Ll]oss)(?=\d++\.\d))"
+)
 _VALUE = re.compile(rf"{_VALUE_START}(?:(?P<clock>{_CLOCK})|(?P<integer>{_INTEGER})|(?P<real>{_REAL}))")
 # Templates use these to match a value of each shape in later lines of the same kind.
 PATTERNS: dict[Shape, str] = {
@@ -47,13 +51,16 @@ _KEY_END = " \t:=\"'[({~#：≈"
 # `"key": "loss", "value": 0.4`, `eta: Thu Jan 1 10:00:00`.
 _AFTER_KEY = re.compile(
     r"(?:\b(?:is|was|so far|tensor|array|np\.float\d+|tf\.Tensor|Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
-    r"|\", \"value|(?<=[Ll]oss) on .{1,30}"
+    r"|\", \"value|(?<=[Ll]oss) on .{1,30}|(?<=[Ll]oss)(?: of| ?(?:[-=]*+>|[|→]|-++|\.{2,}+))"
     r"|(?<=[Ll]oss) ?\((?:batch|step|iter)\)|(?<=\b[Ll][Rr]) ?\(\w++\))\Z"
 )
 # In `Loss after iteration 200: 0.4` the loss's key stands before the counter.
-_LOSS_AT = re.compile(r"(?i)\b(?:loss|cost)\b[^,;|:=]{0,30} (?:at|after|in|for|of|on|@) \w++\W{0,3}\Z")
+_LOSS_AT = re.compile(r"(?i)\b(?:loss|cost)\b[^,;|:=]{0,30} (?:at|after|in|for|from|of|on|over|@) \w++\W{0,3}\Z")
+# In `losses: {total 0.4, box 0.1}` the word is said once for all the values in the group.
+_LOSS_GROUP = re.compile(r"(?i)\bloss(?:es)?['\"]?(?:[ ,:=]*+[{(\[]|: ) *+u?['\"]?[a-z][\w/-]*+['\"]?[ :=]++\Z")
+_GROUP_END = re.compile(r"[])}|;]| - ")
 _SOURCE_LINE = re.compile(r"(?:^| )[\w.]++:[\w<>]++:\Z")  # loguru's `module:train_epoch:232 - `
-_WORD = re.compile(r"(?<![\w./-])[a-z]++(?![\w/-]|\.\w)")
+_WORD = re.compile(r"(?<![\w./-])[a-z]++(?:(?=_\d++'s )|(?![\w/-]|\.\w))")
 _LEVEL = re.compile(r".*\b(?:INFO|DEBUG)\b")
 _NOUNS = STEP_NOUNS | {"epoch", "epochs", "loss"}
 _RATE_NOUNS = STEP_NOUNS | SAMPLE_NOUNS | TOKEN_NOUNS
@@ -94,7 +101,8 @@ def tokenize(line: str) -> Tokens:
 def slots_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> tuple[Slot, ...]:
     """Describes each value of a line, from the text on both sides of it."""
     slots: list[Slot] = []
-    before = gaps[0]
+    gaps = tuple(in_english("\0".join(gap.replace("\0", "") for gap in gaps)).split("\0"))
+    before, is_in_group = gaps[0], False
     for index, shape in enumerate(shapes):
         key = _key_before(before[-KEY_REACH:])
         after, is_last = gaps[index + 1], index == len(shapes) - 1
@@ -106,8 +114,12 @@ def slots_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> tuple[Slot, ..
                 key, unit = bare_key, key_unit
         if _SOURCE_LINE.search(before[-KEY_REACH:]) and after.startswith(" - "):
             key = ()
-        elif shape == "real" and not key and slots and _LOSS_AT.search(gaps[index - 1][-KEY_REACH:]):
+        elif shape == "real" and not key and _follows_loss_at(gaps, slots):
             key = ("loss",)
+        is_in_group = bool(_LOSS_GROUP.search(before[-KEY_REACH:]) or (is_in_group and not _GROUP_END.search(before)))
+        if is_in_group and key and shape == "real" and not unit and _may_be_term(key[-1]):
+            is_alone = _GROUP_END.match(after) and _LOSS_GROUP.search(before[-KEY_REACH:])
+            key = ("loss",) if is_alone and key[-1] not in EVALUATION else (f"loss_{key[-1]}",)
         separator = "" if any(map(str.isalpha, before)) else "".join(before.split()) or " "
         if before.strip() == "of" and index:
             key, separator = (), "/"
@@ -116,6 +128,16 @@ def slots_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> tuple[Slot, ..
         slots.append(Slot(key, unit, shape, separator, _context_of(before)))
         before = rest
     return tuple(slots)
+
+
+def _follows_loss_at(gaps: tuple[str, ...], slots: list[Slot]) -> bool:
+    """Returns whether only a counter, with its limit or as a range, stands between the word `loss` and this value."""
+    has_two_numbers = len(slots) > 1 and (slots[-1].separator in ("/", "-") or slots[-1].key == ("to",))
+    return bool(slots and _LOSS_AT.search(gaps[len(slots) - 1 - has_two_numbers][-KEY_REACH:]))
+
+
+def _may_be_term(key: str) -> bool:
+    return key not in VOCABULARY and "loss" not in key and SCORES.isdisjoint(key.split("_"))
 
 
 @lru_cache(maxsize=4096)

@@ -20,15 +20,16 @@ LOSSES = ("loss", "loss_term")
 GLOBAL_PREFERENCE = 3  # from this preference on, a step counter is known to cover the whole run
 
 VOCABULARY: dict[str, Meaning] = {
-    **_keys("epoch", "epoch epch epoch_num epoch_idx epoch_id 轮次 轮数 轮", 2),
+    **_keys("epoch", "epoch epch epoch_num epoch_idx epoch_id 轮", 2),
     **_keys("epoch", "ep epo"),
-    **_keys("epoch", "epochs episode pass", 0),
+    **_keys("epoch", "epochs episode episode_num episode_number i_episode pass", 0),
     **_keys("step", "global_step global_steps globalstep gstep global_iter global_iteration num_updates", 4),
     **_keys("step", "global_step_max_steps globalsteps glb_step g_step", 4),
     **_keys("step", "total_step total_iter total_it opt_step optimizer_step update_step", 3),
-    **_keys("step", "step iter iteration itr it step_num step_id iter_num update stp 步数 迭代 迭代次数", 2),
+    **_keys("step", "step iter iteration itr it step_num step_id iter_num update stp", 2),
     **_keys("step", "steps iters iterations updates num_steps niter n_iter step_idx iter_idx iter_id", 1),
-    **_keys("batch", "batch batches batch_idx batch_id batch_num minibatch mini_batch batch_index batch_no 批次"),
+    **_keys("step", "total_timesteps num_timesteps total_numsteps timesteps_total", 0),
+    **_keys("batch", "batch batches batch_idx batch_id batch_num minibatch mini_batch batch_index batch_no"),
     **_keys("rank", "rank global_rank"),
     **_keys("total_steps", "total_steps max_steps max_iter max_iters"),
     **_keys("total_epochs", "total_epochs max_epochs num_epochs"),
@@ -39,11 +40,11 @@ VOCABULARY: dict[str, Meaning] = {
         5,
     ),
     **_keys("loss", "loss lm_loss reduced_train_loss batch_loss step_loss loss_step trainloss loss_train trl", 4),
-    **_keys("loss", "minibatch_loss mini_batch_loss iter_loss iteration_loss 损失 训练损失 总损失", 4),
-    **_keys("loss", "main_loss avgloss avr_loss ema_loss loss_ema smooth_loss 平均损失", 2),
+    **_keys("loss", "minibatch_loss mini_batch_loss iter_loss iteration_loss", 4),
+    **_keys("loss", "main_loss avgloss avr_loss tloss train_l ema_loss loss_ema smooth_loss", 2),
     **_keys("loss", "loss_avg loss_mean loss_value running_loss smoothed_loss epoch_loss loss_epoch losses", 2),
     **_keys("loss", "cost objective objf cross_entropy cross_entropy_loss crossentropyloss xent nll", 1),
-    **_keys("learning_rate", "lr learning_rate learningrate learn_rate lrate l_r 学习率", 2),
+    **_keys("learning_rate", "lr learning_rate learningrate learn_rate lrate l_r", 2),
     **_keys("learning_rate", "lr0 lr_0 optim0_lr0 base_lr lr_g g_lr lr_adam lr_adamw lr_sgd lr_pg0"),
     **_keys(
         "gradient_norm", "grad_norm gradient_norm gradnorm gnorm total_norm global_grad_norm total_grad_norm grdn norm"
@@ -65,6 +66,7 @@ VOCABULARY: dict[str, Meaning] = {
         1,
         "s",
     ),
+    **_keys("clock_seconds", "mins minutes", 0, "min"),
     **_keys("epoch_seconds", "epoch_time epochtime epoch_seconds epoch_duration epoch_took epoch_runtime", 2, "s"),
     **_keys("epoch_seconds", "time_per_epoch per_epoch_time time_epoch sec_per_epoch seconds_per_epoch", 2, "s"),
     **_keys("epoch_seconds", "epoch_elapsed epoch_elapsed_time epoch_time_cost epoch_cost_time epoch_takes", 2, "s"),
@@ -105,8 +107,8 @@ FILLER = frozenset(
     "perf metrics charts stats throughput device interval".split()
 )
 EVALUATION = frozenset(
-    "val valid validation validate validating eval evaluation evaluate evaluating evaluated test testing dev tel "
-    "cv predict predicting prediction inference sanity".split()
+    "val vali vld valid validation validate validating eval evaluation evaluate evaluating evaluated test testing "
+    "dev tel cv predict predicting prediction inference sanity".split()
 )
 # Lines that open with one of these are asides: they mention a step or a loss without reporting progress.
 ASIDE = frozenset(
@@ -116,7 +118,8 @@ ASIDE = frozenset(
 # Before a key, these make it some other quantity: `max loss`, `warmup step`, `cpu memory`.
 QUALIFIERS = EVALUATION | frozenset(
     "best min max std last prev previous initial start first warmup decay every per micro local skipped "
-    "nan accumulation accum save log cpu host free packet stop profit of total global num consumed epoch".split()
+    "nan accumulation accum save log cpu host free packet stop profit of total global num consumed "
+    "epoch episode".split()
 )
 
 # These measure quality but are not losses. A key such as `train_acc` still shows that the line reports training.

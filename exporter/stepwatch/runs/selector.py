@@ -83,6 +83,8 @@ class CounterSelector:
                 self._counter.clock.amended_seconds = figures.step_seconds or self._counter.clock.amended_seconds
             last.fill_from(figures)
             self._emit(Figures(self._log, last))
+        elif last and last.loss is None and figures.loss is not None:
+            self._emit(Figures(self._log, figures))  # the run has no other loss to show
 
     def add_side_figures(self, figures: Record) -> None:
         """Hands on an epoch's time, a held-out loss or host memory from a line that is no report."""

@@ -1,0 +1,55 @@
+"""Tells an evaluation's lines from the training's where they are worded alike, by what came before them."""
+
+import re
+
+from stepwatch.formats.generic import Reading
+from stepwatch.formats.plans import Role
+from stepwatch.formats.record import DetailLevel, Record
+
+MAX_HEADING = 120  # characters of a line that may be an evaluation's heading
+BELOW_HEADING = 2  # lines; a loss this close below the heading is the evaluation's
+
+_HEADING = re.compile(
+    r"(?i)(?:\A|[\]:|>*=#-]|INFO) *+(?:start(?:ing)? |running |begin )?"
+    r"(?:evaluation|evaluating|validation|validating)(?: results?| phase| set)?\W*+\Z"
+)
+
+
+class EvaluationFilter:
+    """Watches one process's readings."""
+
+    __slots__ = ("_heading_line", "last_report")
+
+    def __init__(self) -> None:
+        self.last_report: Record | None = None  # the caller keeps this up to date
+        self._heading_line = -BELOW_HEADING
+
+    def note_pause(self, line: str, number: int) -> bool:
+        """Notes a line that speaks of an evaluation or a checkpoint, and returns whether it heads an evaluation."""
+        if is_heading := len(line) <= MAX_HEADING and _HEADING.search(line) is not None:
+            self._heading_line = number
+        return is_heading
+
+    def filter(self, role: Role, record: Record, line: str, number: int) -> Reading:
+        """Returns a pause in place of an evaluation's line, and any other reading as it is."""
+        last = self.last_report
+        if not last:
+            return role, record
+        is_same_step = role is Role.REPORT and last.step is not None and record.step == last.step
+        if number - self._heading_line <= BELOW_HEADING and (is_same_step or role is Role.FIGURES):
+            if record.loss is not None and record.epoch in (None, last.epoch) and "train" not in line.lower():
+                return Role.PAUSE, Record(held_out_loss=record.loss, timestamp=record.timestamp)
+        elif role is Role.REPORT and _is_pass_without_loss(last, record):
+            return Role.PAUSE, Record()
+        return role, record
+
+
+def _is_pass_without_loss(last: Record, record: Record) -> bool:
+    """Whether the record is of a loop that reads data and learns nothing, after a training that printed its loss."""
+    if last.loss is None or last.step is None or last.is_frame or last.detail is not DetailLevel.FULL:
+        return False
+    if not (record.loss is None and record.loss_term is None and record.learning_rate is None):
+        return False
+    # The training's timings may have a line of their own, but then the line with its loss does not have them too.
+    is_same_step = (record.epoch, record.step) == (last.epoch, last.step)
+    return record.data_seconds is not None and last.data_seconds is not None and not is_same_step

@@ -1,0 +1,98 @@
+"""Lines that are known by how they behave, and not by their words."""
+
+import random
+
+import pytest
+
+from support.core import check, parse
+
+
+def log(line, count=40):
+    """`e` and `s` count by 1 and 50. `loss` falls like one, and is `a` plus `b`; `left` counts down; `r` is noise."""
+    noise = random.Random(7)
+    lines = []
+    for e in range(1, count + 1):
+        loss = 0.3 + 3 / (e + 1) + noise.uniform(0, 0.01)
+        figures = {"loss": loss, "a": 0.8 * loss, "b": 0.2 * loss, "r": noise.uniform(1, 2), "left": 90 - 2.1 * e}
+        printed = {name: f"{value:.4f}" for name, value in figures.items()}
+        lines.append(line.format(e=e, s=50 * e, clock=f"{20.5 * e:.1f}", n=noise.randint(10, 500), **printed) + "\n")
+    return "".join(lines)
+
+
+LAST_LOSS = float(log("{loss}").split()[-1])
+
+
+@pytest.mark.parametrize(
+    ("line", "counter", "last", "has_loss"),
+    [
+        ("wug {s} blick {r} dax {loss}", "step", 2000, True),
+        ("{e}\t{r}\t{a}\t{b}\t{loss}", "step", 40, True),
+        ("Epoch {e}: {loss}", "epoch", 40, True),
+        ("epoch {e}/40 val_acc {r} val_loss {loss}", "epoch", 40, False),
+        ("[epoch 2, iter {s}] total: {loss}", "step", 2000, True),
+        ("epoch=2 batch={s}", "step", 2000, False),
+        ("iter {s} errD {r} errG {r}", "step", 2000, False),
+        ("Episode {e} reward {n}", "epoch", 40, False),
+        ("global_step={s}, return={r}", "step", 2000, False),
+        ("frame {s} mean reward {r}", "step", 2000, False),
+    ],
+)
+def test_a_kind_of_line_is_promoted_with_the_lines_that_were_held_back(line, counter, last, has_loss):
+    records = parse(log(line))
+    assert [record["line"] for record in records] == list(range(1, 41))
+    assert (records[-1][counter], records[-1].get("loss")) == (last, LAST_LOSS if has_loss else None)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "part {e} of the archive, {left} to go",
+        "wug {s} blick {r} dax {r}",
+        "Downloading shard {e}: {loss}",
+        "[{s}/9000] Building CXX object a.o {loss}",
+        "request {e} served in {loss} ms",
+        "Processed batch {e}/40 in {r}s",
+        "step {e} pressure residual {loss}",
+        "Iteration {e}: misfit {loss}",
+        "Test batch {e}: accuracy {r}",
+        "Test episode {e} reward {n}",
+        "checkpoint of epoch {s}: test accuracy {r}",
+        "epoch {s}: test accuracy {r}",
+        "partition 3 has leader epoch {e}, lag {r}",
+        "step {e}",
+        "loss: {r}",
+    ],
+)
+def test_other_loops_are_not_promoted(line):
+    assert parse(log(line)) == []
+
+
+def test_a_few_episodes_are_a_trial_of_a_policy():
+    assert parse(log("Episode {e} reward {r}", count=10)) == []
+
+
+def test_nothing_is_promoted_beside_reports_that_say_as_much():
+    text = log("step {s} loss {loss}", count=3) + log("epoch 1 batch {s}") + log("epoch {e} val_acc {r}")
+    assert [record["line"] for record in parse(text)] == [1, 2, 3]
+
+
+def test_a_promoted_kind_is_timed_by_its_clock():
+    run = check(log("elapsed {clock} s | epoch 1 | batch {s}")).run
+    assert (run["attempt"], run["median_step_seconds"]) == (1, pytest.approx(0.41))
+
+
+def test_a_promoted_kind_shows_its_nan():
+    assert check(log("wug {s} dax {loss}") + "wug 2050 dax nan\nwug 2100 dax nan\n").kinds == ["loss_nonfinite"]
+
+
+def test_a_kind_without_known_words_is_found_after_much_chatter():
+    assert parse("starting up\n" * 4095 + log("wug {s} dax {loss}", count=400))[-1]["step"] == 20000
+
+
+def test_chunks_do_not_matter():
+    text = log("wug {s} dax {loss}")
+    assert parse(*(text[start : start + 7] for start in range(0, len(text), 7))) == parse(text)
+
+
+def test_an_epochs_heading_ends_the_epoch_before_it():
+    assert [record["epoch"] for record in parse(log("Epoch {e}/9\naccuracy {r}", count=6))] == [1, 2, 3, 4, 5]
