@@ -129,7 +129,7 @@ def test_a_counter_that_ran_through_several_epochs_goes_back_only_for_a_new_laun
 
 
 def test_an_evaluation_that_is_worded_like_the_training_is_no_restart():
-    run = check("".join(batches(epoch, 100, total="/9") * 2 for epoch in (1, 2, 3))).run
+    run = check("".join(batches(epoch, 100, total="/9") * 2 for epoch in (2, 3, 4))).run
     assert (run["attempt"], run["records"]) == (1, 15)
 
 
@@ -147,6 +147,17 @@ def test_a_bar_that_runs_through_epochs_counts_the_whole_run():
 def test_a_full_inner_bar_is_not_the_end():
     outer = "Epoch:   0%| | 0/4 [00:00<?, ?it/s]\n"
     assert check(outer + bar("Iteration: ", 25, figures=", loss=0.4")).run["state"] == "running"
+
+
+def test_a_live_run_is_given_time_to_begin_its_next_bar():
+    simulation = Simulation().write(bar("Training: ", 25, figures=", loss=0.4")).wait(300)
+    assert simulation.run["state"] == "running"
+    assert simulation.wait(400).run["state"] == "finished"
+
+
+def test_a_model_that_is_saved_far_from_the_planned_end_is_no_end():
+    states = [state_long_after(epochs(1, 9, total=total) + "Model saved to out\n") for total in ("", "/90")]
+    assert states == ["finished", "unknown"]
 
 
 def test_a_short_bare_bar_is_not_the_end():

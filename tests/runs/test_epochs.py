@@ -94,3 +94,21 @@ def test_steps_without_a_clock_are_timed_by_their_epochs_printed_time():
     )
     run = check(text).run
     assert (run["epoch_seconds"], run["step_seconds"]) == (80, 0.4)
+
+
+@pytest.mark.parametrize("line", ["Time for epoch {} is 35.5 sec", "time: 35.5 s", "Epoch {} took 35.5s"])
+def test_the_time_may_stand_below_the_epochs_line(line):
+    assert check("".join(f"Epoch {n} loss 0.5\n{line.format(n)}\n" for n in (1, 2, 3))).run["epoch_seconds"] == 35.5
+
+
+def test_stamped_headings_time_even_a_first_epoch():
+    text = "2026-01-01 10:00:00 Epoch 1/9\n2026-01-01 10:01:20 loss 0.5\n2026-01-01 10:01:30 Epoch 2/9\n"
+    assert check(text).run["epoch_seconds"] == 90
+
+
+@pytest.mark.parametrize(("runs_on", "seconds"), [(True, pytest.approx(50, rel=0.01)), (False, None)])
+def test_a_clock_beside_the_steps_times_the_epochs_if_it_runs_through_them(runs_on, seconds):
+    text = "".join(
+        f"epoch {n // 5} step {n}0 loss 0.5 elapsed {10 * (n if runs_on else n % 5) + n / 100}s\n" for n in range(30)
+    )
+    assert check(text).run.get("epoch_seconds") == seconds

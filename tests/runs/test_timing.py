@@ -58,9 +58,10 @@ def test_a_running_clock_is_differenced_and_may_be_reset_after_warm_up():
     assert times(text) == pytest.approx([None, 0.2, 0.2, None, 0.2, 0.5])
 
 
-def test_elapsed_that_does_not_run_on_gives_no_step_time():
+def test_elapsed_that_does_not_run_on_is_the_time_between_reports_only_if_too_long_for_a_step():
     text = "".join(f"step {100 * n} loss 0.5 elapsed {s}s\n" for n, s in enumerate([41.1, 41.3, 41.2, 41.4, 41.1], 5))
-    assert times(text) == [None] * 5
+    assert times(text)[-1] == pytest.approx(0.411)
+    assert times(text.replace("elapsed 41", "elapsed 1"))[-1] is None
 
 
 def test_a_timer_that_is_never_reset_is_corrected_from_its_first_report():

@@ -29,7 +29,7 @@ MAX_DIGITS = 15  # of a planned length, which a float then still holds exactly
 # Until a log has a report, lines without any known word are watched too: the first ones, and later stretches.
 SEARCHED_LINES, SEARCH_EVERY, SEARCH_LENGTH = 1000, 4096, 128
 
-_NAMES_EPOCH = re.compile(r"\b[Ee]poch\W{1,3}(\d{1,9})")
+_NAMES_EPOCH = re.compile(r"\b[Ee]poch\W{1,3}(\d{1,9})(?: ?/ ?(\d{1,9}))?")
 _PAUSE, _REPORT = Mark.PAUSE, Role.REPORT  # looking up an enum's member is slow, and these are needed for most lines
 
 
@@ -58,6 +58,8 @@ class EpochLine(NamedTuple):
     """A line that names an epoch without being a report, such as a heading or an evaluation's result."""
 
     epoch: int
+    total_epochs: int | None
+    timestamp: float | None  # only of a heading
     rank: int | None
 
 
@@ -244,7 +246,8 @@ def _lesser_reading(role: Role, record: Record, rank: int | None, number: int, t
         elif record.detail is DetailLevel.EPOCH and record.is_frame and record.total_epochs:
             yield Plan(Mark.PLANNED_EPOCHS, record.total_epochs)  # an empty bar over the epochs
         if named := _NAMES_EPOCH.search(text):
-            yield EpochLine(int(named[1]), rank)
+            is_heading = role is Role.NOTHING and record.epoch == int(named[1]) and not record.has_side_figures
+            yield EpochLine(int(named[1]), int(named[2] or 0) or None, record.timestamp if is_heading else None, rank)
     else:
         record.line, record.text = number, text
         yield BarFigures(record, rank) if role is Role.BESIDE else Amendment(record, rank)

@@ -82,6 +82,8 @@ _PLANNED_EPOCHS = (
     r"['\"]?(?:\s*+[:=]|\.{3,})\s*+(\d{1,6})(?:\.0)?(?![\d./])(?!.*\bloss[ :=]+\d+\.\d)|--epochs[ =](\d{1,6})\b"
 )
 
+RESULTS = ("final", "best", "test", "测试结果")  # the phrases of CLOSING lines that only a run with a result prints
+
 # Where several fit one line, the first wins.
 MARKERS = (
     *_phrases(
@@ -119,6 +121,12 @@ MARKERS = (
     *(
         _with_pattern(Mark.PLANNED_EPOCHS, phrase, _PLANNED_EPOCHS)
         for phrase in ("epochs", "num_epoch", "max_epoch", "n_epoch", "nepoch", "total_epoch")
+    ),
+    *(
+        _with_pattern(
+            Mark.PLANNED_STEPS, phrase, rf"(?i)(?<!\w){phrase}s?['\"]?(?:\s*+[:=]| ?\.{{3,}})\s*+(\d++)(?![./])"
+        )
+        for phrase in ("max_iter", "max_iteration", "max_train_step", "num_train_step")
     ),
     # The banner of vLLM's engine is left out, because trainers start that engine too.
     *_phrases(
@@ -162,7 +170,7 @@ MARKERS = (
     _closing("done", r"(?:^\W*|[\]:>-] *|all )done(?:\W*$|[,.!] | in | elapsed)"),
     _closing("finish", r"(?:^\W*|[\]:>-] *|all |job |run )finish(?:ed)?(?:\W*$|[,.!] | in | at )"),
     _closing("completed", r"(?:all \w+|job|run|experiment) completed"),
-    *_phrases(Mark.CLOSING, "wandb: run summary", "测试结果", "总耗时", "总用时"),
+    *_phrases(Mark.CLOSING, "wandb: run summary", "测试结果", "总耗时", "总用时", "model saved", "saved model"),
     *(
         _with_pattern(Mark.BEGINS, phrase, rf"(?i)^(?!.*(?:{_A_PART}))")
         for phrase in ("start training", "starting training", "begin training", "training started", "开始训练")

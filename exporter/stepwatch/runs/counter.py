@@ -1,9 +1,11 @@
 """One series of step numbers, with its position in the run and its timing."""
 
 from stepwatch.formats.record import DetailLevel, Record
-from stepwatch.runs.epochs import EpochClock
+from stepwatch.runs.epochs import EpochClock, Laps
 from stepwatch.runs.position import Position
 from stepwatch.runs.timing import Sample, StepClock
+
+LEAST_EPOCH_REPORTS = 8  # from this many in an epoch, the last one's step is close enough to the epoch's length
 
 
 class StepCounter:
@@ -11,12 +13,12 @@ class StepCounter:
 
     __slots__ = ("clock", "detail", "epochs", "format", "key", "pauses", "position", "rank", "records", "replaces")
 
-    def __init__(self, first: Record, replaces: "StepCounter | None") -> None:
+    def __init__(self, first: Record, replaces: "StepCounter | None", headings: Laps) -> None:
         self.key, self.detail, self.format, self.rank = first.counter_key, first.detail, first.format, first.rank
         self.replaces = replaces  # the counter that its rank followed before
         self.position = Position()
         self.clock = StepClock()
-        self.epochs = EpochClock()
+        self.epochs = EpochClock(headings)
         self.records = 0
         self.pauses = -1  # the file's count of pauses at the last report
 
@@ -32,6 +34,9 @@ class StepCounter:
         if record.step is not None and record.span_seconds and position.advance == record.steps_per_epoch:
             record.epoch_seconds = record.epoch_seconds or record.span_seconds  # it is the epoch's only report
         self.epochs.add(record, last, position, arrived)
-        if sample or record.step is None or not position.new_epoch or record.timestamp or not timer.latest:
+        if sample or self.clock.latest or record.step is None or record.timestamp or not position.new_epoch:
             return sample
-        return self.clock.from_epoch_time(timer.latest, position)
+        # Nothing times the steps, so the printed time of the epoch that has just ended is shared out among them.
+        steps = record.steps_per_epoch or position.earlier.final_step or 0
+        is_known = record.steps_per_epoch or steps >= LEAST_EPOCH_REPORTS * position.stride > 0
+        return Sample(timer.latest / steps, None, timer.latest, "printed") if timer.latest and is_known else None

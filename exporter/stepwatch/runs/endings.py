@@ -1,11 +1,15 @@
 """Tells that a run has reached its end where it does not say so outright."""
 
+from stepwatch.formats.marks import RESULTS
 from stepwatch.runs.position import Position
 
+LAST_REPORT_SHARE = 0.95  # of the plan; with reports further apart, too much can go wrong after the last
 # A closing line counts only after this much training, by when a line that comes with every epoch has shown itself.
 LEAST_REPORTS, LEAST_EPOCHS = 3, 2
 # A bar that shows nothing of training, and that filled in fewer seconds than this, more likely prepared the data.
 LEAST_BARE_SECONDS = 120
+# For this many seconds after a bar that may be only one epoch's has filled, a live run may still begin the next.
+NEXT_BAR_SECONDS = 600.0
 
 
 class ClosingLines:
@@ -25,14 +29,36 @@ class ClosingLines:
     def follow_last_report(self, reports: int, position: Position) -> bool:
         """Whether a line of a new kind has come since the last report."""
         has_trained = reports >= LEAST_REPORTS and (position.epoch is None or position.epochs_done >= LEAST_EPOCHS)
-        return (has_trained or position.is_in_last_epoch) and reports in self._first_seen.values()
+        phrases = {phrase for phrase, first in self._first_seen.items() if first == reports}
+        if not position.is_in_last_epoch and (position.share_done or 1) < LAST_REPORT_SHARE:
+            phrases.intersection_update(RESULTS)  # a job that is cut short may still save its model and print its time
+        return bool(phrases) and (has_trained or position.is_in_last_epoch)
+
+
+def is_at_last_report(position: Position) -> bool:
+    """Whether the next report would lie beyond the run's end, so that no other is to come."""
+    last, step, earlier = position.last, position.step, position.earlier
+    if not last or last.step is None or step is None:
+        done, epochs = position.share_done or 0, position.total_epochs or 0
+        return earlier.stride > 1 and done >= LAST_REPORT_SHARE and (1 - done) * epochs < earlier.stride
+    if total := position.total_steps:
+        return position.is_last_before(step, total) and step >= LAST_REPORT_SHARE * total
+    return position.is_in_last_epoch and earlier.ends_epoch(last.step, position.stride or position.advance)
+
+
+def may_be_inner_bar(position: Position) -> bool:
+    """Whether the last report is a frame of a bar of which nothing says that it covers the whole run."""
+    last = position.last
+    if not (last and last.is_frame and last.step) or position.epoch is not None or position.spans_run:
+        return False
+    return last.total_steps != position.planned_steps
 
 
 def is_bar_the_run(position: Position, is_bare: bool) -> bool:
-    """Whether the last report, if it is a frame of a full bar, is the end of the run and not only of a part of it."""
+    """Whether the last report, if it is a frame of a full bar, may be taken for the end of the run."""
     last, epochs = position.last, position.planned_epochs
-    if not (last and last.is_frame and last.step and position.epoch is None) or position.spans_run:
+    if not (last and may_be_inner_bar(position)):
         return True
-    if epochs and last.step % epochs and last.step != position.planned_steps:
+    if epochs and (last.step or 0) % epochs:
         return False  # the planned epochs cannot all be in it
     return not is_bare or last.bar_seconds >= LEAST_BARE_SECONDS

@@ -10,9 +10,10 @@ from stepwatch.stats import middle
 
 # Epochs that are shorter than this are timed together, by a clock that has fractions of a second and by any other.
 LEAST_EXACT_SECONDS, LEAST_COARSE_SECONDS = 0.05, 4
+OPENING_SHARE = 0.25  # of an epoch; a log's first report within it is taken to be the epoch's first
 
 
-class _Laps:
+class Laps:
     """Times epochs by a clock that runs on, and that is read once in each."""
 
     __slots__ = ("_since", "basis", "partial", "recent")
@@ -27,12 +28,17 @@ class _Laps:
     def seconds(self) -> float | None:
         return middle(self.recent) if self.recent else None
 
+    def interrupt(self) -> None:
+        """The job was down, so the time until the next reading is not an epoch's."""
+        self._since = None
+
     def add(self, at: float, epoch: float) -> Sample | None:
         since = self._since
         if since and epoch == since[1]:
             return None
         if not since or at < since[0] or epoch < since[1]:
             self.recent.clear()
+            self.partial = None
             self._since = at, epoch
             return None
         seconds, epochs = at - since[0], epoch - since[1]
@@ -53,18 +59,20 @@ class EpochClock:
     """
 
     __slots__ = (
-        *("_arrival", "_bar", "_bars", "_beside", "_epoch", "_is_stamped", "_next", "_stamps"),
+        *("_arrival", "_bar", "_bars", "_beside", "_elapsed", "_epoch", "_headings", "_is_stamped", "_next", "_stamps"),
         *("fresh", "timer"),
     )
 
-    def __init__(self) -> None:
+    def __init__(self, headings: Laps) -> None:
+        self._headings = headings
         self.fresh: Sample | None = None  # the time of an epoch, if one was measured since the report before the last
         self._start()
 
     def _start(self) -> None:
         self.timer = EpochTimer()
-        self._stamps, self._bar, self._arrival = _Laps("timestamps"), _Laps("printed"), _Laps("arrival")
-        self._beside = _Laps("timestamps")  # read at lines that are no reports
+        self._stamps, self._bar, self._arrival = Laps("timestamps"), Laps("printed"), Laps("arrival")
+        self._beside = Laps("timestamps")  # read at lines that are no reports
+        self._elapsed: Laps | None = Laps("printed")
         self._bars: deque[tuple[float, float]] = deque(maxlen=RECENT)  # each epoch's own: how full, and how long
         self._epoch: float | None = None
         self._is_stamped = False
@@ -80,8 +88,14 @@ class EpochClock:
         if last and position.new_epoch and position.has_own_bar(last) and last.bar_seconds:
             self._bars.append((last.bar_share or 0, last.bar_seconds))
         # Only an epoch's first report is timed. The log's first may come from mid-epoch.
-        if epoch is not None and epoch != before and (before is not None or position.may_open_epoch):
+        if (
+            epoch is not None
+            and epoch != before
+            and (before is not None or position.new_epoch or _may_open_epoch(record))
+        ):
             self._read_clocks(record, epoch, arrived, runs_on=not position.has_own_bar(record))
+            if record.step is not None and record.clock_seconds is not None and not record.is_frame:
+                self._read_elapsed(record.clock_seconds, last, epoch)
         self._read_printed(record, epoch)
         if record.step is None:
             self.fresh, self._next = self._next, None
@@ -100,8 +114,8 @@ class EpochClock:
             self._arrival.add(arrived, line.epoch)
 
     def note_interruption(self) -> None:
-        """The job was down, so the time since the last epoch is not an epoch's."""
-        self._stamps, self._beside, self._arrival = _Laps("timestamps"), _Laps("timestamps"), _Laps("arrival")
+        for laps in self._stamps, self._beside, self._arrival:
+            laps.interrupt()
 
     def _read_clocks(self, record: Record, epoch: float, arrived: float | None, runs_on: bool) -> None:
         if record.timestamp:
@@ -112,6 +126,13 @@ class EpochClock:
             sample = self._arrival.add(arrived, epoch)
             if not self.timer.printed:
                 self._next = sample
+
+    def _read_elapsed(self, reading: float, last: Record | None, epoch: float) -> None:
+        """Takes the clock beside an epoch's first step. One that is ever reset cannot time the epochs."""
+        if last and reading < (last.clock_seconds or 0):
+            self._elapsed = None
+        elif self._elapsed:
+            self._elapsed.add(reading, epoch)
 
     def _read_printed(self, record: Record, epoch: float | None) -> None:
         if epoch is None or record.is_frame or not record.epoch_seconds:
@@ -135,6 +156,8 @@ class EpochClock:
             or self._bar.seconds
             or self._beside.seconds
             or self.timer.seconds
+            or (self._elapsed.seconds if self._elapsed else None)
+            or self._headings.seconds
             or self._arrival.seconds
             or self._by_bars(position)
             or self._stamps.partial
@@ -153,3 +176,9 @@ class EpochClock:
     def seconds_left(self, position: Position) -> float | None:
         seconds, done, total = self.seconds(position), position.share_done, position.total_epochs
         return seconds * total * (1 - done) if seconds and total and done is not None else None
+
+
+def _may_open_epoch(record: Record) -> bool:
+    if record.step is None:
+        return not record.samples
+    return record.step <= max(1, OPENING_SHARE * (record.steps_per_epoch or record.step_limit or 0))

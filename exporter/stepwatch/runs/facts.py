@@ -6,7 +6,7 @@ from typing import Literal
 
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.runs.counter import StepCounter
-from stepwatch.runs.endings import ClosingLines, is_bar_the_run
+from stepwatch.runs.endings import ClosingLines, is_at_last_report, is_bar_the_run
 from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.history import History
 from stepwatch.runs.log_state import LogState
@@ -133,7 +133,7 @@ class RunFacts:
         if position.share_done == 1:
             return is_bar_the_run(position, self.is_bare_bar)
         # The last steps are not printed, and an evaluation or a checkpoint shows that they were taken.
-        return self.log.pauses > self.counter.pauses and not self.last.is_frame and position.is_at_last_report
+        return self.log.pauses > self.counter.pauses and not self.last.is_frame and is_at_last_report(position)
 
     @property
     def seems_finished(self) -> bool:
@@ -141,7 +141,7 @@ class RunFacts:
         if not (self.counter and self.last) or self.is_bare_bar:
             return False
         position = self.counter.position
-        if position.is_at_last_report and is_bar_the_run(position, is_bare=False):
+        if is_at_last_report(position) and is_bar_the_run(position, is_bare=False):
             return True
         return self.closing_lines.follow_last_report(self.counter.records, position)
 

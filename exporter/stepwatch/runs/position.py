@@ -1,13 +1,11 @@
 """Works out where a counter stands in the whole run, though it may start again with each epoch or each attempt."""
 
 from stepwatch.formats.record import DetailLevel, Record
+from stepwatch.runs.earlier_epochs import EarlierEpochs
 
-RECENT = 4  # reports; ranks that share a file without a prefix repeat each other within this many
 NEAR_REPORTS = 2  # a step within this many reports of an epoch's start or end counts as being there
 # A counter over the whole run stands between these many epochs past the last finished one: 0 to 1, with a margin.
 EPOCH_START, EPOCH_END = -0.01, 1.01
-OPENING_SHARE = 0.25  # of an epoch; a log's first report within it is taken to be the epoch's first
-LAST_REPORT_SHARE = 0.95  # of the planned steps; with reports further apart, too much can go wrong after the last
 
 # An estimate of the time left is the epoch's if it is no more than the rest of the epoch needs, with this much slack.
 EPOCH_ETA_FACTOR, EPOCH_ETA_SLACK_SECONDS = 1.5, 2
@@ -18,8 +16,8 @@ class Position:
 
     __slots__ = (
         *("_before_epoch_line", "_before_summary", "_first_epoch", "_first_step", "_inferred_epochs", "_per_epoch"),
-        *("_earlier_reports", "_epoch_reports", "_epoch_stride", "_final_step", "_global_ends", "_named_epoch"),
-        *("advance", "last", "new_epoch", "planned_epochs", "planned_steps", "restarted", "spans_run", "stride"),
+        *("_named_epoch", "advance", "earlier", "last", "new_epoch", "planned_epochs", "planned_steps", "restarted"),
+        *("spans_run", "stride"),
     )
 
     def __init__(self) -> None:
@@ -36,10 +34,7 @@ class Position:
         self._before_epoch_line: Record | None = None  # the last report before a line that named an epoch
         self._before_summary: Record | None = None  # an epoch's last report, once its summary has come
         self._named_epoch: tuple[float, float] | None = None  # the first and last that lines named since step 0
-        self._final_step: int | None = None  # of the previous epoch, where the counter starts again with each
-        self._global_ends: tuple[int, ...] = ()  # the last steps of the two previous epochs, where it does not
-        self._epoch_stride = 0.0  # epochs from one report to the next
-        self._epoch_reports = self._earlier_reports = 0  # without a step, in this epoch and in the one before
+        self.earlier = EarlierEpochs()
 
     @property
     def awaits_closing_frame(self) -> bool:
@@ -47,8 +42,10 @@ class Position:
         # A notebook keeps only the last frame of each epoch's bar.
         return self._before_epoch_line is self.last and bool(self._per_epoch) and not self.stride
 
-    def note_epoch_line(self, epoch: float | None) -> None:
+    def note_epoch_line(self, epoch: float | None, total_epochs: int | None) -> None:
         """Notes a line that names an epoch. If a counter without epochs now starts again, it has begun the next one."""
+        if self.last and self.last.epoch == epoch and not self.last.total_epochs:
+            self.planned_epochs = total_epochs or self.planned_epochs
         if not self.last or self.last.epoch is not None:
             return
         self._before_epoch_line = self.last
@@ -60,42 +57,28 @@ class Position:
 
         If it comes as the counter reaches its limit, that limit is the length of an epoch and not of the run.
         """
-        self.note_epoch_line(summary.epoch)
+        self.note_epoch_line(summary.epoch, summary.total_epochs)
         last, epoch = self.last, summary.epoch
-        if last and last.steps_per_epoch and epoch == last.epoch and self._is_last_of_epoch(last, last.steps_per_epoch):
+        if (
+            last
+            and last.steps_per_epoch
+            and epoch == last.epoch
+            and self.is_last_before(last.step, last.steps_per_epoch)
+        ):
             self._before_summary = last
-        if last and last.epoch is not None and not last.total_epochs:
-            self.planned_epochs = summary.total_epochs or self.planned_epochs
         if (
             not (last and last is self._before_epoch_line and last.step_limit and isinstance(epoch, int))
             or self.spans_run
         ):
             return
         is_early = epoch <= 1 or epoch + 1 < min(summary.total_epochs or 0, last.step_limit)
-        if not self._is_near_limit(last, last.step_limit):
+        if not self.is_near_limit(last, last.step_limit):
             self._per_epoch = self._per_epoch or False
         elif self._per_epoch or (is_early and self._per_epoch is None and summary.total_epochs != last.step_limit):
             self._first_epoch = min(self._first_epoch, epoch)
             self._inferred_epochs, self._per_epoch = epoch - self._first_epoch, True
             self.planned_epochs = summary.total_epochs or self.planned_epochs
             last.steps_per_epoch, last.total_steps = last.step_limit, None
-
-    def is_stale(self, record: Record) -> bool:
-        """Whether the record is a slower rank's copy of a step that was already reported."""
-        last = self.last
-        if (
-            not last
-            or record.step is None
-            or last.step is None
-            or record.step >= last.step
-            or record.epoch != last.epoch
-        ):
-            return False
-        behind = last.step - record.step
-        near_start = record.step <= max(self.stride, 1) or record.opens_bar
-        return (
-            behind <= self.stride * RECENT // 2 and not near_start and record.timestamp in (None, last.timestamp or 0)
-        )
 
     def settle_eta(self, record: Record, eta: float, step_seconds: float) -> None:
         """Makes an unknown trainer's estimate of the time left the epoch's, if it only fits the rest of the epoch."""
@@ -126,11 +109,12 @@ class Position:
             elif not (interrupted or self.spans_run) and self._begins_next_epoch(last, record):
                 self._inferred_epochs += 1
                 self._per_epoch = self.new_epoch = True
-                self._final_step, self._named_epoch = last.step, None
+                self.earlier.close(last.step, runs_on=False)
+                self._named_epoch = None
             else:
                 self.restarted, self._inferred_epochs, self._named_epoch = True, 0, None
         if step is None:
-            self._count_report(is_first=last is None or epoch != last.epoch)
+            self.earlier.count_report(opens_epoch=last is None or epoch != last.epoch)
         elif self._per_epoch is False and record.is_frame and record.steps_per_epoch:
             record.step_limit, record.steps_per_epoch = record.steps_per_epoch, None
             record.eta_seconds, record.epoch_eta_seconds = record.epoch_eta_seconds, None
@@ -158,21 +142,6 @@ class Position:
     def epochs_done(self) -> int:
         return self._epochs_done(self.last) if self.last else 0
 
-    @property
-    def epoch_steps(self) -> int | None:
-        """The steps of an epoch, as printed or as far as the previous epoch's reports went."""
-        return (self.last and self.last.steps_per_epoch) or self._final_step
-
-    @property
-    def may_open_epoch(self) -> bool:
-        """Whether the last report may be its epoch's first."""
-        last = self.last
-        if not last or self.new_epoch:
-            return self.new_epoch
-        if last.step is None:
-            return not last.samples
-        return last.step <= 1 or last.step <= OPENING_SHARE * (last.steps_per_epoch or last.step_limit or 0)
-
     def has_own_bar(self, record: Record) -> bool:
         """Whether the record is a frame of a bar that is drawn anew for each epoch."""
         return record.is_frame and record.detail is not DetailLevel.EPOCH and self._counts_within_epoch(record)
@@ -181,46 +150,6 @@ class Position:
     def is_in_last_epoch(self) -> bool:
         last, total = self.last, self.total_epochs
         return bool(last and total and self.epoch is not None and self._epochs_done(last) + 1 == total)
-
-    @property
-    def is_at_last_report(self) -> bool:
-        """Whether the next report would lie beyond the run's end, so that no other is to come."""
-        last, step, total = self.last, self.step, self.total_steps
-        if not last:
-            return False
-        if last.step is None or step is None:
-            done, epochs = self.share_done or 0, self.total_epochs or 0
-            return self._epoch_stride > 1 and done >= LAST_REPORT_SHARE and (1 - done) * epochs < self._epoch_stride
-        stride = self.stride or self.advance
-        if total:
-            return step + stride > total - 1 + self._first_step and step >= LAST_REPORT_SHARE * total
-        if not self.is_in_last_epoch:
-            return False
-        if len(ends := self._global_ends) == 2:
-            return step + stride > 2 * ends[1] - ends[0]
-        return self._final_step is not None and last.step >= self._final_step
-
-    def is_evaluation(self, record: Record) -> bool:
-        """Whether a report that goes back is of an evaluation, which is worded like the training just before it."""
-        last, limit = self.last, record.steps_per_epoch or record.step_limit
-        if (
-            not last
-            or last.step is None
-            or record.step is None
-            or record.step > last.step
-            or record.epoch != last.epoch
-        ):
-            return False
-        length = last.steps_per_epoch
-        if record.epoch is None:  # only its length tells it from the next epoch
-            return bool(
-                limit and length and limit < length and not record.is_frame and self._is_near_limit(last, length)
-            )
-        if limit and length and limit != length:
-            return limit < length
-        if length:
-            return not record.is_frame and self._is_last_of_epoch(last, length) and self.total_epochs != 1
-        return not record.is_frame and self._final_step is not None and last.step >= self._final_step
 
     @property
     def total_epochs(self) -> int | None:
@@ -258,18 +187,7 @@ class Position:
             return 0
         if record.samples is not None and record.bar_share is not None:
             return min(record.bar_share, 1)
-        if self._earlier_reports:  # an epoch's only line closes it, and of several lines the last one does
-            return min(self._epoch_reports / self._earlier_reports, 1)
-        return record.samples is None and self._epoch_reports == 1
-
-    def _count_report(self, is_first: bool) -> None:
-        if is_first:
-            # Some epochs have a line more, as for an evaluation.
-            fewest = (
-                self._earlier_reports if self._epoch_reports == self._earlier_reports + 1 > 1 else self._epoch_reports
-            )
-            self._earlier_reports, self._epoch_reports = fewest, 0
-        self._epoch_reports += 1
+        return self.earlier.share_by_reports(record.samples is not None)
 
     def _epochs_done(self, record: Record) -> int:
         return self._inferred_epochs if record.epoch is None else int(record.epoch) - self._first_epoch
@@ -283,15 +201,14 @@ class Position:
         """Handles a report whose printed epoch differs from that of the report before it."""
         moved = record.step - last.step if record.step is not None and last.step is not None else None
         if change < 0 and (moved is None or moved <= 0 or self._counts_within_epoch(last)):
-            self.restarted, self._final_step, self._global_ends = True, None, ()
+            self.restarted, self.earlier = True, EarlierEpochs()
             return
-        self.new_epoch, self._epoch_stride = change >= 1, change
+        self.new_epoch, self.earlier.stride = change >= 1, change
         if moved is None:
             return
         if self.new_epoch and (moved <= 0 or not record.per_epoch or _is_same_bar(last, record)):
             self._per_epoch = moved <= 0
-            self._final_step = last.step if moved <= 0 else None
-            self._global_ends = (*self._global_ends[-1:], last.step or 0) if moved > 0 and change == 1 else ()
+            self.earlier.close(last.step or 0, runs_on=moved > 0)
         if not self._counts_within_epoch(last):
             self.advance = max(moved, 0)
         elif length := last.steps_per_epoch or last.step_limit:
@@ -309,14 +226,14 @@ class Position:
         if limit := last.steps_per_epoch or last.step_limit:
             return (
                 has_epoch_line or record.per_epoch or record.is_frame or not record.counter_key
-            ) and self._is_near_limit(last, limit)
+            ) and self.is_near_limit(last, limit)
         return has_epoch_line or (record.per_epoch and record.epoch is None)
 
-    def _is_last_of_epoch(self, record: Record, limit: int) -> bool:
-        """Whether the counter's next report would lie beyond the limit."""
-        return (record.step or 0) + self.stride > limit - 1 + self._first_step
+    def is_last_before(self, step: int | None, limit: int) -> bool:
+        """Whether the counter's next report after this step would lie beyond the limit."""
+        return (step or 0) + (self.stride or self.advance) > limit - 1 + self._first_step
 
-    def _is_near_limit(self, record: Record, limit: int) -> bool:
+    def is_near_limit(self, record: Record, limit: int) -> bool:
         return (record.step or 0) + NEAR_REPORTS * max(self.stride, 1) >= limit
 
     def _assign_limit(self, record: Record, limit: int, is_first: bool) -> None:

@@ -25,6 +25,10 @@ class PrintedClock:
     def __init__(self) -> None:
         self._resets = 0.0
 
+    @property
+    def is_reset_each_time(self) -> bool:
+        return self._resets >= DISTRUSTED_RESETS
+
     def runs_on(self, record: Record, last: Record, rise: float, steps: int) -> bool:
         """Whether the clock's rise since the last report is the time of the steps between the two."""
         is_running = _is_running(record, last, rise, steps)

@@ -1,7 +1,11 @@
 """Checks a printed step time against the log's other clocks, since it may time something other than one step."""
 
 from stepwatch.formats.record import Record
+from stepwatch.formats.values import unix_seconds
+from stepwatch.runs.cumulative import CumulativeTimer
 from stepwatch.runs.position import Position
+
+LEAST_UNIX_TIME = 1e9  # no step takes this many seconds, so a larger `time` is a time of day
 
 # These tell whether a figure that is only called `time` covers all steps since the last report.
 LEAST_GAP_TICKS = 2  # smallest units of a clock; a shorter gap between reports is too coarse to compare with
@@ -18,7 +22,32 @@ SPAN_SECONDS, SPANS = 6, 5
 LEAST_SHARE, GREATEST_SHARE = 0.7, 1.35
 
 
-def covers_gap(printed: float, steps: int, gap: float, tick: float) -> bool | None:
+def resolve_vague_time(
+    record: Record, position: Position, timer: CumulativeTimer, gap: tuple[float, float] | None
+) -> bool:
+    """Decides whether `time` is a step time, the time of day, or the time between reports, and corrects the record.
+
+    `gap` is the time since the last report and its clock's smallest unit, if the log has a clock. Returns whether the
+    figure seems to be no step time, and only the next reports can show what it is.
+    """
+    printed, is_doubtful = record.step_seconds or 0, False
+    if printed > LEAST_UNIX_TIME:
+        record.timestamp, record.step_seconds = record.timestamp or unix_seconds(printed), None
+        return False
+    if gap:
+        if (covers := _covers_gap(printed, position.advance, *gap)) is not None:
+            timer.covers_interval = covers
+    elif printed and not (timer.covers_interval or timer.is_cumulative):
+        is_doubtful = may_cover_interval(record, printed, position)
+        # A timer that is never reset prints long times too, but they only rise within an epoch.
+        has_fallen = printed <= timer.printed and not (position.new_epoch and position.stride)
+        timer.covers_interval = is_doubtful and has_fallen
+    if timer.covers_interval:
+        record.span_seconds, record.step_seconds = printed, None
+    return is_doubtful
+
+
+def _covers_gap(printed: float, steps: int, gap: float, tick: float) -> bool | None:
     """Whether a `time` is that of all steps since the last report, `gap` seconds before. None if that does not tell."""
     if steps <= 1 or gap <= LEAST_GAP_TICKS * tick:
         return None
@@ -28,7 +57,7 @@ def covers_gap(printed: float, steps: int, gap: float, tick: float) -> bool | No
 
 
 def may_cover_interval(record: Record, printed: float, position: Position) -> bool:
-    """The same question for a log without a clock. It goes by the printed estimate, or else by what is likely."""
+    """Whether a time is that of all steps since the last report, by the printed estimate or by what is likely."""
     steps = position.advance or record.step or 0
     if record.format != "generic" or record.data_seconds is not None or steps < ESTIMATE_FACTOR**2:
         return False

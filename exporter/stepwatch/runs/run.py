@@ -8,7 +8,7 @@ from stepwatch.formats.marks import Mark
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.runs import events
 from stepwatch.runs.counter import StepCounter
-from stepwatch.runs.endings import ClosingLines
+from stepwatch.runs.endings import NEXT_BAR_SECONDS, ClosingLines, may_be_inner_bar
 from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.facts import RunFacts, State
 from stepwatch.runs.history import History
@@ -190,7 +190,7 @@ class Run(RunFacts):
             ending = "stopped"
         elif self.has_died:
             ending = "failed"
-        elif self.has_finished:
+        elif self.has_finished and (event.is_final or not self._may_begin_next_bar(event.now)):
             ending = "finished"
         self.state = ending or self._state_without_ending(event.now)
         if self.state == "unknown" and not self.errors.pending and self.seems_finished:
@@ -202,6 +202,11 @@ class Run(RunFacts):
         if self.counter and self.last and not self.counter.clock.timer.is_cumulative:
             self.has_cumulative_timer = False
         self._remember_pids()
+
+    def _may_begin_next_bar(self, now: float) -> bool:
+        if self.said_finished or self.is_gone or not (self.counter and may_be_inner_bar(self.counter.position)):
+            return False
+        return now - self.alive_at < min(NEXT_BAR_SECONDS, self.silence_limit)
 
     def _state_without_ending(self, now: float) -> State:
         if self.has_vanished:

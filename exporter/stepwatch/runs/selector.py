@@ -3,13 +3,23 @@
 from collections.abc import Callable
 
 from stepwatch.formats.blocks import NEARBY
+from stepwatch.formats.decoder import EpochLine
 from stepwatch.formats.record import DetailLevel, Record
+from stepwatch.runs.comparisons import (
+    is_bar_outside_epochs,
+    is_evaluation,
+    is_next_epochs_bar,
+    is_repeat,
+    is_stale,
+    outranks,
+)
 from stepwatch.runs.counter import StepCounter
+from stepwatch.runs.epochs import Laps
 from stepwatch.runs.events import Figures, LogEvent, Report
 from stepwatch.runs.log_state import LogState
 
 TAKEOVER_REPORTS = 3  # in a row, before another counter that says as much is followed instead
-ESTABLISHED_EPOCHS = 3  # reports of epochs, after which a bar that none of them had is not the training's
+EPOCH_TIME_WITHIN = 4  # lines below an epoch's line, which leaves room for the results of its evaluation
 
 _BAR_FIGURES = ("loss", "learning_rate", "gradient_norm", "tokens_per_second")
 
@@ -18,8 +28,8 @@ class CounterSelector:
     """Takes one rank's records from one file, and emits a Report for each new step of the counter that it follows."""
 
     __slots__ = (
-        *("_bar_figures", "_challenger", "_counter", "_emit", "_is_interrupted", "_is_started", "_log"),
-        *("_report", "_streak", "_summary", "_trainer_epoch"),
+        *("_bar_figures", "_challenger", "_counter", "_emit", "_headings", "_is_interrupted", "_is_started"),
+        *("_log", "_report", "_streak", "_summary", "_trainer_epoch"),
     )
 
     def __init__(self, log: LogState, emit: Callable[[LogEvent], None]) -> None:
@@ -32,6 +42,7 @@ class CounterSelector:
         self._challenger: tuple[str, float | None, int | None] | None = None  # another counter's key, epoch and step
         self._streak = 0  # of its reports
         self._trainer_epoch = 0.0
+        self._headings = Laps("timestamps")  # an epoch's heading comes before any counter of that epoch
         self._summary: tuple[Record, int] | None = None  # the last epoch's, and the counter's records by then
 
     def add(self, record: Record) -> None:
@@ -78,6 +89,8 @@ class CounterSelector:
     def amend(self, figures: Record) -> None:
         """Adds figures to the last report, if they stand just below it."""
         last = self._counter.position.last if self._counter else None
+        if last and (seconds := self._epoch_time_in(figures, last)):
+            self._time_epoch(Record(line=figures.line, text=figures.text, epoch_seconds=seconds))
         if last and figures.step in (None, last.step) and figures.line - last.line <= NEARBY:
             if self._counter and last.step_seconds is None and not figures.vague_time:
                 self._counter.clock.amended_seconds = figures.step_seconds or self._counter.clock.amended_seconds
@@ -101,15 +114,18 @@ class CounterSelector:
             self._counter.adopt_format(figures)
         self._emit(Figures(self._log, figures))
 
-    def note_epoch_line(self, epoch: int) -> None:
+    def note_epoch_line(self, line: EpochLine) -> None:
+        if line.timestamp:
+            self._headings.add(line.timestamp, line.epoch)
         if self._counter:
             self._log.shows_training = True
-            self._counter.position.note_epoch_line(epoch)
+            self._counter.position.note_epoch_line(line.epoch, line.total_epochs)
 
     def note_interruption(self, is_start_up: bool) -> None:
         """The log has shown an ending or a start-up, so a counter that now goes back has been restarted."""
         self._is_interrupted = True
         self._is_started |= is_start_up
+        self._headings.interrupt()
 
     def _counter_of_new_report(self, record: Record, arrived: float | None) -> StepCounter | None:
         """None if the record is no new report: it repeats one, or its counter is not followed."""
@@ -133,7 +149,7 @@ class CounterSelector:
             return None
         if not counter.position.last or self._log.has_new_plan:
             self._take_plan(counter, record)
-        return counter if self._is_interrupted or not counter.position.is_stale(record) else None
+        return counter if self._is_interrupted or not is_stale(counter.position, record) else None
 
     def _take_plan(self, counter: StepCounter, record: Record) -> None:
         """The planned length holds from a launch's first report on. A later line like it changes nothing."""
@@ -150,6 +166,15 @@ class CounterSelector:
         log.ending = None
         counter.epochs.note_interruption()
 
+    def _epoch_time_in(self, figures: Record, last: Record) -> float | None:
+        """A bare time just below an epoch's line is that epoch's."""
+        above = last if last.step is None and last.samples is None else self._summary and self._summary[0]
+        if not above or above.line < last.line or figures.line - above.line > EPOCH_TIME_WITHIN:
+            return None
+        if above.epoch_seconds or figures.epoch_seconds or figures.step is not None:
+            return None
+        return figures.step_seconds if figures.vague_time else figures.clock_seconds
+
     def _time_epoch(self, line: Record) -> None:
         """Shows the epochs' clock a line that is no report of the followed counter."""
         counter, log = self._counter, self._log
@@ -160,22 +185,22 @@ class CounterSelector:
         if not self._counter or self._is_started or self._counter.position.awaits_closing_frame:
             return None
         last = self._counter.position.last
-        return last if last and record.step == last.step and _is_repeat(last, record) else None
+        return last if last and record.step == last.step and is_repeat(last, record) else None
 
     def _select(self, record: Record) -> StepCounter | None:
         """None for a counter that is not followed: an evaluation's bar, or a summary between reports."""
         counter = self._counter
         if counter and record.counter_key == counter.key:
-            if not self._is_interrupted and counter.position.is_evaluation(record):
+            if not self._is_interrupted and is_evaluation(counter.position, record):
                 self._log.pauses += 1
                 return None
             self._challenger = None
-        elif counter and _is_next_epochs_bar(counter, record):
+        elif counter and is_next_epochs_bar(counter, record):
             counter.key = record.counter_key
         elif not counter or self._takes_over(counter, record):
             if counter:
                 counter.replaces = None  # or every counter so far would be kept
-            counter = self._counter = StepCounter(record, counter)
+            counter = self._counter = StepCounter(record, counter, self._headings)
             self._log.has_counter = True
         else:
             return None
@@ -196,7 +221,7 @@ class CounterSelector:
         if before and is_idle_bar and counter.detail is DetailLevel.COUNTER:
             first, records_then = before
             if records_then == counter.records and (first.epoch or 0) <= min(1, (summary.epoch or 0) - 1):
-                self._counter, self._summary = StepCounter(summary, counter), None
+                self._counter, self._summary = StepCounter(summary, counter, self._headings), None
                 return first
         counter.position.note_summary(summary)
         return None
@@ -213,8 +238,8 @@ class CounterSelector:
             return True
         last = counter.position.last
         if record.detail > counter.detail:
-            return not _is_bar_outside_epochs(counter, record)
-        if last and record.detail is counter.detail and (_outranks(last, record) or _outranks(record, last)):
+            return not is_bar_outside_epochs(counter, record)
+        if last and record.detail is counter.detail and (outranks(last, record) or outranks(record, last)):
             return last.epoch is None
         # Training takes longer than the bar that prepares its data and the bar that evaluates it.
         is_lesser_bar = last and last.is_frame and record.is_frame and record.bar_seconds <= last.bar_seconds
@@ -225,37 +250,3 @@ class CounterSelector:
             self._streak = self._streak + 1 if before and before[0] == record.counter_key else 1
             self._challenger = challenger
         return self._streak >= TAKEOVER_REPORTS or (record.is_frame and record.step == record.step_limit)
-
-
-def _is_bar_outside_epochs(counter: StepCounter, record: Record) -> bool:
-    """Whether several epochs went by without this bar, so that it cannot be theirs."""
-    last = counter.position.last
-    if not last or last.is_frame or last.beside_bar or counter.detail is not DetailLevel.EPOCH:
-        return False
-    return counter.records >= ESTABLISHED_EPOCHS and record.is_frame and record.detail is DetailLevel.COUNTER
-
-
-def _outranks(record: Record, other: Record) -> bool:
-    """Beside `Epoch 3 [20/100]`, a bare `[20/30]` is an evaluation's."""
-    if record.is_frame or other.is_frame or record.epoch is None or other.epoch is not None:
-        return False
-    return bool(record.steps_per_epoch and other.step_limit)
-
-
-def _is_next_epochs_bar(counter: StepCounter, record: Record) -> bool:
-    """Where epochs differ in length, each epoch's bar looks like another counter."""
-    last = counter.position.last
-    if not (last and last.is_frame and record.is_frame and last.epoch is not None and record.epoch is not None):
-        return False
-    return record.per_epoch and record.epoch > last.epoch
-
-
-def _is_repeat(last: Record, record: Record) -> bool:
-    """Whether two lines with the same step number tell of the same step."""
-    if record.samples != last.samples or (record.epoch != last.epoch and None not in (record.epoch, last.epoch)):
-        return False
-    if last.detail is DetailLevel.SUMMARY and record.detail is DetailLevel.FULL:
-        return False
-    if record.step is None and record.samples is None:
-        return record.loss == last.loss or None in (record.loss, last.loss)
-    return record.counter_key == last.counter_key or not (record.is_frame and last.is_frame)

@@ -6,13 +6,12 @@ from math import inf
 from typing import Any
 
 from stepwatch.formats.record import Record
-from stepwatch.formats.values import unix_seconds
 from stepwatch.runs.arrival import ARRIVAL_RESOLUTION, Arrivals
 from stepwatch.runs.bar_rate import BarRate, is_whole_mean
 from stepwatch.runs.cumulative import CumulativeTimer
 from stepwatch.runs.position import Position
 from stepwatch.runs.printed_clock import PrintedClock, is_outdated_mean, resolution_of
-from stepwatch.runs.printed_time import StampCheck, covers_gap, may_cover_interval
+from stepwatch.runs.printed_time import LEAST_UNIX_TIME, StampCheck, may_cover_interval, resolve_vague_time
 
 TICKS_PER_SAMPLE = 6  # a coarse clock must run this many of its smallest units before its difference is used
 # From this many reports on, a pause is part of every interval, and there is nothing better to measure.
@@ -22,9 +21,6 @@ PAUSES_IN_A_ROW = 3
 SAMPLE_PAUSE_RATIO = 1.1  # it gives no sample
 RECORD_PAUSE_RATIO = 1.5  # a derived time is left out of the record too
 TICKS_PER_RECORD = 2  # smallest units of a clock; a shorter span is too coarse to be one record's step time
-
-LEAST_UNIX_TIME = 1e9  # no step takes this many seconds, so a larger `time` is a time of day
-LEAST_EPOCH_REPORTS = 8  # from this many in an epoch, the last one's step is close enough to the epoch's length
 
 
 @dataclass(slots=True)
@@ -136,34 +132,21 @@ class StepClock:
     def _resolve_vague_time(
         self, record: Record, last: Record | None, position: Position, arrived: float | None
     ) -> bool:
-        """Decides whether `time` is a step time, the time of day, or the time between reports.
-
-        Returns whether it seems to be no step time, and only the next reports can show what it is.
-        """
-        printed, timer, is_doubtful = record.step_seconds or 0, self.timer, False
-        if printed > LEAST_UNIX_TIME:
-            record.timestamp, record.step_seconds = record.timestamp or unix_seconds(printed), None
-            return False
-        covers: bool | None = None
+        """Checks a figure that is only called `time`. Returns whether it is in doubt until the next reports."""
+        timer, gap = self.timer, None
         if record.timestamp:
-            if last and last.timestamp:
-                tick = 0.0 if record.timestamp % 1 else 1.0
-                covers = covers_gap(printed, position.advance, record.timestamp - last.timestamp, tick)
+            before = last.timestamp if last and last.timestamp else record.timestamp
+            gap = record.timestamp - before, 0.0 if record.timestamp % 1 else 1.0
         elif arrived is not None:
-            covers = covers_gap(printed, position.advance, self._arrivals.gap_to(arrived), ARRIVAL_RESOLUTION)
-        elif printed and not (timer.covers_interval or timer.is_cumulative or self.latest):
-            is_doubtful = may_cover_interval(record, printed, position)
-            # A timer that is never reset prints long times too, but they only rise.
-            has_fallen = printed <= timer.printed and (not position.new_epoch or position.stride == 0)
-            covers = (is_doubtful and has_fallen) or None
-        if covers and not timer.covers_interval:
+            gap = self._arrivals.gap_to(arrived), ARRIVAL_RESOLUTION
+        elif self.latest and not timer.covers_interval and (record.step_seconds or 0) < LEAST_UNIX_TIME:
+            return False  # it has been taken for a step's time, and there is no clock to say otherwise
+        did_cover = timer.covers_interval
+        is_doubtful = resolve_vague_time(record, position, timer, gap)
+        if timer.covers_interval and not did_cover:
             self.has_revised = self.latest is not None
             if last and last.span_seconds is None:
                 last.step_seconds = None  # its figure was mistaken for the time of one step
-        if covers is not None:
-            timer.covers_interval = covers
-        if timer.covers_interval:
-            record.span_seconds, record.step_seconds = printed, None
         return is_doubtful
 
     def _contradicts(self, record: Record, last: Record | None, seconds: float, steps: int) -> bool:
@@ -175,17 +158,6 @@ class StepClock:
         self._stamp_check, self._trusts_printed, self.has_revised = None, agrees, not agrees
         self.latest = self.latest if agrees else None
         return not agrees
-
-    def from_epoch_time(self, seconds: float, position: Position) -> Sample | None:
-        """Works out a sample from the printed time of the epoch that has just ended, where nothing else gives one."""
-        steps, last = position.epoch_steps, position.last
-        if (
-            self.latest
-            or not (steps and last)
-            or not (last.steps_per_epoch or steps >= LEAST_EPOCH_REPORTS * position.stride > 0)
-        ):
-            return None
-        return Sample(seconds / steps, None, seconds, "printed")
 
     def _from_frame(self, record: Record, last: Record | None, seconds: float, position: Position) -> Sample | None:
         """Works out a sample from a tqdm bar's rate or, where that does not tell the frame's time, from its clock."""
@@ -221,6 +193,9 @@ class StepClock:
                 return None
             if self._printed_clock.runs_on(record, last, reading - before, advance):
                 return self._accumulate(record, reading - before, advance, resolution_of(reading, before), "printed")
+            if not (record.timestamp or arrived) and self._printed_clock.is_reset_each_time:
+                is_interval = may_cover_interval(record, reading, position)
+                return self._accumulate(record, reading, advance, 0, "printed") if is_interval else None
         if record.timestamp is not None:
             return self._by_timestamps(record, last, advance)
         if seconds := self.amended_seconds:

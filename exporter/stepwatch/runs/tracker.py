@@ -82,8 +82,8 @@ class LogTracker:
                 selector.add_side_figures(figures)
             case BarFigures(figures, rank) if selector := self._selector(rank):
                 selector.hold_bar_figures(figures)
-            case EpochLine(epoch, rank) if selector := self._selectors.get(rank or 0):
-                selector.note_epoch_line(epoch)
+            case EpochLine() if selector := self._selector(item.rank):
+                selector.note_epoch_line(item)
             case Plan():
                 self._track_plan(item)
             case Ending():
