@@ -33,6 +33,14 @@ inhibit_rules:
   - source_matchers: ['alertname="StepwatchStraggler"', 'severity!="info"']
     target_matchers: ['alertname="StepwatchDataBound"']
     equal: [site, run]
+  # The rank that reports waits for the straggler, and so its steps are slower.
+  - source_matchers: ['alertname="StepwatchStraggler"', 'severity!="info"']
+    target_matchers: ['alertname="StepwatchSlowdown"', 'cause=~"data|compute|unknown"']
+    equal: [site, run]
+  # A run's slowdown names the throttled GPU that causes it.
+  - source_matchers: ['alertname="StepwatchSlowdown"', 'cause="gpu_throttled"', 'severity!="info"', 'uuid!=""']
+    target_matchers: ['alertname="StepwatchGpuThrottled"']
+    equal: [uuid]
   # A divergence that ends in NaN is one trouble.
   - source_matchers: ['alertname="StepwatchLossNonfinite"', 'severity="critical"']
     target_matchers: ['alertname="StepwatchLossDiverged"']

@@ -23,7 +23,7 @@ def notifying(labs):
 
 
 def subject(labels):
-    return labels.get("site") or labels["host"], labels.get("run"), labels["kind"]
+    return labels.get("site") or labels["host"], labels.get("run", ""), labels["kind"]
 
 
 def inhibited(alertmanager):
@@ -40,7 +40,8 @@ def test_a_gpu_fault_silences_the_runs_on_that_gpu_and_no_others(labs, start, tm
         targets.append(f"127.0.0.1:{port}")
     everything = {subject(alert.labels) for alert in notifying(labs)}
     silenced = {(site, run, kind) for site, run, kind in everything if site == "node1" and JOBS.get(run) == 3}
-    assert ("node1", "starved.log", "slowdown") in silenced
+    silenced |= {(lab.name, "", "gpu_throttled") for lab in labs}  # by the slowdown of hot.log
+    assert {("node1", "starved.log", "slowdown"), ("node1", "", "gpu_throttled")} <= silenced & everything
     assert {("node2", "starved.log", "slowdown"), ("node1", "hot.log", "slowdown")} <= everything - silenced
 
     alertmanager = Alertmanager(start, tmp_path / "alertmanager", webhook, group_wait="5s")
@@ -74,11 +75,17 @@ def test_alerts_that_are_sent_directly_silence_only_what_they_explain(start, tmp
         labels("stall", "hung", "critical"),
         labels("stall", "quiet"),
         labels("loss_nonfinite", "nan", "critical"),
+        labels("straggler", "rank on a shared card"),
+        labels("slowdown", "rank on a shared card", cause="gpu_shared", uuid="GPU-5"),
+        labels("slowdown", "hot", cause="gpu_throttled", uuid="GPU-1"),
+        labels("gpu_throttled", uuid="GPU-5"),
     ]
     silenced = [
         labels("cuda_fault", "hit", "critical", uuid="GPU-3"),
         labels("data_bound", "loader"),
         labels("data_bound", "rank"),
+        labels("slowdown", "rank", cause="compute"),
+        labels("gpu_throttled", uuid="GPU-1"),
         labels("stall", "hung"),
         labels("loss_diverged", "nan"),
     ]
