@@ -17,7 +17,7 @@ class RunCandidate:
         self.deleted: set[str] = set()
         self.positions: defaultdict[str, ReadPosition] = defaultdict(ReadPosition)  # by path
         self.catch_up: CatchUp | None = None  # while its files are read up to where an earlier daemon saved it
-        self.was_looked_up = False  # among the saved runs
+        self.has_saved_run = False  # one was found that may be this run
         self.restored_from: float | None = None  # when the state was saved that it was restored to
         self.is_history_recent = False  # what is unread was written while the daemon was briefly down
         self.touched_at = now

@@ -50,7 +50,8 @@ class Monitor:
         if is_last:
             self._machine.findings.hurry_failures(at)
         is_complete = not any(candidate.is_behind for candidate in self._candidates.values())
-        self._alerts.tick(at, self._publishable_findings(), is_complete)
+        saved_runs = {name for name, one in self._registry.by_name.items() if one.has_saved_run and not one.catch_up}
+        self._alerts.tick(at, list(self._publishable_findings()), is_complete, saved_runs)
 
     def finish(self, now: Instant) -> None:
         """Gives the final verdicts, once all there is has been fed. It takes the place of ticks when offline."""
@@ -114,7 +115,8 @@ class Monitor:
 
     def save_alerts(self, now: Instant) -> dict[str, Any]:
         alerts = self.alerts(now)
-        return {"alerts": [asdict(alert) for alert in (*alerts.firing, *alerts.resolved)]}
+        published = [asdict(alert) for alert in (*alerts.firing, *alerts.resolved)]
+        return {"alerts": published, "settling": [asdict(alert) for alert in alerts.settling]}
 
     def save_runs(self, now: Instant) -> dict[str, Any]:
         """What is kept of all runs together."""
@@ -127,8 +129,11 @@ class Monitor:
     def restore(self, saved: dict[str, Any], now: Instant) -> None:
         """Takes any of what the three methods above gave."""
         if "alerts" in saved:
-            alerts = (Alert.from_saved(fields).shifted(-now.wall_offset) for fields in saved["alerts"])
-            self._alerts.restore(alerts, now.monotonic)
+            alerts, settling = (
+                [Alert.from_saved(fields).shifted(-now.wall_offset) for fields in saved.get(name, [])]
+                for name in ("alerts", "settling")
+            )
+            self._alerts.restore(alerts, now.monotonic, settling)
         self._registry.restored_baselines.update(saved.get("baselines", {}))
         self._registry.restored_names.update(saved.get("names", {}))
         if "machine" in saved:

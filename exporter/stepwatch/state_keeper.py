@@ -21,7 +21,8 @@ class StateKeeper:
         store.put(clock=self._clock(now))
         self._saved_at = -inf
         self._saved_state: object = None
-        saved = {"alerts": store.get("alerts", []), **{name: store.get(name, {}) for name in BY_RUN}}
+        saved = {name: store.get(name, []) for name in ("alerts", "settling")}
+        saved |= {name: store.get(name, {}) for name in BY_RUN}
         monitor.restore(saved, now)
         if not monitor.is_simulated:
             monitor.keep_runs(store.runs(), store.get("watched_at", 0.0), store.put_run, now)
@@ -31,8 +32,9 @@ class StateKeeper:
         """Call after each of the monitor's ticks."""
         alerts = self._monitor.alerts(now)
         episodes = [(alert.id, alert.starts_at, alert.ends_at) for alert in (*alerts.firing, *alerts.resolved)]
+        settling = [(alert.id, alert.labels, alert.evidence) for alert in alerts.settling]
         # The wall offset is in it because a step of the clock changes every stored time.
-        state = episodes, knows_all_runs, now.wall_offset
+        state = episodes, settling, knows_all_runs, now.wall_offset
         if state != self._saved_state or now.monotonic > self._saved_at + SAVE_SECONDS or is_last:
             self._saved_at, self._saved_state = now.monotonic, state
             runs = self._monitor.save_runs(now) if knows_all_runs else {}

@@ -95,6 +95,7 @@ def alerts_view(tracker: AlertTracker, now: Instant) -> AlertsView:
         firing=tuple(alert.shifted(now.wall_offset) for alert in tracker.firing.values()),
         resolved=tuple(alert.shifted(now.wall_offset) for alert in tracker.resolved),
         totals=frozen(tracker.totals),
+        settling=tuple(alert.shifted(now.wall_offset) for alert in tracker.settling.values()),
     )
 
 

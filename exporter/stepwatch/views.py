@@ -170,6 +170,7 @@ class AlertsView(NamedTuple):
     firing: tuple[Alert, ...]
     resolved: tuple[Alert, ...]  # oldest first
     totals: Mapping[str, int]  # published since the daemon started, by kind
+    settling: tuple[Alert, ...]  # the failures that are about to be published
 
 
 class RunFiles(NamedTuple):

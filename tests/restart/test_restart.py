@@ -59,6 +59,44 @@ def test_a_failure_that_was_settling_is_published_although_its_run_has_gone_on(w
     assert world.kill().wait(3).start().wait(10).firing == [(NAME, "gpu_out_of_memory")]
 
 
+@pytest.mark.parametrize("rerun", ["", steps(1, 10, 1.0, loss=2)], ids=["deleted", "overwritten"])
+def test_a_failure_that_was_settling_is_published_although_its_log_has_gone(world, rerun):
+    world.play(steps(1, 30, 1.0)).write(OUT_OF_MEMORY).wait(2).kill()
+    (world.logs / NAME).unlink()
+    if rerun:
+        world.write(rerun)
+    world.start().wait(1).kill().start().wait(10)
+    (alert,) = world.daemon.snapshot.alerts.firing
+    assert "CUDA out of memory" in alert.evidence[1]
+    assert world.kill().start().wait(10).published == 0
+    assert (NAME, "gpu_out_of_memory") not in world.wait(900).firing
+
+
+def test_an_error_that_was_settling_is_not_published_if_steps_came_meanwhile(world):
+    world.play(steps(1, 30, 1.0)).write(HANDLED).wait(2).kill()
+    assert world.play(steps(31, 40, 1.0)).start().play(steps(41, 70, 1.0)).published == 0
+
+
+@pytest.mark.parametrize("is_overwritten", [False, True])
+@pytest.mark.parametrize("is_down", [False, True], ids=["just after the restart", "while the daemon is down"])
+def test_a_rerun_that_fails_as_it_did_long_ago_is_news(world, is_down, is_overwritten):
+    world.play(steps(1, 30, 1.0)).write(OUT_OF_MEMORY).wait(1000).stop()
+    if is_overwritten:
+        (world.logs / NAME).unlink()
+    if not is_down:
+        world.start()
+    world.play(steps(1, 30, 1.0, loss=2)).write(OUT_OF_MEMORY)
+    if is_down:
+        world.start()
+    assert world.wait(10).firing == [(NAME, "gpu_out_of_memory")]
+
+
+def test_an_error_in_another_file_follows_the_steps_that_came_while_the_daemon_was_down(world):
+    world.play(steps(1, 30, 1.0), 1, "job.out").kill().play(steps(31, 50, 1.0), 1, "job.out")
+    (finding,) = world.write(OUT_OF_MEMORY, "job.err").start().wait(10).run["findings"]
+    assert "after step 50" in finding["summary"]
+
+
 @pytest.mark.parametrize(("downtime", "firing"), [(100, [(NAME, "gpu_out_of_memory")]), (1000, [])])
 def test_a_failure_while_the_daemon_was_down_is_news_unless_it_may_be_older_than_its_hold(world, downtime, firing):
     world.play(steps(1, 30, 1.0)).kill().write(OUT_OF_MEMORY + "Loading checkpoint last.pt\n")

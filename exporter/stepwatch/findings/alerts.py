@@ -1,24 +1,36 @@
 """Publishes findings as alerts once they have settled, keeps their labels fixed, and resolves them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from math import inf
+from typing import Any, NamedTuple, Self
 
 from stepwatch.findings.finding import Finding
 from stepwatch.findings.kinds import KINDS, alert_name
 
-KEEP_RESOLVED = 300.0  # seconds; Alertmanager wants to be told more than once
-KEEP_FAILURES, MAX_FAILURES = 7 * 86_400.0, 500  # beyond that, so that a restarted daemon knows them in the logs
+KEEP_RESOLVED = 300.0  # seconds; an alert's end is posted to Alertmanager more than once
+# Past failures are remembered for this many seconds, and this many of them, so that a restart does not repeat them.
+KEEP_FAILURES, MAX_FAILURES = 7 * 86_400.0, 500
 NEARLY_DUE = 10.0  # seconds; a repeat that is still settling already keeps its alert from running out
 REDISCOVERY = 180.0  # seconds in which a restarted daemon may find a condition again, once it has read the logs
 HISTORY_SETTLED = 60.0  # seconds after the start, by which a failure that was already in a log is due
-LONGEST_REREADING = 3600.0  # seconds; on a busy site, some new log is nearly always being read
+FIND_SETTLING = 5.0  # seconds in which a restarted daemon may find a settling failure again, once it has read the logs
+LONGEST_REREADING = 3600.0  # seconds to wait for the logs to be read; on a busy site, that is never over
 
 Owner = dict[str, str]  # the labels of a run or of the machine
-Subject = tuple[str | None, ...]
 
 _TIMES = ("starts_at", "holds_until", "ends_at", "trouble_began_at", "trouble_ended_at")
+
+
+class Subject(NamedTuple):
+    """What an alert is about. A later finding with the same subject is a repeat."""
+
+    run: str | None
+    gpu: str | None
+    kind: str
+    severity: str
+    memory: str | None  # `gpu` or `host`, if that is growing
 
 
 @dataclass(frozen=True)
@@ -60,7 +72,6 @@ class Alert:
 
     @property
     def subject(self) -> Subject:
-        """A later finding with the same subject is a repeat."""
         return _subject(self.labels)
 
     def shifted(self, seconds: float) -> Self:
@@ -74,14 +85,19 @@ class AlertTracker:
     def __init__(self) -> None:
         self.firing: dict[str, Alert] = {}  # by id
         self.resolved: list[Alert] = []  # oldest first
+        self.settling: dict[str, Alert] = {}  # the failures that are about to be published, by id
         self.totals: Counter[str] = Counter(dict.fromkeys(KINDS, 0))
         self._findings_of: dict[str, list[Finding]] = {}  # that keep each alert firing
         self._restored_at = self._reread_at = 0.0
-        self._told: set[tuple[Subject, str]] = set()  # failures that had come and gone before the restart
-        self._held_when_read: dict[str, float] = {}
+        self._missing: dict[str, Alert] = {}  # failures that were settling before the restart, and are not found yet
+        # The failures whose hold had run out before the restart, each by its id and by its summary.
+        self._told: set[tuple[Subject, str]] = set()
+        self._held_when_read: dict[str, float] = {}  # the end of each one's hold, as it was first read again
 
-    def restore(self, alerts: Iterable[Alert], now: float) -> None:
+    def restore(self, alerts: Iterable[Alert], now: float, settling: Iterable[Alert] = ()) -> None:
         self._restored_at = self._reread_at = now
+        self._missing = {alert.id: alert for alert in settling}
+        self.settling = dict(self._missing)
         for alert in alerts:
             if alert.ends_at is None:
                 self.firing[alert.id] = alert
@@ -92,13 +108,24 @@ class AlertTracker:
 
     def adopt(self, findings: Iterable[Finding]) -> None:
         """Joins a restored run's findings to their alerts, so that an alert ends if its finding is then withdrawn."""
-        self._findings_of |= {finding.id: [finding] for finding in findings if finding.id in self.firing}
+        for finding in findings:
+            self._missing.pop(finding.id, None)
+            if finding.id in self.firing:
+                self._findings_of[finding.id] = [finding]
 
-    def tick(self, now: float, findings: Iterable[tuple[Owner, Finding]], is_complete: bool) -> None:
-        """`findings` are all that may be published. `is_complete`: no log's history is still being read."""
+    def tick(
+        self, now: float, findings: Sequence[tuple[Owner, Finding]], is_complete: bool, saved_runs: Collection[str] = ()
+    ) -> None:
+        """`findings` are all that may be published. `is_complete`: no log's history is still being read.
+
+        `saved_runs` names the runs that were compared with their saved state, which tells their old failures from new.
+        """
+        if saved_runs and self._told:
+            self._told = {(subject, mark) for subject, mark in self._told if subject.run not in saved_runs}
         due = self._assign_to_alerts(findings, now)
         if not is_complete and now < self._restored_at + LONGEST_REREADING:
             self._reread_at = now
+        self._track_settling(findings, now)
         for key, alert in list(self.firing.items()):
             if key in due:
                 self._update(alert, due[key])
@@ -131,6 +158,22 @@ class AlertTracker:
             due.setdefault(key, []).append(finding)
         return due
 
+    def _track_settling(self, findings: Iterable[tuple[Owner, Finding]], now: float) -> None:
+        """These are stored, since the log may be overwritten or deleted before a killed daemon is back."""
+        found = {}
+        for owner, finding in findings:
+            self._missing.pop(finding.id, None)
+            if finding.holds_until and now < finding.publish_at < inf and finding.id not in self.firing:
+                alert = Alert(finding.id, _labels(owner, finding), finding.publish_at, holds_until=finding.holds_until)
+                found[finding.id] = _described(alert, finding)
+        for alert in list(self._missing.values()):
+            if now >= max(alert.starts_at, self._reread_at + FIND_SETTLING):
+                del self._missing[alert.id]
+                is_repeat = any(other.subject == alert.subject for other in self.firing.values())
+                if now < (alert.holds_until or 0) and not is_repeat:
+                    self._begin(alert)
+        self.settling = self._missing | found
+
     def _was_told(self, subject: Subject, finding: Finding) -> bool:
         """Whether an earlier daemon published this failure. It looks new if anything was printed after it."""
         if finding.holds_until is None or finding.publish_at >= self._restored_at + HISTORY_SETTLED:
@@ -143,19 +186,17 @@ class AlertTracker:
     def _publish(self, finding: Finding, labels: dict[str, str], now: float) -> str:
         # A condition that comes back is another episode, which must not overlap the first.
         earlier = (alert.ends_at or 0 for alert in self.resolved if alert.id == finding.id)
-        self.firing[finding.id] = Alert(finding.id, labels, min(max([finding.publish_at, *earlier]), now))
-        self.totals[finding.kind] += 1
+        self._begin(Alert(finding.id, labels, min(max([finding.publish_at, *earlier]), now)))
         return finding.id
 
+    def _begin(self, alert: Alert) -> None:
+        self.firing[alert.id] = alert
+        self.totals[alert.labels["kind"]] += 1
+
     def _update(self, alert: Alert, findings: list[Finding]) -> None:
-        self._findings_of[alert.id], latest = findings, findings[-1]
+        self._findings_of[alert.id] = findings
         holds_until = max((finding.holds_until for finding in findings if finding.holds_until), default=None)
-        self.firing[alert.id] = Alert(
-            *(alert.id, alert.labels, alert.starts_at, latest.summary, latest.advice, tuple(latest.evidence)),
-            holds_until=holds_until,
-            details=dict(latest.details),
-            trouble_began_at=latest.started_at if alert.trouble_began_at is None else alert.trouble_began_at,
-        )
+        self.firing[alert.id] = _described(replace(alert, holds_until=holds_until), findings[-1])
 
     def _is_held(self, alert: Alert, now: float) -> bool:
         """A failure outlives its run, its log and the daemon. It goes early only if it turned out to be nothing."""
@@ -181,11 +222,23 @@ class AlertTracker:
         self.resolved = [replace(a, evidence=()) if a.evidence else a for a in failures[-MAX_FAILURES:]] + lately
 
 
+def _described(alert: Alert, finding: Finding) -> Alert:
+    """The alert, with the finding's words and figures."""
+    return replace(
+        alert,
+        summary=finding.summary,
+        advice=finding.advice,
+        evidence=tuple(finding.evidence),
+        details=dict(finding.details),
+        trouble_began_at=finding.started_at if alert.trouble_began_at is None else alert.trouble_began_at,
+    )
+
+
 def _subject(labels: dict[str, str]) -> Subject:
     gpu = None if "run" in labels else labels.get("uuid")
     # Any other kind's cause is an explanation, which may differ when the same trouble is found again.
     memory = labels.get("cause") if labels["kind"] == "memory_growth" else None
-    return labels.get("run"), gpu, labels["kind"], labels["severity"], memory
+    return Subject(labels.get("run"), gpu, labels["kind"], labels["severity"], memory)
 
 
 def _labels(owner: Owner, finding: Finding) -> dict[str, str]:

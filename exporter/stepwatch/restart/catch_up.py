@@ -16,8 +16,8 @@ class CatchUp:
         """If the files `has_moved`, they are known by their inodes or their times, and otherwise by their paths."""
         self.saved, self.has_moved = saved, has_moved
         self.paths: dict[str, str] = {}  # of the files that have reached their positions: the new one by the saved one
-        self.held: list[tuple[LogChunk, Instant]] = []
         self._unreached = list(saved.logs)
+        self._held: list[tuple[LogChunk, Instant]] = []
         self._held_paths: set[str] = set()
         self._held_bytes = 0
         self._has_failed = False
@@ -27,6 +27,12 @@ class CatchUp:
     def has_matched(self) -> bool:
         """Whether these are the files that were saved, and have at most grown since."""
         return bool(self.paths) and not self._has_failed and not any(log.is_followed for log in self._unreached)
+
+    @property
+    def held(self) -> list[tuple[LogChunk, Instant]]:
+        """What was held back, and when it was read. The steps come first, since an error in another file ends them."""
+        followed = {self.paths.get(log.path) for log in self.saved.logs if log.is_followed}
+        return sorted(self._held, key=lambda held: held[0].file.path not in followed)
 
     def is_over(self, being_read: Collection[str], now: float) -> bool:
         """`being_read` are the paths of the run's files that have been found, and not yet read to their ends."""
@@ -39,7 +45,7 @@ class CatchUp:
         if not log or chunk.file.path in self._held_paths:
             self._hold(chunk, now)
             return None
-        length = position.find(chunk, log.offset, log.digest)
+        length = position.find(chunk, log.offset, log.checksum)
         if length is None or self._is_rerun(log, chunk, length):
             self._has_failed |= not chunk.is_behind
             return chunk
@@ -61,7 +67,7 @@ class CatchUp:
         return self.has_moved and not has_grown and chunk.version is not None and chunk.version.modified != log.modified
 
     def _hold(self, chunk: LogChunk, now: Instant) -> None:
-        self.held.append((chunk, now))
+        self._held.append((chunk, now))
         self._held_paths.add(chunk.file.path)
         self._held_bytes += len(chunk.data)
         self._has_failed |= self._held_bytes > MAX_HELD_BYTES and bool(self._unreached)

@@ -1,39 +1,29 @@
 """How far a file has been read, in a form by which the same place can be found again."""
 
-import hashlib
+from zlib import crc32
 
 from stepwatch.events import FileVersion, LogChunk
 
-KNOWN_BY = 256  # bytes before a position, by which it is recognised
-
 
 class ReadPosition:
-    __slots__ = ("_before", "offset", "version")
+    __slots__ = ("checksum", "offset", "version")
 
     def __init__(self) -> None:
         self.offset = 0  # in the newest of the log's rotations
+        # Of all the bytes before the offset, since a rerun may end with the same traceback in the same place.
+        self.checksum = 0
         self.version: FileVersion | None = None
-        self._before = b""
 
     def advance(self, chunk: LogChunk) -> None:
         if chunk.opens:
-            self.offset, self._before = 0, b""
+            self.offset = self.checksum = 0
         self.offset += len(chunk.data)
-        self._before = (self._before + chunk.data[-KNOWN_BY:])[-KNOWN_BY:]
+        self.checksum = crc32(chunk.data, self.checksum)
         self.version = chunk.version or self.version
 
-    @property
-    def digest(self) -> str:
-        """The bytes themselves are not stored, since they may hold a secret."""
-        return _digest(self._before)
-
-    def find(self, chunk: LogChunk, offset: int, digest: str) -> int | None:
+    def find(self, chunk: LogChunk, offset: int, checksum: int) -> int | None:
         """How many of the next chunk's bytes come before a saved position. None if it does not hold that position."""
-        start, before = (0, b"") if chunk.opens else (self.offset, self._before)
+        start, so_far = (0, 0) if chunk.opens else (self.offset, self.checksum)
         length = offset - start
-        is_there = 0 < length <= len(chunk.data) and _digest((before + chunk.data[:length])[-KNOWN_BY:]) == digest
+        is_there = 0 < length <= len(chunk.data) and crc32(chunk.data[:length], so_far) == checksum
         return length if is_there else None
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]

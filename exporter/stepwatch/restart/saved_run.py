@@ -12,7 +12,7 @@ from stepwatch.run_analyzer import RunAnalyzer
 class SavedLog(NamedTuple):
     path: str
     offset: int
-    digest: str
+    checksum: int
     inode: int
     modified: float
     seen_at: float
@@ -28,7 +28,7 @@ class SavedRun(NamedTuple):
     def of(cls, analyzer: RunAnalyzer, positions: Mapping[str, ReadPosition], now: float) -> "SavedRun":
         run = analyzer.run
         logs = [
-            SavedLog(path, at.offset, at.digest, at.version.inode, at.version.modified, log.seen, log is run.log)
+            SavedLog(path, at.offset, at.checksum, at.version.inode, at.version.modified, log.seen, log is run.log)
             for path, log in run.logs.items()
             if (at := positions.get(path)) and at.offset and at.version
         ]

@@ -75,7 +75,7 @@ class SavedRuns:
 
     def look_up(self, candidate: RunCandidate, chunk: LogChunk, now: Instant) -> None:
         """Begins a catch-up if a new candidate's file may be a saved run's: at the same path, or moved from another."""
-        if candidate.was_looked_up:
+        if candidate.has_saved_run:
             return
         entry, version = self._entries.get(candidate.key), chunk.version
         if version and not entry:
@@ -83,7 +83,7 @@ class SavedRuns:
             is_copy = copied and now.monotonic - copied.saved_at > TWIN_SECONDS
             entry = self._by_inode.get(version.inode) or (copied if is_copy else None)
         if entry:
-            has_moved, candidate.was_looked_up = entry.key != candidate.key, True
+            has_moved, candidate.has_saved_run = entry.key != candidate.key, True
             candidate.catch_up = CatchUp(entry.load(), has_moved, now.monotonic)
 
     def restore(self, candidate: RunCandidate, catch_up: CatchUp) -> None:
