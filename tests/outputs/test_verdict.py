@@ -95,7 +95,11 @@ WITHOUT_EVIDENCE = {
     ),
     "error": (lambda: watched(steps(1, 40, 9, total=99), 9).write(HANDLED).wait(5), "unclear", "is not known yet"),
     "slow and then silent": (lambda: checked(SLOWING, 1500), "overdue", "No report for 25 min"),
-    "never started": (lambda: checked(BANNER, 1500), "overdue", "No first step, and no output for 25 min"),
+    "never started": (
+        lambda: checked(BANNER, 1500),
+        "overdue",
+        "No report of progress so far, and no output for 25 min",
+    ),
     "no training": (lambda: checked("Dear diary\n"), "no training", "nothing to judge"),
 }
 

@@ -171,9 +171,23 @@ def test_a_short_bare_bar_is_not_the_end():
         (bar("Batches: ", 40), False),
         (bar("Training: ", 40), True),
         (bar("", 40, figures=", loss=0.4"), True),
+        (bar("训练中: ", 40), True),
+        (bar("验证中: ", 40), False),
+        (bar("", 40, figures=", loss=0.4").replace("s/it", "s/clip"), True),
+        (bar("Epoch 2: ", 40).replace("s/it", "img/s"), True),
         ("trainable params: 4,194,304\n" + bar("", 40), True),
     ],
-    ids=["bare", "batches", "named", "loss", "banner"],
+    ids=["bare", "batches", "named", "loss", "in Chinese", "validation in Chinese", "own unit", "images", "banner"],
 )
 def test_a_bar_makes_a_run_only_with_a_sign_of_training(text, is_run):
     assert bool(long_after(text).runs) == is_run
+
+
+def test_a_second_trainer_of_which_only_the_last_frame_was_kept_is_the_next_attempt():
+    def training(steps, seconds):
+        empty, *_, full = bar("", steps, seconds).split("\r")[:-1]
+        summary = "{'train_runtime': 9.0, 'train_samples_per_second': 5.0, 'train_loss': 0.4, 'epoch': 3.0}"
+        return f"{empty}\n{summary}\n{full}\n{bar('', 7)}\n"
+
+    run = check(training(300, 4) + training(90, 2)).run
+    assert (run["attempt"], run["step_seconds"], run["state"]) == (2, pytest.approx(2), "finished")

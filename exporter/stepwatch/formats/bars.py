@@ -66,6 +66,15 @@ _OTHER_WORK = frozenset(
     "class loading writing saving downloading fetching map filter generating sampling scanning caching "
     "tokenizing extracting computing converting preprocessing capturing".split()
 )
+# Chinese has no spaces between words, so these are looked for anywhere in a label.
+_CHINESE = {
+    "训练": "train",
+    "验证": "validation",
+    "评估": "evaluation",
+    "测试": "test",
+    "加载": "loading",
+    "处理": "computing",
+}
 # Looking up an enum's member is slow, and these are needed for every frame.
 _REPORT, _FULL, _COUNTER = Role.REPORT, DetailLevel.FULL, DetailLevel.COUNTER
 _FROM_TEXT = (
@@ -88,12 +97,13 @@ class Label(NamedTuple):
 class BarReader:
     """Reads the frames of one process's progress bars. A frame is one drawing of a bar."""
 
-    __slots__ = ("_empty_bar_key", "_generic", "_is_lightning", "_yolo_first_epoch", "has_seen_bar")
+    __slots__ = ("_closing_bar_key", "_empty_bar_key", "_generic", "_is_lightning", "_yolo_first_epoch", "has_seen_bar")
 
     def __init__(self, generic: GenericReader) -> None:
         self._generic = generic
         self.has_seen_bar = False  # only bars that may show training count
         self._empty_bar_key = ""  # the counter key of the bar that was last drawn empty
+        self._closing_bar_key = ""  # of one that was still empty when Hugging Face Trainer summed its training up
         self._is_lightning = False
         self._yolo_first_epoch = 1
 
@@ -110,6 +120,8 @@ class BarReader:
                     readings += [line[start:end] for start, end in pairwise(ends) if start < end]
                 return readings
         self._is_lightning |= "GPU available: " in line
+        if line.startswith("{'train_runtime'"):
+            self._closing_bar_key = self._empty_bar_key
         return []
 
     def _read_frame(self, match: re.Match[str], label: Label) -> Reading:
@@ -118,12 +130,12 @@ class BarReader:
         self._is_lightning |= "v_num" in figures or label.text.startswith("Sanity Checking") or "•" in match[0]
         if yolo := _YOLO.match(label.text):
             record = self._read_yolo(yolo, own_bar="[" not in match[0])
-        elif label.is_other_work or not counted:
+        elif label.is_other_work or not (counted or "loss" in match.string.lower()):
             return Role.PAUSE, Record()
         else:
             record = self._read_figures(label, figures)
         has_loss = record.loss is not None or record.loss_term is not None
-        if not has_loss and (label.needs_loss or counted == "samples" or (rate and len(rate) > MAX_RATE_LENGTH)):
+        if not (has_loss or _may_be_training(label, figures, counted, rate)):
             return Role.PAUSE, Record()
         self.has_seen_bar = True
         record.counter_key = f"bar of {total}"
@@ -136,6 +148,8 @@ class BarReader:
             return Role.NOTHING, record
         if record.counter_key == self._empty_bar_key:
             self._empty_bar_key, record.opens_bar = "", True
+            if record.counter_key == self._closing_bar_key:
+                self._closing_bar_key, record.format = "", "huggingface"
         elapsed = clock_seconds(match["elapsed"])
         left = clock_seconds(match["left"]) if match["left"] else None
         record.is_frame, record.bar_elapsed, record.bar_seconds = True, elapsed, elapsed + (left or 0)
@@ -153,9 +167,9 @@ class BarReader:
         else:
             record.steps_per_epoch, record.epoch_eta_seconds, record.per_epoch = limit, left, True
             record.counter_key = "bar of an epoch" if self._is_lightning or yolo else record.counter_key
-        if counted == "samples":
+        if counted != "steps":
             record.samples, record.step_limit, record.steps_per_epoch = count, None, None
-            record.samples_per_second = float(rate) if unit.endswith("/s") else None
+            record.samples_per_second = float(rate) if counted and unit.endswith("/s") else None
         else:
             record.step = count
             _set_timing(record, rate, unit, elapsed)
@@ -192,6 +206,13 @@ class BarReader:
         return record
 
 
+def _may_be_training(label: Label, figures: str, counted: str, rate: str | None) -> bool:
+    """For a bar that shows no loss."""
+    if not counted or (counted == "samples" and not label.names_epoch) or len(rate or "") > MAX_RATE_LENGTH:
+        return False
+    return not label.needs_loss or "reward" in figures
+
+
 @lru_cache(maxsize=256)
 def _parse_label(before: str) -> Label:
     before = before.rpartition("#015")[2]  # syslog and SageMaker write a carriage return this way
@@ -200,11 +221,12 @@ def _parse_label(before: str) -> Label:
     words = _WORDS.findall(text.lower())
     # In `Epoch 3 loss 0.4 val 0.5` what follows the loss is a figure, and not the bar's name.
     name = set(words[: next((n for n, word in enumerate(words) if "loss" in word), len(words))])
+    name.update(word for written, word in _CHINESE.items() if written in text)
     names_training = not name.isdisjoint(("train", "training"))
     return Label(
         text,
         is_other_work=not name.isdisjoint(_OTHER_WORK) or (not name.isdisjoint(EVALUATION) and not names_training),
-        needs_loss=bool(words) and name.isdisjoint(_TRAINING) and not _ONLY_FIGURES.fullmatch(text),
+        needs_loss=bool(words or name) and name.isdisjoint(_TRAINING) and not _ONLY_FIGURES.fullmatch(text),
         names_epoch=not name.isdisjoint(("epoch", "epochs")),
         is_like_lightning="Epoch " in text,
     )
@@ -214,7 +236,7 @@ def _parse_label(before: str) -> Label:
 def _what_is_counted(unit: str | None) -> str:
     """Returns `steps`, `epochs` or `samples` for a bar's unit, or an empty string if training counts no such thing."""
     noun = (unit or "it").removeprefix("s/").removesuffix("/s").lower()
-    if noun in STEP_NOUNS:
+    if noun in STEP_NOUNS or noun == "episode":
         return "steps"
     return "epochs" if noun in ("epoch", "epochs") else "samples" if noun in SAMPLE_NOUNS else ""
 

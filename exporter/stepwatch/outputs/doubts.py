@@ -79,7 +79,7 @@ def _written(run: RunView) -> str:
 def _lateness(run: RunView) -> str:
     silence = run.standing.silence
     if not silence.pace:
-        return f"No first step, and no output for {roughly(silence.seconds)}."
+        return f"No report of progress so far, and no output for {roughly(silence.seconds)}."
     clock = " by the log's timestamps" if silence.is_file_newer else ""
     usual = _PACES[silence.pace.of].format(duration(silence.pace.seconds))
     return f"No report for {roughly(silence.seconds)}{clock}; {usual}."

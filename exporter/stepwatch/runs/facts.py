@@ -1,5 +1,6 @@
 """What is known about one run. Detectors read these facts, and only Run changes them."""
 
+import re
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal
@@ -23,6 +24,8 @@ RECENT_SAMPLES = 12  # behind the current step time
 # Healthy runs pause for up to 34 of their usual gaps, and nothing announces the first evaluation's length.
 SILENT_GAPS = 30
 SILENT_PAUSES = 2  # times the longest pause so far, since evaluations and checkpoints vary in length
+
+_NAMES_TRAINING = re.compile("(?i)train|训练")
 
 
 @dataclass(slots=True, eq=False)
@@ -117,7 +120,7 @@ class RunFacts:
         last = self.counter.position.last if self.counter else None
         if not (self.counter and last and last.is_frame) or self.counter.detail is not DetailLevel.COUNTER:
             return False
-        if self.figures or last.epoch is not None or last.learning_rate or "train" in last.text.lower():
+        if self.figures or last.epoch is not None or last.learning_rate or _NAMES_TRAINING.search(last.text):
             return False
         return not any(log.shows_training for log in self.logs.values())
 

@@ -234,6 +234,8 @@ class CounterSelector:
 
     def _takes_over(self, counter: StepCounter, record: Record) -> bool:
         """Whether the record's counter is to be followed instead of this one."""
+        # A log that keeps only last frames shows a further Trainer by nothing but its bar, after its summary.
+        self._is_started |= self._is_interrupted and record.opens_bar and record.format == "huggingface"
         if self._is_started and record.detail >= DetailLevel.COUNTER:
             return True
         last = counter.position.last
