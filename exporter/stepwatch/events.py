@@ -23,6 +23,13 @@ class FileVersion(NamedTuple):
     modified: float  # as the file system gives it; it is only ever compared for equality
 
 
+class Place(NamedTuple):
+    """A position in a file, with the CRC-32 of all that comes before it."""
+
+    offset: int
+    checksum: int
+
+
 class LogChunk(NamedTuple):
     file: LogFile
     data: bytes
@@ -31,6 +38,7 @@ class LogChunk(NamedTuple):
     is_behind: bool = False  # more is already waiting to be read
     is_preview: bool = False  # from the end of a long log, shown until its history has been read
     version: FileVersion | None = None
+    settled: Place | None = None  # of a file that is rewritten in place: up to where it is likely to stay as it is
 
 
 class LogEnded(NamedTuple):

@@ -102,6 +102,11 @@ class Monitor:
     def is_run(self, file: LogFile) -> bool:
         return file.key in self._candidates and self._candidates[file.key].is_run
 
+    def damage_in(self, file: LogFile) -> str | None:
+        """Why a part of what was fed of the file could not be decoded."""
+        log = self._candidates[file.key].analyzer.run.logs.get(file.path) if self.remembers(file) else None
+        return log.damage if log else None
+
     def was_saved(self, file: LogFile) -> bool:
         """Whether the file belongs to a run that this or an earlier daemon has saved."""
         return self._runs.saved is not None and file.key in self._runs.saved

@@ -17,6 +17,7 @@ from stepwatch.runs.attempts import Outcome, rule_for
 from stepwatch.runs.cascade import Death
 from stepwatch.runs.death import assess_death, were_outlived
 from stepwatch.runs.errors import FLUSH_SECONDS
+from stepwatch.runs.event_files import succeeds
 from stepwatch.runs.events import LogEvent, Report
 from stepwatch.runs.facts import RunFacts
 from stepwatch.runs.log_state import LogState
@@ -198,8 +199,13 @@ class RunAnalyzer:
     def _follow_if_better(self, report: Report) -> bool:
         run, log = self._run, report.log
         if not run.prefers(log, report.counter):
+            if run.log and report.counter.records == 1 and not report.counter.replaces and succeeds(run.log, log):
+                self.apply(events.EarlierRunFound(attempts=1, records=0))  # its file was read after the later one
             return False
         is_newer_file = run.log is not None and log.file.generation > run.log.file.generation
+        if run.log and succeeds(log, run.log):
+            is_newer_file = True
+            self._start_attempt(log)
         is_next_attempt = run.log is not None and (report.counter.position.restarted or is_newer_file)
         if run.counter and not is_next_attempt:
             self._reset_learning()

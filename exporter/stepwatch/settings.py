@@ -174,12 +174,12 @@ class Settings(Section):
     include: Texts = setting(
         [
             *("*.log", "*.out", "*.err", "*.txt", "*.json", "*.jsonl", "*.csv"),
-            *("workerlog.*", "log.txt.rank*", "stdout", "stderr", "*.[oe][0-9][0-9][0-9]*"),
+            *("workerlog.*", "log.txt.rank*", "stdout", "stderr", "*.[oe][0-9][0-9][0-9]*", "*.tfevents.*"),
         ],
         "Names of the files in a folder that may be logs.",
     )
     exclude: Texts = setting(
-        [".*", "__pycache__", "node_modules", "site-packages", "checkpoint-*", "wandb"],
+        [".*", "__pycache__", "node_modules", "site-packages", "checkpoint-*"],
         "Names, or paths below a watched folder, to pass over.",
     )
     local_only: bool = setting(False, "Keep only the runs that have processes on this machine.")

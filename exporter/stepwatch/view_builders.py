@@ -58,7 +58,7 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
         alive_at=run.alive_at + now.wall_offset,
         written_at=written_at + now.wall_offset,
         unwritten_seconds=now.monotonic - written_at,
-        may_be_buffered=run.is_buffered or bool(processes and processes.is_buffered),
+        may_be_buffered=run.is_buffered or bool(processes and processes.is_buffered and not run.write_delay),
         standing=standing,
         has_processes=processes is not None,
         resident_bytes=processes.resident_bytes if processes else None,

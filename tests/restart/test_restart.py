@@ -8,7 +8,7 @@ import pytest
 
 from stepwatch.restart import catch_up
 from stepwatch.sources import follower, tail
-from support import lives
+from support import event_files, lives
 from support.cards import oom_kill, xid
 from support.lives import LIVES, SETTINGS, untimed
 from support.logs import CUDA_FAULT, HANDLED, OUT_OF_MEMORY, steps, traceback
@@ -314,3 +314,17 @@ def test_real_jobs_across_a_real_restart(serve, start):
     eventually(lambda: daemon.run("meanwhile.log")["state"] == "failed", "the second death")
     assert daemon.run("before.log") == before
     assert (daemon.run("alive.log")["state"], daemon.run("alive.log")["findings"]) == ("running", [])
+
+
+def test_an_event_files_run_is_the_same_after_a_restart_within_an_entry(world):
+    name, start = f"exp/{event_files.NAME}", world.wall
+    world.launch().write(event_files.opening(start), name)
+    for step in range(9, 600, 10):
+        data = event_files.training([step], start=start, loss=lambda step: 1 / step if step < 400 else float("nan"))
+        world.wait(4).write(data[:20], name).wait(1)
+        if step % 100 == 9 and world.runs:
+            before = without_gpu_readings(world.runs), world.firing
+            world.stop().start().daemon.turn()
+            assert (without_gpu_readings(world.runs), world.firing) == before
+        world.write(data[20:], name)
+    assert (world.wait(2).run["records"], world.firing, world.published) == (60, [("exp", "loss_nonfinite")], 0)

@@ -49,7 +49,7 @@ class World:
     def write(self, text, name="exp/train.log"):
         path = self.logs / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a") as file:
+        with path.open("ab" if isinstance(text, bytes) else "a") as file:
             file.write(text)
         os.utime(path, (self.wall, self.wall))
         return self

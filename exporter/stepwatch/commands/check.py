@@ -117,6 +117,8 @@ class _LogReader:
             if path != log.paths[-1]:
                 monitor.feed(LogChunk(log.file, b"", opens="rotation", is_behind=True), clock.now())
         monitor.feed(LogEnded(log.file), clock.now())
+        if damage := monitor.damage_in(log.file):
+            self._note(UnreadableError(log.file.path, damage), log.is_named)
         if len(self.unreadable) > failures:
             self._incomplete.add(log.file.path)
         elif log.is_named:

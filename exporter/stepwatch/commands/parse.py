@@ -9,6 +9,7 @@ from stepwatch.errors import ErrorCounters
 from stepwatch.formats.families import FAMILIES
 from stepwatch.formats.record import Record
 from stepwatch.outputs.report import to_json
+from stepwatch.runs.naming import is_event_file
 from stepwatch.runs.tracker import LogTracker
 from stepwatch.runs.transcript import Transcript
 from stepwatch.settings import Settings
@@ -53,6 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
                 tracker.finish()
             _print(path, transcript.take_all())
             lines = tracker.log.lines
+            if damage := tracker.log.damage:
+                unreadable.append(UnreadableError(path, damage))
             tracker.next_file(continues=True)
         if transcript.records:
             has_records = True
@@ -76,6 +79,9 @@ def _explain(path: str, lines: int, settings: Settings, is_brief: bool) -> None:
     """Says that a file has no progress reports and, unless `is_brief`, what was tried and how to add a pattern."""
     if not lines:
         print(f"stepwatch: {'standard input' if path == '-' else printable(path)} is empty", file=sys.stderr)
+        return
+    if is_event_file(path):
+        print(f"stepwatch: no tag in {printable(path)} looks like a training's loss or reward", file=sys.stderr)
         return
     own = [f"your pattern {pattern.name!r}" for pattern in settings.patterns]
     families = len({family.name for family in FAMILIES})

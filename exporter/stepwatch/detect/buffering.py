@@ -27,7 +27,7 @@ class Buffering(RunDetector):
 
     def observe(self, event: LogWritten | Marked | AttemptStarted) -> None:
         if isinstance(event, LogWritten):
-            if event.reports and event.after_seconds is not None:
+            if event.reports and event.after_seconds is not None and not event.log.events:
                 self._note_arrival(event.reports, event.after_seconds, event.log.seen)
         elif isinstance(event, Marked):
             self._is_silenced |= event.mark is Mark.SILENCED

@@ -25,6 +25,7 @@ CLIP = 2.5  # times the allowance
 LEAST_SECONDS = 10  # of slow steps, since a bar draws a dozen frames in a second
 # An epoch is itself the mean of many steps, so this few in a row are enough if each takes this many times as long.
 FAR_SLOWER_EPOCHS, FAR_SLOWER = 4, 1.5
+LEAST_EPOCH_SECONDS = 1.0  # a shorter epoch is largely the time of callbacks and logging, so its slowing is a notice
 SLOW_SAMPLES = 48  # the latest, from which a slowdown's figures are taken
 STILL_SLOW = 0.8  # of the firing score; below it the run is recovering, and the figures are left as they were
 THRESHOLD_MARGIN = 0.002  # so that steps which are slow by exactly the threshold do not count
@@ -185,7 +186,7 @@ class Slowdown(RunDetector):
         self._ramp = None
         self.findings.end(self._notice, self.time_of(record), self.run.records)
         is_drift = self._return_to_opening()
-        is_mild = not (is_drift or self.finding) and self._is_wobble(reports=0)
+        is_mild = self._is_pace_loose() or (not (is_drift or self.finding) and self._is_wobble(reports=0))
         finding = self.finding = self.open_at("slowdown", record, severity="info" if is_mild else "warning")
         finding.details["lost_seconds"] = self._lost
         stamp, step, text = self._onset
@@ -215,8 +216,18 @@ class Slowdown(RunDetector):
         ratio = self._latest_ratio(SLOW_SAMPLES if reports else 3 * BLOCK)
         return not self.run.rule.expected_step_seconds and is_wobble(ratio, reports, self._baseline)
 
+    def _is_pace_loose(self) -> bool:
+        """Whether the pace says little of the job's health. An agent's steps cost more or less as it learns."""
+        assert self._level
+        log = self.run.log
+        if self._unit == "epoch":
+            return self._level.seconds < LEAST_EPOCH_SECONDS
+        return bool(log and log.events and log.events.has_episodes) and not self.run.rule.expected_step_seconds
+
     def _review_wobble(self, wobble: Finding, record: Record) -> None:
         """An alert's labels are fixed, so one that has grown or lasted is replaced by a warning."""
+        if self._is_pace_loose():
+            return
         if self._score > STILL_SLOW * self._limit and not self._is_wobble(self.run.records - (wobble.report or 0)):
             self.findings.withdraw(wobble)
             self._open_slowdown(record)

@@ -72,7 +72,9 @@ class Stall(RunDetector):
         hang = self._hang = self._hang if self._is_hang_restored else hang
         # A log that fell silent long before it was first read is history.
         is_news = run.processes or run.arrived_at or self.finding or silence < limit + run.settings.alerts.failure_hold
-        if hang or (silence > limit and is_news and not run.is_buffered):
+        # An event file seldom shows an ending, so by itself its silence may as well mean that the job is done.
+        may_be_done = run.write_delay and not run.processes
+        if hang or (silence > limit and is_news and not (run.is_buffered or may_be_done)):
             self._report(now, silence, hang)
         else:
             self._end(now)
@@ -90,7 +92,7 @@ class Stall(RunDetector):
         least *= 1 if run.last else BEFORE_FIRST_STEP
         if run.is_buffered or silence < least:
             return None
-        least = max(least, HUNG_GAPS * (run.report_gap or 0), HUNG_PAUSES * run.longest_pause)
+        least = max(least, HUNG_GAPS * (run.report_gap or 0), HUNG_PAUSES * run.longest_pause) + run.write_delay
         if silence < least:
             return None
         if processes.at - self._last_busy.at >= (WITH_HIDDEN_IO * least if processes.is_opaque else least):

@@ -19,6 +19,8 @@ class ReadPosition:
             self.offset = self.checksum = 0
         self.offset += len(chunk.data)
         self.checksum = crc32(chunk.data, self.checksum)
+        if chunk.settled:
+            self.offset, self.checksum = chunk.settled
         self.version = chunk.version or self.version
 
     def find(self, chunk: LogChunk, offset: int, checksum: int) -> int | None:

@@ -24,6 +24,7 @@ RECENT_SAMPLES = 12  # behind the current step time
 # Healthy runs pause for up to 34 of their usual gaps, and nothing announces the first evaluation's length.
 SILENT_GAPS = 30
 SILENT_PAUSES = 2  # times the longest pause so far, since evaluations and checkpoints vary in length
+EVENT_DELAY = 150.0  # seconds for which an event may be held back: writers flush every 120, and may then be slow
 
 _NAMES_TRAINING = re.compile("(?i)train|训练")
 
@@ -220,7 +221,12 @@ class RunFacts:
     def silence_limit(self) -> float:
         """The longest silence that this run may be expected to come back from."""
         usual = SILENT_GAPS * gap if (gap := self.report_gap) else SILENT_PAUSES * (self.epoch_seconds or 0)
-        return max(self.thresholds.silent_after, usual, SILENT_PAUSES * self.longest_pause)
+        return max(self.thresholds.silent_after, usual, SILENT_PAUSES * self.longest_pause) + self.write_delay
+
+    @property
+    def write_delay(self) -> float:
+        """For how long a healthy run's reports may be held back by design."""
+        return EVENT_DELAY if self.log and self.log.events else 0.0
 
     @property
     def steps_left(self) -> float | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from stepwatch.formats.decoder import Decoder
+from stepwatch.formats.tensorboard.decoder import EventDecoder
 from stepwatch.runs.naming import LogFile
 
 # A line that was seen arriving was stamped at most this many seconds before, even if a buffer held it, or after, by a
@@ -13,7 +14,7 @@ STAMPED_BEFORE, STAMPED_AFTER = 900.0, 60.0
 class LogState:
     """Its LogTracker keeps it up to date."""
 
-    def __init__(self, file: LogFile, decoder: Decoder) -> None:
+    def __init__(self, file: LogFile, decoder: Decoder | EventDecoder) -> None:
         self.file = file
         self.seen = 0.0  # when the latest text arrived, or for history when the file was last written
         self.live = False  # that text was seen arriving
@@ -28,11 +29,17 @@ class LogState:
         self.shows_training = False  # a line other than a report has shown that the job trains
         self.ending: str | None = None  # the phrase of a closing message since the last report
         self.outlived_endings: Counter[str] = Counter()  # how often the steps went on after each
+        self.events = decoder if isinstance(decoder, EventDecoder) else None
         self._decoder = decoder
 
     @property
     def lines(self) -> int:
         return self._decoder.lines
+
+    @property
+    def damage(self) -> str | None:
+        """Why a part of the file could not be decoded."""
+        return self.events.damage if self.events else None
 
     @property
     def is_news(self) -> bool:

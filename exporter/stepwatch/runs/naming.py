@@ -1,6 +1,7 @@
 """Decides which files are one run, and what the run is called. Sharing a folder alone never merges files."""
 
 import re
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from stepwatch.text.quoting import printable
@@ -26,6 +27,21 @@ _STREAM = re.compile(
     r"(?:(?<=/)|^)std(?:out|err)(?=(?:\.\w+)?$)|[._-](?:std)?(?:out|err)(?=(?:\.log|\.txt)?$)|\.[oe](?=\d{3,}$)"
 )
 _TABLE = re.compile(r"\.(?:jsonl?|csv)$")
+_WANDB_OUTPUT = re.compile(r"(?:^|/)(?:(?:offline-)?run-\d{8}_\d{6}-[^/]+|latest-run)/files/output\.log$")
+_EVENT_FILE = re.compile(r"\.tfevents\.[^/]*$")
+_EVENT_WRITER = re.compile(r"\.tfevents\.(\d{1,10})\.([^/]+)\.(\d{1,9})\.\d+(?:\.v2)?$")
+# Keras and others write a folder for each part of the data. An experiment may be called `test` too, so such a folder's
+# figures count where there are no others.
+_HELD_OUT_FOLDERS = frozenset("val valid validation eval evaluation".split())
+_DATA_FOLDERS = _HELD_OUT_FOLDERS | frozenset("train training test testing".split())
+
+
+class EventWriter(NamedTuple):
+    """The process that an event file is named after."""
+
+    opened_at: int  # a wall time
+    host: str
+    pid: int
 
 
 class LogFile(NamedTuple):
@@ -41,6 +57,17 @@ class LogFile(NamedTuple):
     labels: tuple[tuple[str, str], ...] = ()
     pod_uid: str | None = None
     owner: str = ""  # the file's user or the pod's namespace, among whom the limits are shared fairly
+    is_events: bool = False  # a TensorBoard event file
+    is_held_out: bool = False  # one that holds only an evaluation's figures
+
+    @property
+    def is_wandb_output(self) -> bool:
+        """Whether it is W&B's copy of the console, whose last lines are rewritten in place."""
+        return bool(_WANDB_OUTPUT.search(self.path))
+
+    @property
+    def folder_name(self) -> str:
+        return PurePosixPath(self.path).parent.name
 
     @property
     def precedence(self) -> tuple[bool, bool, int, int]:
@@ -52,11 +79,24 @@ def live_name(name: str) -> str:
     """Returns the name of the log that this file is a rotation of, or the name itself if it is no rotation."""
     plain = COMPRESSED.sub("", name)
     match = _ROTATED.fullmatch(plain)
-    return match[1] if match else name
+    return match[1] if match and not is_event_file(name) else name
+
+
+def is_event_file(path: str) -> bool:
+    """TensorBoard, too, knows its files by their names."""
+    return bool(_EVENT_FILE.search(path))
+
+
+def event_writer(path: str) -> EventWriter | None:
+    """None for the files of older writers, whose names have no process id."""
+    match = _EVENT_WRITER.search(path)
+    return EventWriter(int(match[1]), match[2], int(match[3])) if match else None
 
 
 def log_file_of(path: str, name: str, owner: str = "") -> LogFile:
     """Works out a file's run, rank and attempt from its path. `name` is the path below the watched folder."""
+    if is_event_file(path):
+        return _event_file_of(path, name, owner)
     if pod := _POD.search(path):
         namespace, pod_name, uid, container, restarts = pod.groups()
         labels = workload_labels(name := f"{namespace}/{pod_name}/{container}")
@@ -87,6 +127,17 @@ def log_file_of(path: str, name: str, owner: str = "") -> LogFile:
         labels=(("slurm_job_id", job[1] or job[2]),) if job and (job[1] or "slurm" in path.lower()) else (),
         owner=owner,
     )
+
+
+def _event_file_of(path: str, name: str, owner: str) -> LogFile:
+    """The event files of a folder are one run, which is called after the folder, as it is in TensorBoard."""
+    folder = PurePosixPath(path).parent
+    is_held_out = folder.name.lower() in _HELD_OUT_FOLDERS
+    key, rank = folder, 0
+    if folder.name.lower() in _DATA_FOLDERS:
+        key, rank = folder.with_name("train"), int(not folder.name.lower().startswith("train"))
+    name = name.rpartition("/")[0] or folder.name.strip(".") or "events"
+    return LogFile(path, printable(name), f"{key}/tfevents", rank, owner=owner, is_events=True, is_held_out=is_held_out)
 
 
 def workload_labels(workload: str) -> tuple[tuple[str, str], ...]:

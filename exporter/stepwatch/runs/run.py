@@ -10,6 +10,7 @@ from stepwatch.runs import events
 from stepwatch.runs.counter import StepCounter
 from stepwatch.runs.endings import NEXT_BAR_SECONDS, ClosingLines, may_be_inner_bar
 from stepwatch.runs.errors import ErrorLog
+from stepwatch.runs.event_files import succeeds
 from stepwatch.runs.facts import RunFacts, State
 from stepwatch.runs.history import History
 from stepwatch.runs.log_state import LogState
@@ -121,6 +122,8 @@ class Run(RunFacts):
         """Whether the figures should follow this counter from now on."""
         if self.counter is None or self.log is None or counter.replaces is self.counter:
             return True
+        if log.events and succeeds(log, self.log) != succeeds(self.log, log):
+            return succeeds(log, self.log)
         return _precedence(log, counter) < _precedence(self.log, self.counter)
 
     def add_report(self, report: events.Report) -> None:
@@ -272,4 +275,5 @@ class Run(RunFacts):
 def _precedence(log: LogState, counter: StepCounter) -> tuple[int, bool, int, bool, int]:
     """The least is followed: the newest attempt, steps before epochs, the lowest rank, text, and the most detail."""
     file = log.file
-    return -file.generation, counter.detail == DetailLevel.EPOCH, counter.rank or 0, file.is_table, -counter.detail
+    rank = counter.rank or (file.is_events and file.rank) or 0
+    return -file.generation, counter.detail == DetailLevel.EPOCH, rank, file.is_table, -counter.detail

@@ -121,6 +121,7 @@ def _before_first_report(run: RunFacts, silence: Silence) -> Status:
 def _silence(run: RunFacts, last: Record, log: LogState, counter: StepCounter, now: float) -> Silence:
     pace, reported_at = _pace(run, last, counter), run.reported_at or log.seen
     due = max(min(LEAST_OVERDUE, run.thresholds.silent_after), OVERDUE_REPORTS * pace.seconds if pace else 0)
+    due += run.write_delay
     clock: Clock = "file"
     lag = 0.0
     if run.arrived_at is not None and reported_at >= run.arrived_at:

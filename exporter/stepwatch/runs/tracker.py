@@ -18,10 +18,12 @@ from stepwatch.formats.decoder import (
 from stepwatch.formats.marks import Mark
 from stepwatch.formats.ranks import MAX_RANKS
 from stepwatch.formats.record import Record
+from stepwatch.formats.tensorboard.decoder import EventDecoder
 from stepwatch.runs.events import ClosingLine, ErrorLogged, LogEvent, Marked
 from stepwatch.runs.log_state import LogState
 from stepwatch.runs.naming import LogFile
 from stepwatch.runs.selector import CounterSelector
+from stepwatch.text.quoting import printable
 
 ROUTINE_ENDINGS = 2  # a closing message that the training has gone on from this often closes only an epoch
 _TRAINING_FUNCTIONS = frozenset(("backward", "training_step", "train_step", "train_one_epoch", "train_epoch", "fit"))
@@ -35,7 +37,11 @@ class LogTracker:
         custom: Sequence[CustomFormat],
         error_counters: ErrorCounters,
     ) -> None:
-        self._decoder = Decoder(file.name, file.rank, custom, error_counters)
+        self._decoder = (
+            EventDecoder(printable(file.path), file.folder_name, file.is_held_out, error_counters)
+            if file.is_events
+            else Decoder(file.name, file.rank, custom, error_counters)
+        )
         self.log = LogState(file, self._decoder)
         self._emit, self._error_counters = emit, error_counters
         self._selectors: dict[int, CounterSelector] = {}  # by rank

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from stepwatch.errors import UserError
-from stepwatch.runs.naming import LogFile, live_name, log_file_of
+from stepwatch.runs.naming import LogFile, is_event_file, live_name, log_file_of
 from stepwatch.settings import Settings
 from stepwatch.sources.roots import Listing, Root, oldest_first, roots_of
 from stepwatch.sources.scan_budget import ScanBudget
@@ -102,7 +102,8 @@ def read(path: str, advance: Callable[[int], object] = lambda _: None) -> Iterat
         with _Input(io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)) as file:
             modified = min(os.fstat(file.fileno()).st_mtime, time.time()) if file.seekable() else time.time()
             position = 0
-            for data in _text_of(path, _chunks(path, file)):
+            chunks = _chunks(path, file)
+            for data in chunks if is_event_file(path) else _text_of(path, chunks):
                 yield data, modified
                 reached = file.tell() if file.seekable() else position + len(data)
                 advance(reached - position)

@@ -147,7 +147,7 @@ class Follower:
 
     def _needs_rereading(self, task: LogTask) -> bool:
         """Whether the core has forgotten the file's history, and the file is a run's or short enough to read again."""
-        is_worth_it = task.has_shown_run or task.bytes_read < UNPROVEN
+        is_worth_it = task.has_shown_run or task.bytes_read < UNPROVEN or task.file.is_events
         return task.has_caught_up and not task.is_preview and is_worth_it and not self._monitor.remembers(task.file)
 
     def _start_over(self, task: LogTask, piece: Piece, now: Instant) -> None:
@@ -172,10 +172,17 @@ class Follower:
         if not task.has_shown_run and self._monitor.is_run(task.file):
             task.has_shown_run = True
             self._discovery.note_run(task, now)
-        if not task.has_caught_up and piece.remaining > LONG_LOG and not task.preview:
+        if task.file.is_events:  # which cannot be taken up in the middle, and may begin with a graph of any size
+            self._warn_of_damage(task)
+        elif not task.has_caught_up and piece.remaining > LONG_LOG and not task.preview:
             self._preview(task, now.monotonic)
         elif not task.has_shown_run and piece.remaining > CHUNK and task.bytes_read > UNPROVEN:
             task.keep_only_last(CHUNK)
+
+    def _warn_of_damage(self, task: LogTask) -> None:
+        if not task.is_damaged and (damage := self._monitor.damage_in(task.file)):
+            task.is_damaged = True
+            self._monitor.error_counters.drop("damaged", f"cannot read all of {printable(task.path)}: {damage}")
 
     def _preview(self, task: LogTask, now: float) -> None:
         """Starts a second task on the end of a long log, to show its current state while its history is read."""
@@ -191,7 +198,9 @@ class Follower:
 def _chunks_of(piece: Piece, task: LogTask) -> Iterator[LogChunk]:
     """Dates a piece. Of a quiet log that has grown, what it held before keeps its old date, and the rest is live."""
     version = FileVersion(piece.inode, piece.modified)
-    chunk = LogChunk(task.file, piece.data, None, piece.opens, piece.remaining > 0, task.is_preview, version)
+    chunk = LogChunk(
+        task.file, piece.data, None, piece.opens, piece.remaining > 0, task.is_preview, version, piece.settled
+    )
     earlier = task.earlier
     if task.has_caught_up:
         yield chunk

@@ -59,6 +59,11 @@ class Proc:
         name = head.partition("(")[2]
         return Status(name, fields[0], int(fields[1]), int(fields[19]), cpu_seconds, int(fields[21]) * PAGE)
 
+    def started_at(self, status: Status) -> float:
+        """Returns the wall time at which the process started."""
+        booted = re.search(r"(?m)^btime (\d+)", _text(f"{self._root}/stat"))
+        return (int(booted[1]) if booted else 0) + status.started / TICKS
+
     def io_bytes(self, pid: int) -> int:
         """Returns the bytes that the process has read and written, through files and pipes alike."""
         return sum(int(line.partition(":")[2]) for line in self._read(pid, "io").splitlines()[:2])

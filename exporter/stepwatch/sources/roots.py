@@ -20,7 +20,13 @@ _GLOB_CHARACTER = re.compile(r"[*?[]")
 # Data sets are full of .txt, .json and .csv files, but seldom have names like these.
 _LIKE_A_LOG = re.compile(
     r"(?i)\.(?:log|out|err|[oe]\d+)$|(?<![a-z])(?:log|logs|metrics|scalars|std(?:out|err)|output|workerlog)(?![a-z])"
+    r"|\.tfevents\."
 )
+_WANDBS_OWN = re.compile(
+    r"(?:^|/)wandb/(?:debug[\w-]*\.log$|(?:offline-run-[^/]+|run-[^/]+|latest-run)/(?!files(?:/output\.log)?$))"
+)
+# Not for a watched folder that is itself called `wandb`, which may be a user's home or a project.
+_BESIDE_WANDB_RUNS = re.compile(r"(?:^|/)wandb/(?!(?:offline-)?run-|wandb(?:/|$))")
 
 Match = Literal["likely", "doubtful"]  # a file is doubtful if only its extension suggests a log
 
@@ -141,7 +147,15 @@ class Root:
         return "likely" if is_named or _LIKE_A_LOG.search(name) else "doubtful"
 
     def _excludes(self, above: tuple[str, ...], name: str) -> bool:
-        return bool(self._exclude(name) or self._exclude("/".join((*above, name)))) and name not in self._glob
+        path = "/".join((*above, name))
+        is_unwanted = self._exclude(name) or self._exclude(path) or self._is_wandbs_own(path)
+        return bool(is_unwanted) and name not in self._glob
+
+    def _is_wandbs_own(self, path: str) -> bool:
+        """Of all that W&B keeps, only each run's `output.log` is the job's. `path` is below the base."""
+        if "wandb" not in path and "wandb" not in self.base:
+            return False
+        return bool(_BESIDE_WANDB_RUNS.search(path) or _WANDBS_OWN.search(f"{self.base}/{path}"))
 
 
 def roots_of(paths: Sequence[str], settings: Settings) -> list[Root]:

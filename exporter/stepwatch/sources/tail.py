@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from stepwatch.events import Opens
+from stepwatch.events import Opens, Place
 from stepwatch.runs.naming import COMPRESSED, live_name
 from stepwatch.sources.files import UnreadableError, decompressed
 from stepwatch.sources.roots import oldest_first
@@ -35,6 +35,7 @@ class Piece(NamedTuple):
     opens: Opens
     remaining: int  # bytes after it, as far as is known
     end: int = 0  # the offset after it, unless the file is compressed
+    settled: Place | None = None  # see LogChunk
 
 
 class FileState(NamedTuple):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from stepwatch.runs.naming import LogFile
 from stepwatch.sources.folder_clock import FolderClock
 from stepwatch.sources.overlaps import Location, locate
+from stepwatch.sources.rewritten import RewrittenTail
 from stepwatch.sources.roots import Listing, Root, oldest_first
 from stepwatch.sources.tail import Piece, Tail
 
@@ -157,12 +158,12 @@ class LogTask(Task):
     def __init__(self, root: Root, file: LogFile, rotations: Sequence[str] | None, is_preview: bool = False) -> None:
         super().__init__(root, file.path)
         self.file, self.is_preview = file, is_preview
-        self.tail = Tail(file.path, rotations, root.open)
+        self.tail = (RewrittenTail if file.is_wandb_output else Tail)(file.path, rotations, root.open)
         self.piece: Piece | None = None  # left by a step for the follower to take
         self.has_caught_up = False  # it has reached the end once, so whatever it reads now is live
         self.is_behind = True  # the core has been told to expect more
         self.is_polled_each_tick = False
-        self.has_shown_run = False
+        self.has_shown_run = self.is_damaged = False
         self.bytes_read = 0
         self.changed_at = 0.0  # on the monotonic clock
         self.clock_lag = 0.0  # of its folder's clock

@@ -1,17 +1,20 @@
 """Finds the processes behind a log: those that write it, those that feed them, or its pod's or Slurm job's."""
 
 import os
+import socket
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from stepwatch.runs.naming import live_name
+from stepwatch.runs.naming import event_writer, is_event_file, live_name
 from stepwatch.sources.proc import Proc, Status
 
 STANDARD_OUTPUTS = (1, 2)
 # These write for processes that are not their children, and perhaps for several jobs at once.
 RUNTIMES = ("containerd", "conmon", "crio", "dockerd", "slurmstepd", "srun")
+KERNELS = ("ipykernel", "colab_kernel")  # a notebook's process lives on, idle, when its training is over
+START_SLACK = 5.0  # seconds by which a process may seem to have started after it opened its file
 
 
 class Wanted(NamedTuple):
@@ -49,6 +52,9 @@ class WriterSearch:
             return self._of_pod(wanted.pod_uid, wanted.container)
         if wanted.slurm_job and not writers:  # as on all but the first node of a job
             return self._of_slurm_job(wanted.slurm_job)
+        if any(map(is_event_file, wanted.paths)):
+            named = writers or set(filter(None, map(self._named_in, wanted.paths)))
+            return {pid for pid in named if not self._is_notebook(pid)}
         found: set[int] = set()
         for pid in writers:
             is_launcher = (pid, key) not in self._as_output and any(
@@ -81,6 +87,17 @@ class WriterSearch:
                     if number in STANDARD_OUTPUTS:
                         self._as_output.add((pid, key))
                     break
+
+    def _named_in(self, path: str) -> int | None:
+        """Returns the process whose id is in an event file's name. PyTorch's writer opens its file only to append."""
+        writer = event_writer(path)
+        if not (writer and writer.host == socket.gethostname() and (status := self._table.get(writer.pid))):
+            return None
+        is_same = self._proc.started_at(status) <= writer.opened_at + START_SLACK  # or the id was used again
+        return writer.pid if is_same and writer.pid not in self._with_ancestors(os.getpid()) else None
+
+    def _is_notebook(self, pid: int) -> bool:
+        return any(kernel in word for word in self._proc.command(pid) for kernel in KERNELS)
 
     def _inputs(self, pid: int) -> set[frozenset[int]]:
         """Returns, for each pipe that the process reads, the other processes whose output goes into it."""

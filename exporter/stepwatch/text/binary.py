@@ -20,7 +20,7 @@ _SIGNATURES = {
     rb"\x80[\x02-\x05]": "a checkpoint or another pickle, not a log",
     rb'(?s:.{4})\x00{4}\{"(?:__metadata__|[^"]{1,200}": ?\{"dtype)"': "a safetensors checkpoint, not a log",
     rb"\x89HDF\r\n|GGUF|\x93NUMPY": "a checkpoint or an array, not a log",
-    rb"(?s).{23}brain\.Event:": "a TensorBoard event file, which stepwatch does not read",
+    rb"(?s).{23}brain\.Event:": "a TensorBoard event file, which is read only under a name with `.tfevents.`",
     rb"\x7fELF": "a program or a core dump, not a log",
     rb"%PDF-": "a PDF document, not a log",
 }

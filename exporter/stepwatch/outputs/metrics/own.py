@@ -10,7 +10,7 @@ from stepwatch.errors import ErrorCounters
 from stepwatch.metric import Family, Metric
 from stepwatch.views import Snapshot
 
-DROP_REASONS = ("long_line", "ranks", "runs", "files", "notifications", "kernel_records")
+DROP_REASONS = ("long_line", "ranks", "runs", "files", "notifications", "kernel_records", "damaged", "tags")
 COMPONENTS = ("formats", "runs", "detectors", "logs", "processes", "gpus", "notifications", "metrics", "settings")
 UNREADABLE_REASONS = ("permission", "descriptors", "hung", "other")
 
