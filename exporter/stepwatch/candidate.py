@@ -1,6 +1,7 @@
 """A group of files that is a run, or may yet become one, and how far they have been read."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from stepwatch.restart.catch_up import CatchUp
 from stepwatch.restart.position import ReadPosition
@@ -19,6 +20,7 @@ class RunCandidate:
         self.catch_up: CatchUp | None = None  # while its files are read up to where an earlier daemon saved it
         self.has_saved_run = False  # one was found that may be this run
         self.restored_from: float | None = None  # when the state was saved that it was restored to
+        self.earlier_names: Sequence[str] = ()  # that it was saved under; they differ from its name after a move
         self.is_history_recent = False  # what is unread was written while the daemon was briefly down
         self.touched_at = now
         self.tick_at = now

@@ -81,6 +81,11 @@ class Monitor:
         """By name. It costs far less than the runs' views."""
         return {name: candidate.run.state for name, candidate in self._registry.by_name.items()}
 
+    def moved_runs(self) -> dict[str, str]:
+        """The present name of each run whose logs have been moved, by the names that it had before."""
+        runs = self._registry.by_name.items()
+        return {earlier: name for name, candidate in runs for earlier in candidate.earlier_names if earlier != name}
+
     def machine(self, now: Instant) -> MachineView:
         return machine_view(self._machine, now)
 

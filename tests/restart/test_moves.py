@@ -53,7 +53,7 @@ def test_the_preview_of_a_long_log_that_was_moved_does_not_alert_again(world, mo
     assert (world.wait(200).run["history_complete"], world.published) == (True, 1)
 
 
-def test_a_run_that_is_moved_in_the_middle_of_its_last_words_alerts_once(world):
+def test_a_run_that_is_moved_while_its_failure_settles_alerts_once(world):
     world.play(steps(1, 30, 1.0)).write(OUT_OF_MEMORY).wait(1).write("Exit status 1\n")
     rename(world.logs / "exp", world.logs / "failed")
     assert (world.wait(200).run["root_cause"], world.published) == ("gpu_out_of_memory", 1)

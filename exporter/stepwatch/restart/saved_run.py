@@ -1,7 +1,7 @@
 """The stored form of one run: a JSON object, whose keys later releases must go on reading."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from stepwatch.instant import Instant
@@ -23,16 +23,19 @@ class SavedRun(NamedTuple):
     saved_at: float
     logs: list[SavedLog]
     state: dict[str, Any]  # for RunAnalyzer.restore
+    names: Sequence[str]  # its own, and those that it had before it was moved
 
     @classmethod
-    def of(cls, analyzer: RunAnalyzer, positions: Mapping[str, ReadPosition], now: float) -> "SavedRun":
+    def of(
+        cls, analyzer: RunAnalyzer, positions: Mapping[str, ReadPosition], earlier_names: Sequence[str], now: float
+    ) -> "SavedRun":
         run = analyzer.run
         logs = [
             SavedLog(path, at.offset, at.checksum, at.version.inode, at.version.modified, log.seen, log is run.log)
             for path, log in run.logs.items()
             if (at := positions.get(path)) and at.offset and at.version
         ]
-        return cls(now, logs, analyzer.save())
+        return cls(now, logs, analyzer.save(), sorted({run.name, *earlier_names}))
 
     def to_json(self, now: Instant) -> str:
         fields = self._asdict() | {"logs": [log._asdict() for log in self.logs]}
@@ -41,4 +44,4 @@ class SavedRun(NamedTuple):
     @classmethod
     def from_json(cls, text: str, now: Instant) -> "SavedRun":
         fields = now.times_from_wall(json.loads(text))
-        return cls(fields["saved_at"], [SavedLog(**log) for log in fields["logs"]], fields["state"])
+        return cls(fields["saved_at"], [SavedLog(**log) for log in fields["logs"]], fields["state"], fields["names"])

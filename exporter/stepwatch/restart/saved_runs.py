@@ -18,14 +18,17 @@ UNCLAIMED_SECONDS = 3600.0  # after the start, by which the files of a saved run
 OLDEST_SECONDS = 7 * 86_400.0  # an older one is dropped at the start, in case no daemon ever lives that long
 PRUNE_SECONDS = 60.0  # between two searches for runs to delete
 MOVE_SECONDS = 900.0  # for which a run that has left its place is looked for in others
-# Two jobs that fail alike may write the same bytes in the same instant. A file that turns up later than this is a copy.
-TWIN_SECONDS = 10.0
+# Two jobs that fail alike may write the same bytes in the same instant. So a file with a saved run's bytes and time is
+# taken for a copy only if it turns up this long after that run was saved.
+COPY_AFTER_SECONDS = 10.0
 
 # Stores a run's JSON under the key of its files, or deletes it if that is None. It must not block.
 Write = Callable[[str, str | None], None]
 
 
 class Entry(NamedTuple):
+    """A saved run, kept as text since that is smaller."""
+
     key: str
     text: str
     saved_at: float
@@ -57,9 +60,10 @@ class SavedRuns:
         self._wall_offset = now.wall_offset
         self._entries: dict[str, Entry] = {}  # the latest of each run, by key
         self._schedules: dict[str, Schedule] = {}  # of the runs that this daemon has saved
+        # These two find a run that has moved. They keep one for a while after it was replaced or deleted.
         self._by_inode: dict[int, Entry] = {}
         self._by_modified: dict[float, Entry] = {}
-        self._left_at: dict[Entry, float] = {}
+        self._left_at: dict[Entry, float] = {}  # when that was
         for key, text in stored.items():
             try:
                 saved = SavedRun.from_json(text, now)
@@ -80,7 +84,7 @@ class SavedRuns:
         entry, version = self._entries.get(candidate.key), chunk.version
         if version and not entry:
             copied = self._by_modified.get(version.modified)
-            is_copy = copied and now.monotonic - copied.saved_at > TWIN_SECONDS
+            is_copy = copied and now.monotonic - copied.saved_at > COPY_AFTER_SECONDS
             entry = self._by_inode.get(version.inode) or (copied if is_copy else None)
         if entry:
             has_moved, candidate.has_saved_run = entry.key != candidate.key, True
@@ -94,23 +98,24 @@ class SavedRuns:
             candidate.analyzer.restore(catch_up.saved.state, catch_up.paths)
         except Exception:
             self._error_counters.error("runs")
-        candidate.restored_from = catch_up.saved.saved_at
+        candidate.restored_from, candidate.earlier_names = catch_up.saved.saved_at, catch_up.saved.names
         candidate.is_history_recent = self._was_down_briefly or catch_up.saved.saved_at > self._started_at
 
     def save_if_due(self, candidate: RunCandidate, now: Instant) -> None:
-        if not candidate.is_shown or candidate.preview or candidate.catch_up:
+        if not _can_be_saved(candidate):
             return
         at, summary = now.monotonic, _summary(candidate)
         schedule = self._schedules.get(candidate.key)
         if schedule is None or schedule.summary != summary:
             self._schedules[candidate.key] = Schedule(summary, at, at)
             self._save(candidate, now)
-        elif candidate.touched_at >= schedule.saved_at or candidate.run.has_processes:
+        elif _may_have_changed(candidate, schedule):
             wait = min(max(RESAVE_SHARE * (at - schedule.changed_at), SHORTEST_RESAVE), LONGEST_RESAVE)
             if at >= schedule.saved_at + wait:
                 self._save(candidate, now)
 
     def tick(self, candidates: Mapping[str, RunCandidate], now: Instant, is_last: bool) -> None:
+        """Rewrites the stored times if the wall clock was set, saves all runs at the exit, and deletes old ones."""
         if now.wall_offset != self._wall_offset:
             self._wall_offset = now.wall_offset
             for entry in self._entries.values():
@@ -118,9 +123,7 @@ class SavedRuns:
         if is_last:
             for key, schedule in self._schedules.items():
                 candidate = candidates.get(key)
-                if not candidate or not candidate.is_shown or candidate.preview or candidate.catch_up:
-                    continue
-                if candidate.touched_at >= schedule.saved_at or candidate.run.has_processes:
+                if candidate and _can_be_saved(candidate) and _may_have_changed(candidate, schedule):
                     self._save(candidate, now)
         if is_last or now.monotonic > self._pruned_at + PRUNE_SECONDS:
             self._pruned_at = now.monotonic
@@ -129,7 +132,7 @@ class SavedRuns:
     def _save(self, candidate: RunCandidate, now: Instant) -> None:
         at = self._schedules[candidate.key].saved_at = now.monotonic
         try:
-            saved = SavedRun.of(candidate.analyzer, candidate.positions, at)
+            saved = SavedRun.of(candidate.analyzer, candidate.positions, candidate.earlier_names, at)
             entry = Entry(candidate.key, saved.to_json(now), at, now)
         except Exception:
             self._error_counters.error("runs")
@@ -154,6 +157,15 @@ class SavedRuns:
         self._entries[entry.key] = entry
         for log in saved.logs:
             self._by_inode[log.inode] = self._by_modified[log.modified] = entry
+
+
+def _can_be_saved(candidate: RunCandidate) -> bool:
+    """While its history is being read again, what is stored is better than what is known."""
+    return candidate.is_shown and not candidate.preview and not candidate.catch_up
+
+
+def _may_have_changed(candidate: RunCandidate, schedule: Schedule) -> bool:
+    return candidate.touched_at >= schedule.saved_at or candidate.run.has_processes
 
 
 def _summary(candidate: RunCandidate) -> object:

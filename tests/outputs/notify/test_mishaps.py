@@ -67,3 +67,25 @@ def test_a_slow_loader_has_one_beginning_and_one_ending_with_its_true_length(wor
     mishap(world).play(steps(141, 170, 2.0, 1.0), 2).play(steps(171, 260, 1.0))
     assert endpoint.headings == [f"Slowdown: {NAME}", f"Resolved: Slowdown: {NAME}"]
     assert endpoint.titles[1].endswith("lasted 3.28 min, 90 s lost")
+
+
+def move(world, is_down):
+    if is_down:
+        world.stop()
+    (world.logs / "exp").rename(world.logs / "new")
+    return world.start() if is_down else world
+
+
+@pytest.mark.parametrize("is_down", [False, True], ids=["watched", "while the daemon is down"])
+def test_a_finish_is_not_told_again_when_the_run_is_moved(world, endpoint, is_down):
+    move(world.play(steps(1, 10, 1.0, total=10)).wait(30), is_down).wait(30)
+    assert endpoint.headings == [f"Finished: {NAME}"]
+    world.play(steps(1, 10, 1.0, total=10), name="new/train.log").wait(30)
+    assert endpoint.headings[1:] == ["Finished: new/train.log"]
+
+
+@pytest.mark.parametrize("is_down", [False, True], ids=["watched", "while the daemon is down"])
+def test_a_run_that_is_moved_while_slow_has_its_true_ending_under_its_new_name(world, endpoint, is_down):
+    world.play(steps(1, 100, 1.0)).play(steps(101, 170, 2.0), 2)
+    move(world, is_down).play(steps(171, 400, 1.0), name="new/train.log")
+    assert endpoint.headings == [f"Slowdown: {NAME}", "Resolved: Slowdown: new/train.log"]

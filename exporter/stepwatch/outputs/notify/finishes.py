@@ -58,9 +58,14 @@ class Finishes:
                 finished[name] = self._finished[name]
             elif run and now >= believed_finished_at(run, settings, is_last):
                 finished[run.name] = now
-                if run.written_at >= max(self._since, now - settings.alerts.failure_hold):
+                is_new = run.written_at >= max(self._since, now - settings.alerts.failure_hold)
+                if is_new and not self._was_told_before_move(run):
                     labels = {"run": run.name, "site": settings.site, **run.labels}
                     loss = "" if run.loss is None else f" The last loss was {run.loss:.4g}."
                     yield Alert("", labels, run.written_at, verdict(run) + loss)
         self.has_changed |= finished != self._finished
         self._finished = finished
+
+    def _was_told_before_move(self, run: RunView) -> bool:
+        earlier_names = (earlier for earlier, name in self._monitor.moved_runs().items() if name == run.name)
+        return any(self._finished.get(earlier, 0.0) >= run.written_at for earlier in earlier_names)

@@ -11,8 +11,8 @@ from stepwatch.outputs.notify.pairs import Sign, explains
 from stepwatch.outputs.notify.trouble import Trouble
 from stepwatch.views import RunView
 
-# For a failure to be found after its run has stopped. Processes are read every few seconds, and their last output too.
-LAST_WORDS_SECONDS = 15.0
+# How long to wait for a failure after a run has stopped, since its processes and last lines are read later.
+FIND_FAILURE_SECONDS = 15.0
 # It takes this long, and this many reports, for every detector to have seen a change in the run.
 CATCH_UP_SECONDS, CATCH_UP_REPORTS = 120.0, 24
 
@@ -24,7 +24,7 @@ class Outcomes:
 
     def decide(self, trouble: Trouble, now: Instant, is_last: bool) -> tuple[Outcome, Alert] | None:
         """The outcome, and the alert that it is about. None as long as it is too early to say."""
-        alert, run = self._last_word(trouble, now)
+        alert, run = self._deciding_alert(trouble, now)
         waited = now.wall - (alert.ends_at or now.wall)
         is_settled = waited >= CATCH_UP_SECONDS
         if run and not run.is_over and trouble.records is not None:
@@ -36,7 +36,7 @@ class Outcomes:
             outcome = "unseen" if is_settled else None
         elif not run:
             is_still_unread = now.monotonic < self._started_at + REDISCOVERY
-            outcome = None if is_still_unread or waited < LAST_WORDS_SECONDS else "unwatched"
+            outcome = None if is_still_unread or waited < FIND_FAILURE_SECONDS else "unwatched"
         elif not run.history_complete or is_failure_settling(run, now):
             outcome = None
         elif alert.is_withdrawn:
@@ -51,7 +51,7 @@ class Outcomes:
         elif run.state == "stopped":
             outcome = "stopped"
         elif run.is_over and alert.trouble_ended_at is not None:
-            outcome = None if waited < LAST_WORDS_SECONDS else "failed" if run.state == "failed" else "gone"
+            outcome = None if waited < FIND_FAILURE_SECONDS else "failed" if run.state == "failed" else "gone"
         else:
             # The conditions of a silent run are not published, but they hold. And one that ended with an error or a
             # full progress bar is found again when the run goes on after all.
@@ -59,7 +59,7 @@ class Outcomes:
             outcome = "unseen" if is_settled and not may_return else None
         return outcome and (outcome, trouble.summed_up(alert))
 
-    def _last_word(self, trouble: Trouble, now: Instant) -> tuple[Alert, RunView | None]:
+    def _deciding_alert(self, trouble: Trouble, now: Instant) -> tuple[Alert, RunView | None]:
         """The alert whose end is the trouble's, and its run."""
         alert = trouble.lead
         if alert.has_recovered:
@@ -69,8 +69,9 @@ class Outcomes:
             alert = next(
                 (other for other in cut_short if explains(Sign.of(other, trouble.gpus), Sign.of(alert))), alert
             )
-        if not (run := self._monitor.run(alert.labels["run"], now) if "run" in alert.labels else None):
+        if not (run := self._run_of(alert, now)):
             return alert, None
+        alert = replace(alert, labels=alert.labels | {"run": run.name})  # so that the link works after a move
         # The alerts do not follow the conditions of a run that is over, so only its findings say how these ended.
         finding = next((finding for finding in run.findings if finding.id == alert.id and not finding.active), None)
         if finding and alert.trouble_ended_at is None:
@@ -78,6 +79,12 @@ class Outcomes:
             ended_at = finding.ended_at or alert.ends_at
             alert = replace(alert, trouble_ended_at=ended_at, has_recovered=finding.has_recovered)
         return alert, run
+
+    def _run_of(self, alert: Alert, now: Instant) -> RunView | None:
+        """An alert's labels are fixed, so they keep the name that its run had before its logs were moved."""
+        if not (name := alert.labels.get("run")):
+            return None
+        return self._monitor.run(name, now) or self._monitor.run(self._monitor.moved_runs().get(name, name), now)
 
 
 def is_failure_settling(run: RunView, now: Instant) -> bool:

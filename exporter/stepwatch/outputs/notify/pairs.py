@@ -7,7 +7,7 @@ from stepwatch.findings.alerts import Alert
 
 
 class Sign(NamedTuple):
-    """What it takes to compare an alert or a finding with another."""
+    """The fields by which an alert or a finding is compared with another."""
 
     kind: str
     cause: str | None
@@ -43,7 +43,7 @@ def explains(one: Sign, other: Sign) -> bool:
 
 
 def is_graver_form(one: Alert, other: Alert) -> bool:
-    """Whether `one` replaces `other`, as a hang does the silence that it began as, or NaN of a divergence."""
+    """Whether `one` replaces `other`, as a hang replaces a silence, and a NaN loss a divergence."""
     if (one.labels["kind"], other.labels["kind"]) == ("loss_nonfinite", "loss_diverged"):
         return one.labels["severity"] == "critical" and one.labels.get("run") == other.labels.get("run")
     keys = ("kind", "run") if "run" in one.labels else ("kind", "run", "uuid")

@@ -11,7 +11,7 @@ from stepwatch.outputs.notify.notification import Notification
 from stepwatch.text.quoting import without_password
 from stepwatch.views import AlertsView
 
-KEY_LENGTH = 12  # hex digits of a URL's hash. Keys are stored, so a change would orphan each route's cursor
+KEY_LENGTH = 12  # hex digits of a URL's hash. Keys are stored, so a change would lose each route's cursor
 
 
 class Undelivered(Exception):

@@ -95,7 +95,7 @@ class Troubles:
                 # An error that was taken back is followed by a better account of the death, or by nothing.
                 self._end(trouble, outcome, alert, now, is_implied=alert.is_withdrawn and outcome != "survived")
         if len(self._untold) > untold:
-            self.take([], firing, now, is_last)  # what outlasts a trouble goes into the message that ends it
+            self.take([], firing, now, is_last)  # at once, to share a message with the ending
 
     def _runs_of(self, alert: Alert, now: Instant) -> list[RunView]:
         """The alert's run or, for the machine's alert, the runs that are on its GPU or have just died there."""
@@ -118,7 +118,7 @@ class Troubles:
             if run and run.attempt != (trouble.attempt or run.attempt):
                 continue
             if lead.ends_at is not None and not lead.has_recovered and lead.subject == alert.subject:
-                return trouble  # it was only out of sight
+                return trouble  # the same alert is back, and was never seen to recover
             is_recent = alert.starts_at - trouble.alerts[0].starts_at < SAME_ONSET
             for other in trouble.firing if sign.kind in PAIRED_KINDS else ():
                 known = Sign.of(firing.get(other.id, other), trouble.gpus)
@@ -182,7 +182,7 @@ class Troubles:
     def _end(self, trouble: Trouble, outcome: Outcome, alert: Alert, now: Instant, is_implied: bool) -> None:
         self._journal.add("ended", alert, now, is_implied=is_implied, beginning=trouble.beginning, outcome=outcome)
         if outcome in ("recovered", "unseen"):
-            self._untold += [other.id for other in trouble.firing]  # what outlasts the trouble was no sign of it
+            self._untold += [other.id for other in trouble.firing]  # these outlast it, so they are told by themselves
         self._close(trouble)
 
     def _close(self, trouble: Trouble) -> None:
