@@ -28,6 +28,8 @@ LAST_LOSS = float(log("{loss}").split()[-1])
         ("wug {s} blick {r} dax {loss}", "step", 2000, True),
         ("{e}\t{r}\t{a}\t{b}\t{loss}", "step", 40, True),
         ("Epoch {e}: {loss}", "epoch", 40, True),
+        ("Saved after epoch {e}, loss {loss}", "epoch", 40, True),
+        ("{e}:\tlearn: {loss}\ttotal: {clock}s", "step", 40, True),
         ("epoch {e}/40 val_acc {r} val_loss {loss}", "epoch", 40, False),
         ("[epoch 2, iter {s}] total: {loss}", "step", 2000, True),
         ("epoch=2 batch={s}", "step", 2000, False),

@@ -37,6 +37,9 @@ def handed_on(text, field):
         "Epoch 3 loss=0.41 elapsed=0:02:04",
         "Epoch 3 loss 0.41 total time 900.5s, time 124s, eta 744s",
         "Epoch 3, loss: 0.41, training time is 124.0",
+        "Time needed for one epoch 124.0 sec",
+        "It took 124.0 seconds for this epoch",
+        "Epoch 3 -- train: 0.41 val: 0.62 (124s)",
         "Epoch: [3] Total time: 0:02:04",
         "| end of epoch 3 | time: 124.00s | valid loss 5.12 |",
         "epoch 3 loss 0.41 124.0 s/epoch",
@@ -62,6 +65,12 @@ def test_an_epochs_time_is_handed_on(before, line):
 )
 def test_another_duration_is_not_an_epochs_time(line):
     assert handed_on(f"{line}\n", "epoch_seconds") == []
+
+
+def test_a_time_below_each_epochs_line_is_that_epochs_and_one_below_the_last_is_not():
+    epochs = [f"Epoch {epoch} loss 0.41\n" for epoch in (1, 2, 3)]
+    assert handed_on("".join(f"{line}Time: 124.0s\n" for line in epochs), "epoch_seconds") == [124, 124]
+    assert handed_on("".join(epochs) + "Training time: 372.0s\n", "epoch_seconds") == []
 
 
 @pytest.mark.parametrize(

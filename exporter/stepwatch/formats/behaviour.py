@@ -38,9 +38,10 @@ _LOSS_FUNCTIONS = frozenset("mse ce bce nll logloss mlogloss l1 l2 huber".split(
 _ADVERSARIES = ({"d", "g"}, {"errd", "errg"}, {"gen", "disc"}, {"generator", "discriminator"}, {"actor", "critic"})
 _REWARDS = frozenset("reward rewards rew return returns epsilon".split())
 # Other loops count and print falling numbers too: transfers, builds, servers, data preparation and solvers.
-_OTHER_WORK = frozenset(
-    "download downloading downloaded upload uploading copied copying compiling building linking request requests "
-    "latency http offset leader partition slot validator processing processed preprocessing converting extracting "
+_SERVING = frozenset("request requests latency http".split())
+_OTHER_WORK = _SERVING | frozenset(
+    "download downloading downloaded upload uploading copied copying compiling building linking "
+    "offset leader partition slot validator processing processed preprocessing converting extracting "
     "tokenizing writing wrote reading loading loaded saving saved save checkpoint best generating generated sampling "
     "rendering inference predicting prediction residual residuals courant solving solver scf energy "
     "convergence tolerance price warning patience counter skipping reducing adjusting".split()
@@ -69,7 +70,8 @@ class _Layout(NamedTuple):
     epoch: int | None
     step: int | None
     loss: int | None
-    unknown: list[int]  # those that may be a counter or a loss
+    integers: list[int]  # these may be a counter
+    reals: list[int]  # these may be a loss
 
 
 def judge(rows: list[Row], speaks_of_training: bool) -> Learnt | None:
@@ -82,7 +84,9 @@ def judge(rows: list[Row], speaks_of_training: bool) -> Learnt | None:
     last = rows[-1].tokens
     layout = _layout_of(last.gaps, last.shapes)
     counters = [index for index in (layout.epoch, layout.step) if index is not None]
-    if len(rows[-2].tokens.values) != len(last.values) or not _OTHER_WORK.isdisjoint(layout.words):
+    # An epoch with its loss shows training even on a line that mainly tells of something else.
+    is_other_work = layout.words & (_OTHER_WORK if None in (layout.epoch, layout.loss) else _SERVING)
+    if len(rows[-2].tokens.values) != len(last.values) or is_other_work:
         del rows[:-1]
     elif counters:
         before, now = ([_number(row, index) for index in counters] for row in rows[-2:])
@@ -91,6 +95,8 @@ def judge(rows: list[Row], speaks_of_training: bool) -> Learnt | None:
             return None
         if not now > before:
             del rows[:-1]
+    elif layout.loss is None and not any(_rises(rows[-2:], index) for index in layout.integers):
+        del rows[:-1]
     if len(rows) > MAX_ROWS:
         del rows[:-1]
     if len(rows) < ROWS_WITH_WORDS:
@@ -128,11 +134,10 @@ def _judge_uncounted(rows: list[Row], layout: _Layout) -> Learnt | None:
     """Judges lines in which no word names a counter."""
     if not EVALUATION.isdisjoint(layout.words) and layout.loss is None and _TRAINING.isdisjoint(layout.words):
         return None
-    integers = [index for index in layout.unknown if layout.slots[index].shape == "integer"]
     if layout.loss is None and len(rows) >= ROWS_OF_REWARDS and _has_rewards(rows, layout):
-        counter = next((index for index in integers if _rises(rows, index)), None)  # episodes differ in length
+        counter = next((index for index in layout.integers if _rises(rows, index)), None)  # episodes differ in length
         return None if counter is None else Learnt(counter)
-    counter = next((index for index in integers if _is_steady(rows, index)), None)
+    counter = next((index for index in layout.integers if _is_steady(rows, index)), None)
     if layout.loss is not None:
         is_named = counter is not None or not _TRAINING.isdisjoint(layout.words)
         is_training = _varies(rows, layout.loss) and (is_named or _falls(rows, layout.loss))
@@ -166,7 +171,8 @@ def _layout_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> _Layout:
     ]
     epoch, step = (chosen[field][0] if field in chosen else None for field in ("epoch", "step"))
     loss = next((chosen[field][0] for field in LOSSES if field in chosen), None)
-    return _Layout(slots, frozenset(_WORDS.findall(text.lower())), epoch, step, loss, unknown)
+    integers, reals = ([index for index in unknown if shapes[index] == shape] for shape in ("integer", "real"))
+    return _Layout(slots, frozenset(_WORDS.findall(text.lower())), epoch, step, loss, integers, reals)
 
 
 def _is_heading(layout: _Layout) -> bool:
@@ -176,7 +182,7 @@ def _is_heading(layout: _Layout) -> bool:
 
 def _find_loss(rows: list[Row], layout: _Layout) -> int | None:
     """Returns the index of the value that is the sum of others in every line, or else of the first that falls."""
-    reals = [index for index in layout.unknown if layout.slots[index].shape == "real"]
+    reals = layout.reals
     if len(rows) in (ROWS_WITH_WORDS, ROWS_WITH_SUM):
         totals = {total_by_sum([_printed(row, index) for index in reals]) for row in rows}
         is_enough = len(rows) == ROWS_WITH_SUM or layout.epoch is not None
@@ -187,8 +193,7 @@ def _find_loss(rows: list[Row], layout: _Layout) -> int | None:
 
 def _named_loss(layout: _Layout) -> int | None:
     """Returns the index of the only value that is called `total`, or else of the only one named after a loss."""
-    reals = ((index, layout.slots[index]) for index in layout.unknown if layout.slots[index].shape == "real")
-    keys = {index: slot.key[-1] for index, slot in reals if slot.key}
+    keys = {index: "".join(layout.slots[index].key[-1:]) for index in layout.reals}
     for names in {"total"}, _LOSS_FUNCTIONS:
         found = [index for index, key in keys.items() if names.intersection(key.split("_"))]
         if len(found) == 1:

@@ -9,7 +9,7 @@ from stepwatch.formats.plans import Role
 from stepwatch.formats.record import DetailLevel, Record
 
 NEARBY = 12  # lines; figures further below a counter than this do not belong to it
-EPOCH_TIME_WITHIN = 5  # lines below an epoch's report, within which a plain `time` is that epoch's
+EPOCH_TIME_WITHIN = 6  # lines below an epoch's report, within which a plain `time` is that epoch's
 HEADING_TAIL = 200  # characters at the end of a line that must form the heading, so that a long prefix does not hide it
 
 _HEADING = re.compile(
@@ -22,13 +22,14 @@ _SETTING = re.compile(r"\s*+[a-z_]++(?: =|:) \d++")  # as in YAML or source code
 class BlockJoiner:
     """Remembers the last epoch heading, and holds a counter until its figures arrive."""
 
-    __slots__ = ("_epoch_report", "_loss_kind", "_pending_counter", "heading")
+    __slots__ = ("_epoch_report", "_loss_kind", "_pending_counter", "_timed_epoch", "heading")
 
     def __init__(self) -> None:
         self.heading: Record | None = None  # the last `Epoch 3/10` on a line of its own
         self._pending_counter: Record | None = None  # a counter whose loss has not come yet
         self._epoch_report: Record | None = None  # the last report, if it counts only epochs
         self._loss_kind: int | None = None  # of the line that gave the heading its loss, until an evaluation
+        self._timed_epoch: float | None = None  # the last that had a time below its report
 
     def note_pause(self) -> None:
         self._loss_kind = None
@@ -52,8 +53,12 @@ class BlockJoiner:
             report = replace(figures, epoch=last.epoch, total_epochs=last.total_epochs, step_seconds=None)
             report.line, report.text, report.detail, report.counter_key = number, line, last.detail, last.counter_key
             return Role.REPORT, report
-        if figures.vague_time and last.epoch_seconds is None and number - last.line <= EPOCH_TIME_WITHIN:
-            figures.epoch_seconds, figures.epoch = figures.step_seconds, last.epoch
+        seconds = figures.step_seconds if figures.vague_time else figures.clock_seconds
+        if seconds and last.epoch_seconds is None and number - last.line <= EPOCH_TIME_WITHIN:
+            # A time that follows only the last epoch is the whole run's.
+            if self._timed_epoch not in (None, last.epoch):
+                figures.epoch_seconds, figures.epoch = figures.epoch_seconds or seconds, last.epoch
+            self._timed_epoch = last.epoch
         return Role.FIGURES, figures
 
     def _join(self, role: Role, record: Record, line: str, number: int) -> Reading:

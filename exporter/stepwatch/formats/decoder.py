@@ -28,6 +28,7 @@ TIMESTAMP_WITHIN = 300  # characters from the start of an error's line
 MAX_DIGITS = 15  # of a planned length, which a float then still holds exactly
 # Until a log has a report, lines without any known word are watched too: the first ones, and later stretches.
 SEARCHED_LINES, SEARCH_EVERY, SEARCH_LENGTH = 1000, 4096, 128
+WATCHED_RANKS = 8  # the first to print; holding back the lines of each of a thousand ranks would take too much memory
 
 _NAMES_EPOCH = re.compile(r"\b[Ee]poch\W{1,3}(\d{1,9})(?: ?/ ?(\d{1,9}))?")
 _PAUSE, _REPORT = Mark.PAUSE, Role.REPORT  # looking up an enum's member is slow, and these are needed for most lines
@@ -95,7 +96,7 @@ class Decoder:
         self.lines = 0
         self.asides = Asides()
         self._name, self._custom, self._error_counters = name, custom, error_counters
-        self._timestamps = Timestamps()
+        self._timestamps, self._readers_made = Timestamps(), 0
         self._framer = Framer(self._timestamps, error_counters)
         self._plain = RankReaders(self._new_reader(), ErrorReader(), rank)  # for the lines without a rank's prefix
         self._ranks = ReadersByRank(self._new_reader)
@@ -145,7 +146,7 @@ class Decoder:
                     elif readers.errors.remaining or readers.progress.wants_every_line or self._custom:
                         yield from self._other_line(readers, number, text, find_keywords(text))
                     elif (matches := find_keywords(text)) is NO_MATCHES:
-                        if self._is_searching and (number % SEARCH_EVERY < SEARCH_LENGTH or number < SEARCHED_LINES):
+                        if self._is_searching and _is_searched(number):
                             yield from self._unknown_line(readers, number, text)
                     elif matches.only_pauses:
                         readers.progress.note_pause(text, number)
@@ -164,7 +165,8 @@ class Decoder:
         return text, self._prefixed_rank if number == self._prefixed_line else None
 
     def _new_reader(self) -> Reader:
-        return Reader(self._timestamps, self._custom, self._warn)
+        self._readers_made += 1
+        return Reader(self._timestamps, self._custom, self._warn, self._readers_made <= 1 + WATCHED_RANKS)
 
     def _warn(self, doubt: str) -> None:
         """Tells the user, once for each file, of a number that can be read in two ways."""
@@ -174,7 +176,10 @@ class Decoder:
 
     def _complete(self, readers: RankReaders, record: Record, number: int, text: str) -> Record:
         """Adds what the line's surroundings say: its place, its rank, and the epoch of the heading above it."""
-        self._is_searching, readers.progress.evaluations.last_report = False, record
+        if self._is_searching and not (record.is_frame and record.loss is None):  # a bare bar may only prepare data
+            self._is_searching = False
+        if record.step is not None:
+            readers.progress.evaluations.last_report = record
         record.line, record.text, record.received = number, text, self._received
         if record.rank is None:
             record.rank = readers.rank
@@ -209,6 +214,8 @@ class Decoder:
                     is_read = True
                 else:
                     yield from _lesser_reading(role, record, readers.rank, number, text)
+        elif self._is_searching and not matches.signatures and _is_searched(number):
+            yield from self._unknown_line(readers, number, text)
         if is_read:
             return
         may_fail = matches.signatures or matches.opens_traceback or errors.remaining
@@ -226,6 +233,10 @@ class Decoder:
     def _timestamp_in(self, text: str) -> float | None:
         stamp = find_timestamp(text[:TIMESTAMP_WITHIN])
         return self._timestamps.read(stamp[0]) if stamp else self._received
+
+
+def _is_searched(number: int) -> bool:
+    return number % SEARCH_EVERY < SEARCH_LENGTH or number < SEARCHED_LINES
 
 
 def _is_message(text: str, matches: KeywordMatches, marker: Marker | None) -> bool:

@@ -21,7 +21,7 @@ class EvaluationFilter:
     __slots__ = ("_heading_line", "last_report")
 
     def __init__(self) -> None:
-        self.last_report: Record | None = None  # the caller keeps this up to date
+        self.last_report: Record | None = None  # that counts steps; the caller keeps this up to date
         self._heading_line = -BELOW_HEADING
 
     def note_pause(self, line: str, number: int) -> bool:
@@ -33,20 +33,18 @@ class EvaluationFilter:
     def filter(self, role: Role, record: Record, line: str, number: int) -> Reading:
         """Returns a pause in place of an evaluation's line, and any other reading as it is."""
         last = self.last_report
-        if not last:
-            return role, record
-        is_same_step = role is Role.REPORT and last.step is not None and record.step == last.step
+        is_same_step = role is Role.REPORT and last and record.step == last.step and record.epoch in (None, last.epoch)
         if number - self._heading_line <= BELOW_HEADING and (is_same_step or role is Role.FIGURES):
-            if record.loss is not None and record.epoch in (None, last.epoch) and "train" not in line.lower():
+            if record.loss is not None and "train" not in line.lower():
                 return Role.PAUSE, Record(held_out_loss=record.loss, timestamp=record.timestamp)
-        elif role is Role.REPORT and _is_pass_without_loss(last, record):
+        elif role is Role.REPORT and last and _is_pass_without_loss(last, record):
             return Role.PAUSE, Record()
         return role, record
 
 
 def _is_pass_without_loss(last: Record, record: Record) -> bool:
     """Whether the record is of a loop that reads data and learns nothing, after a training that printed its loss."""
-    if last.loss is None or last.step is None or last.is_frame or last.detail is not DetailLevel.FULL:
+    if last.loss is None or last.is_frame or last.detail is not DetailLevel.FULL:
         return False
     if not (record.loss is None and record.loss_term is None and record.learning_rate is None):
         return False

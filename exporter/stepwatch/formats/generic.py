@@ -132,7 +132,7 @@ def _values_at(tokens: Tokens, indexes: tuple[int, ...]) -> list[str]:
 
 
 def _plan_of(line: str, tokens: Tokens, learnt: Learnt | None) -> Plan:
-    if _NO_REPORT.search(line[:MAX_SCREENED]):
+    if not learnt and _NO_REPORT.search(line[:MAX_SCREENED]):
         return Plan(Role.NOTHING)
     return _plan(tuple(gap[-MAX_GAP:] for gap in tokens.gaps), tokens.shapes, family_of(line), learnt)
 

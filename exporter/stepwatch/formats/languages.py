@@ -25,7 +25,7 @@ _ANYWHERE = {
 }
 _UNITS = {"s": "秒 초", "ms": "毫秒", "min": "分钟", "h": "小时"}
 _WHOLE_WORDS = {
-    "epoch": "época epoca épocas epoche époque epoque epoka epocha эпоха эпохи епоха epok",
+    "epoch": "época epoca épocas epoche époque epoque epoka epocha epcoh эпоха эпохи епоха epok",
     "episode": "episodio episódio épisode эпизод",
     "step": "iteración iteracion iteração iteracao itération iterazione iterasi iteracja итерация шаг",
     "batch": "lote батч",

@@ -4,12 +4,18 @@ import re
 
 from stepwatch.formats.tokens import split_key_unit
 
-_COUNTERS = ("epoch", "step", "iter", "update", "batch")
+_COUNTER_COLUMN = re.compile(
+    r"(?i)\A(?:epoch|step|iter|update|batch)|(?:[|│┃\t] *+|  )(?:epoch|step|iter)s?(?:  |\t| *+[|│┃])"
+)
+_FIGURE_COLUMN = re.compile(r"(?i)loss|(?:[|│┃\t]|  ).*(?:acc|reward)")
 _HEADER = re.compile(r"[A-Za-z](?:[\w\s|│┃/@%()\[\].-]|(?<=\d):(?=[\d.])){5,400}+")  # a colon as in `mAP_0.5:0.95`
 _VALUE = re.compile(r"\s\d|\[ *+\d|(?i:loss)\(?\d++\.\d")
 _BRACKETS = re.compile(r" ([\[(]\S++)")
 _DELIMITERS = (re.compile(r"\s*+[|│┃]\s*+"), re.compile(r"\t|\s{2,}+"), re.compile(r"\s++"))
 _BOX_ROW = re.compile(r"\| ++([\w/.-]{1,60}+) *+\| ++([^\s|]{0,30}+) *+\|")
+_TUNE_ROW = re.compile(
+    r" ++((?:training_iteration|time_this_iter_s|timestamp|cur_lr|(?:total_|train_|val_|mean_)?loss): [-+.\w]{1,30}+)"
+)
 _EDGES = "|│┃ \t"
 # A row of the `results.txt` of YOLOv3, v5 and v7: epoch, memory, three losses, their sum, and six or more figures.
 _YOLO_ROW = re.compile(r" *+(\d{1,5})/(\d{1,5}) ++([\d.]++G)(?: ++\S++){3} ++(\S++)(?: ++[-+.\dnaife]++){6,20}+ *+")
@@ -28,7 +34,7 @@ class ColumnTable:
     def for_header(cls, line: str) -> "ColumnTable | None":
         """Returns a reader for the table that this line heads, or None if the line is not such a header."""
         text = line.strip(_EDGES)
-        if not (text.lower().startswith(_COUNTERS) and "loss" in text.lower() and _HEADER.fullmatch(text)):
+        if not (_HEADER.fullmatch(text) and _COUNTER_COLUMN.search(text) and _FIGURE_COLUMN.search(text)):
             return None
         text = _BRACKETS.sub(_join_unit, text)
         for delimiter in _DELIMITERS:
@@ -65,6 +71,29 @@ def rewrite_yolo_row(line: str) -> str | None:
 def _join_unit(brackets: re.Match[str]) -> str:
     """Removes the space before a unit, as in `time (ms)`, so that it is not taken for another column."""
     return brackets[1] if split_key_unit(brackets[1])[1] else brackets[0]
+
+
+class TuneResult:
+    """Collects the indented `key: value` lines in which Ray Tune and RLlib print each iteration."""
+
+    __slots__ = ("_rows", "is_open")
+
+    def __init__(self) -> None:
+        self.is_open = False
+        self._rows: list[str] = []
+
+    def add(self, line: str) -> str | None:
+        """Returns the result as one line at its end, an empty string within it, and None for any other line."""
+        if line.startswith("Result for ") and line.endswith(":"):
+            self.is_open, self._rows = True, []
+        elif not (self.is_open and line.startswith("  ")):
+            self.is_open = False
+            return None
+        elif (row := _TUNE_ROW.fullmatch(line)) and len(self._rows) < MAX_BOX_ROWS:
+            self._rows.append(row[1])
+            if row[1].startswith("training_iteration"):  # the keys are sorted, so the others have come
+                return " | ".join(self._rows)
+        return ""
 
 
 class KeyValueBox:

@@ -31,6 +31,7 @@ _NOT_A_LEARNING_RATE = frozenset(
 )
 _NOT_HOST_MEMORY_IN_USE = frozenset("gpu cuda video device available avail system".split())
 _NOT_A_COUNTER = frozenset("lr time end stop print display drop n diffusion sample sampling inner sub".split())
+_DATA_WORDS = frozenset(("data", "load", "loading", "fetch", "io"))
 _ETA_WORDS = frozenset(("eta", "etc", "finish", "estimated", "expected"))
 _AVERAGE_WORDS = frozenset(("avg", "average", "mean"))
 _KEY_UNITS = frozenset((*SECONDS, *BYTES)) - {"b", "d", "k"}  # these more often name a part of a model
@@ -56,7 +57,9 @@ def _meaning_of(slot: Slot, family: Family) -> Meaning:
     keyed = _by_key(slot.key, family)
     if keyed is HELD_OUT:
         return keyed
-    if "/" in slot.unit and (keyed is None or keyed.field in ("time", "step_seconds", "loss_term")):
+    if "/" in slot.unit and (
+        keyed is None or keyed.field in ("time", "step_seconds", "loss_term") or "/epoch" in slot.unit
+    ):
         return _by_rate(slot.unit)
     if keyed is not None and keyed.field == "samples_per_second" and slot.unit.partition("/")[0] in TOKEN_NOUNS:
         return _by_rate(slot.unit) if "/" in slot.unit else IGNORED  # Paddle's `ips` counts samples or tokens
@@ -73,6 +76,8 @@ def _with_unit(meaning: Meaning, unit: str) -> Meaning:
     """Adjusts a key's meaning to the unit that is printed after its value."""
     if meaning.field in ("step", "batch") and unit in ("ms", "s", "sec"):
         return Meaning("step_seconds", 2, unit)  # `Step: 41ms`
+    if meaning == VOCABULARY["epoch"] and unit in ("s", "sec", "secs", "seconds"):
+        return Meaning("epoch_seconds", 1, unit)  # `Time for one epoch: 41 s`
     if meaning.field == "step" and unit == "k":
         return meaning._replace(unit=unit)
     if meaning.field in ("step", "batch", "epoch") and (unit in SECONDS or unit in BYTES):
@@ -109,10 +114,12 @@ def _by_key(words: tuple[str, ...], family: Family) -> Meaning | None:
         if meaning is None:
             continue
         before = words[start - 1] if start else ""
-        if before in QUALIFIERS and words[start - 1 :] != ("of", "epoch"):
+        if before in QUALIFIERS and words[start - 1 :] not in (("of", "epoch"), ("start", "epoch")):
             return HELD_OUT if before in EVALUATION else IGNORED
         if meaning.field == "host_memory_bytes" and before in _NOT_HOST_MEMORY_IN_USE:
             return IGNORED
+        if meaning.field == "step_seconds" and not _DATA_WORDS.isdisjoint(words[max(start - 2, 0) : start]):
+            return meaning._replace(field="data_seconds", preference=1)  # `data time per batch`
         if before and meaning.field == "loss" and words[start:] == ("loss",):
             return _LOSS_TERM  # `cls loss`; it stands for the total if the line has no other
         return IGNORED if before and before != "info" and meaning.field == "time" else meaning

@@ -9,6 +9,7 @@ from stepwatch.units import SECONDS
 
 _TIMES = ("time", "step_seconds")
 _BEFORE_INTERVAL = frozenset("for per last past every".split())
+_INDEXES = frozenset("i idx index ite b bt minibatch_idx".split())
 _TRAINING = frozenset(("train", "tr", "training"))
 
 
@@ -21,6 +22,10 @@ def correct_by_neighbours(slots: Sequence[Slot], meanings: list[Meaning]) -> Non
             meanings[index - 1 : index + 1] = VOCABULARY["epoch"], VOCABULARY["step"]
         elif slot.separator == "/" and _names_both_losses(before):
             meanings[index - 1 : index + 1] = VOCABULARY["loss"], Meaning("held_out_loss")
+        elif _is_index_in_epoch(slot, meanings[index - 1], meanings[index]):
+            meanings[index] = VOCABULARY["batch"]
+        elif before.key[-1:] == ("iteration",) and slot.key == ("step",) and _has_limit(slots, index):
+            meanings[index - 1] = VOCABULARY["ep"]  # an iteration of many steps is a pass over the data
         elif slot.key == ("to",) and slot.shape == "integer" and meanings[index - 1].field in ("step", "batch"):
             meanings[index - 1 : index + 1] = IGNORED, meanings[index - 1]  # a range, whose last step has just run
         else:
@@ -36,6 +41,15 @@ def correct_by_neighbours(slots: Sequence[Slot], meanings: list[Meaning]) -> Non
 
 def _parts(slot: Slot) -> list[str]:
     return [part for part in "_".join(slot.key[-3:]).split("_") if part != "and"]
+
+
+def _has_limit(slots: Sequence[Slot], index: int) -> bool:
+    return index + 1 < len(slots) and slots[index + 1].separator == "/"
+
+
+def _is_index_in_epoch(slot: Slot, before: Meaning, own: Meaning) -> bool:
+    """Whether this is the 20 of `epoch 3 idx 20`."""
+    return before.field == "epoch" and not own.field and slot.shape == "integer" and "_".join(slot.key) in _INDEXES
 
 
 def _names_both_counters(slot: Slot) -> bool:

@@ -82,7 +82,7 @@ def plan_for(slots: tuple[Slot, ...], family: Family, learnt: Learnt | None = No
     is_known_report = learnt is not None and learnt.is_report
     has_loss = not chosen.keys().isdisjoint(LOSSES)
     shows_training = chosen.pop("training_score", None) is not None or has_loss or is_known_report
-    if aside:
+    if aside and not is_known_report:
         return Plan(Role.PAUSE)
     constants = {"format": family.name, **CounterResolver(slots, meanings, chosen).resolve(family)}
     counts_steps = "step" in chosen or "samples" in chosen
@@ -103,7 +103,7 @@ def plan_for(slots: tuple[Slot, ...], family: Family, learnt: Learnt | None = No
             not family.needs_loss or any(evidence <= chosen.keys() for evidence in _TRAINING_EVIDENCE)
         )
         role = Role.REPORT if shows_training or timed or is_proven else Role.COUNTER
-    if "loss_term" in chosen and sum(meaning.field == "loss_term" for meaning in meanings) == 1:
+    if "loss_term" in chosen and len(_training_terms(slots, meanings)) == 1:
         if role is Role.REPORT:
             chosen["loss"] = chosen.pop("loss_term")  # the only loss of a whole report is its total
         else:
@@ -122,10 +122,17 @@ def plan_for(slots: tuple[Slot, ...], family: Family, learnt: Learnt | None = No
     return replace(_assemble_plan(role, slots, chosen, constants), terms=terms if "loss" not in chosen else ())
 
 
+def _training_terms(slots: tuple[Slot, ...], meanings: list[Meaning]) -> list[int]:
+    held_out = held_out_slots(slots)
+    return [
+        index for index, is_held_out in enumerate(held_out) if meanings[index].field == "loss_term" and not is_held_out
+    ]
+
+
 def _settle_total(slots: tuple[Slot, ...], meanings: list[Meaning], known: int | None) -> tuple[int, ...]:
     """Marks the total in `meanings` if it is known or its name tells it. Returns the values that may add up to one."""
     own = [index for index, is_held_out in enumerate(held_out_slots(slots)) if not is_held_out]
-    keys = {index: "_".join(slots[index].key[-2:]) for index in own if meanings[index].field == "loss_term"}
+    keys = {index: "_".join(slots[index].key[-2:]) for index in _training_terms(slots, meanings)}
     if known is None and len(keys) > 1 and not any(meanings[index].field == "loss" for index in own):
         known = total_by_name(keys)
     if known is not None:
@@ -148,6 +155,7 @@ def choose_values(slots: tuple[Slot, ...], meanings: list[Meaning]) -> tuple[Cho
             aside |= not (chosen.keys() - {"timestamp"} and "best" in slot.key)
         elif slot.context or (slot.key and slot.key[-1].startswith("train")):
             evaluating = slot.context == "evaluation"
+        aside |= slot.key[-1:] == ("final_loss",)
         held_out |= evaluating or meaning is HELD_OUT
         # In `loss 0.4, val 0.5, iter time 41ms` the time belongs to the training again.
         is_held_out = evaluating and not (meaning.field in ("step_seconds", "time") and "loss" in chosen)

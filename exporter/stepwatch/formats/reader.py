@@ -14,7 +14,7 @@ from stepwatch.formats.evaluations import EvaluationFilter
 from stepwatch.formats.generic import GenericReader, Reading
 from stepwatch.formats.keras import KerasReader
 from stepwatch.formats.languages import FOREIGN_HINTS
-from stepwatch.formats.layouts import ColumnTable, KeyValueBox, rewrite_yolo_row
+from stepwatch.formats.layouts import ColumnTable, KeyValueBox, TuneResult, rewrite_yolo_row
 from stepwatch.formats.plans import Role
 from stepwatch.formats.record import Record
 from stepwatch.formats.series import SeriesWatcher
@@ -27,7 +27,7 @@ PROGRESS_HINTS = (
     *("lr:", "lr=", "lr ", "lr-", "learning", "grad_norm", " trl:", " train ", " eta: ", "reward"),
     *FOREIGN_HINTS,
     *("it/s", "s/it", "/s]", "/s,", " avg, ", "loaded: ", "[forward]", "[backward]", "gpu available: "),
-    *("time:", "time taken", "time elapsed", "elapsed time"),
+    *("time:", "time taken", "time elapsed", "elapsed time", "result for "),
     *("rss", "ram:", "ram=", "ram us", "cpu mem", "cpu_mem", "host mem", "host_mem"),
 )
 CSV_HEADER_WITHIN = 10  # lines from the top of the file; further down, words between commas are ordinary text
@@ -43,17 +43,19 @@ _ENDS_IN_FIGURE = re.compile(r"\d(?:m?s|%|[MG]i?B)?\Z")
 class Reader:
     """Reads the lines of one process as reports, pauses, and figures that add to the last report."""
 
-    def __init__(self, timestamps: Timestamps, custom: Sequence[CustomFormat], warn: Warn) -> None:
+    def __init__(
+        self, timestamps: Timestamps, custom: Sequence[CustomFormat], warn: Warn, watches_series: bool
+    ) -> None:
         self._timestamps, self._custom, self._warn = timestamps, custom, warn
         self.generic, self.blocks = GenericReader(timestamps, warn), BlockJoiner()
-        self.series, self.evaluations = SeriesWatcher(self.generic), EvaluationFilter()
+        self.series, self.evaluations = SeriesWatcher(self.generic, watches_series), EvaluationFilter()
         self.wants_every_line = False  # true within a table, whose rows hold none of PROGRESS_HINTS
         self._bar_figures = GenericReader(timestamps, warn)
         self._bars = BarReader(self._bar_figures)
         self._keras, self._caffe, self._darknet = KerasReader(), CaffeReader(timestamps), DarknetReader()
         self._csv: CsvReader | None = None
         self._columns: ColumnTable | None = None
-        self._box = KeyValueBox()
+        self._box, self._result = KeyValueBox(), TuneResult()
         self._has_yolo_rows = False
 
     def take_templates(self, other: "Reader") -> None:
@@ -130,6 +132,9 @@ class Reader:
         readings: Sequence[Reading] = [(Role.NOTHING, _NO_FIGURES)]
         if self._csv and (row := self._csv.read(line, number, self.generic)):
             return self._watch(row, "", number)
+        if (text := self._result.add(line)) is not None:
+            self.wants_every_line = True
+            return self._watch(self.generic.read(text), "", number) if text else readings
         if self._has_yolo_rows and (text := rewrite_yolo_row(line)):
             self.wants_every_line = True
             role, record = self.generic.read(text)

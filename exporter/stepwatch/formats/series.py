@@ -35,11 +35,11 @@ class SeriesWatcher:
 
     __slots__ = ("_ended_epochs", "_generic", "_kinds", "_level", "_proven", "_speaks_of_training", "wants_every_line")
 
-    def __init__(self, generic: GenericReader) -> None:
+    def __init__(self, generic: GenericReader, is_on: bool) -> None:
         self._generic = generic
         self._kinds: dict[int, _Kind] = {}
         self._ended_epochs: list[Record] = []  # by headings in a row, up to the number that shows training
-        self._proven = 0  # the level of the best report that was known by its words
+        self._proven = 0 if is_on else _STEPS  # the level of the best report that was known by its words
         self._level = 0  # of the best report of any sort
         self._speaks_of_training = False
         self.wants_every_line = False  # a kind is promoted that holds no word by which its lines could be found

@@ -8,7 +8,7 @@ from stepwatch.formats.tokens import Slot
 from stepwatch.formats.vocabulary import ASIDE, EVALUATION, LOSSES, STEP_NOUNS, Meaning
 from stepwatch.units import SECONDS
 
-_TIME_WORDS = frozenset("time took takes taken duration elapsed runtime spent secs seconds".split())
+_TIME_WORDS = frozenset("time dur took takes taken duration elapsed runtime spent secs seconds".split())
 _RUNNING_CLOCK_WORDS = frozenset("total elapsed wall cumulative overall".split())
 # A duration with one of these in its key is that of something other than the epoch.
 _OTHER_DURATIONS = (
@@ -46,13 +46,13 @@ def find_held_out_loss(slots: tuple[Slot, ...], meanings: list[Meaning]) -> Chos
 
 def find_epoch_time(slots: tuple[Slot, ...], meanings: list[Meaning], chosen: Chosen) -> Chosen:
     """Chooses the epoch's duration on a line that counts epochs and no steps, whatever the duration is called."""
-    has_loss = not chosen.keys().isdisjoint(LOSSES)
+    shows_training = not chosen.keys().isdisjoint(LOSSES) or any(slot.context == "training" for slot in slots)
     found = []
     for index, (slot, meaning, is_held_out) in enumerate(zip(slots, meanings, held_out_slots(slots), strict=True)):
         words = _words_of(slot, last=2)
         if meaning.field not in ("", "time", "clock_seconds") or slot.shape == "stamp" or slot.separator == "<":
             continue
-        if (is_held_out and not has_loss) or slot.context == "aside" or not words.isdisjoint(_OTHER_DURATIONS):
+        if (is_held_out and not shows_training) or slot.context == "aside" or not words.isdisjoint(_OTHER_DURATIONS):
             continue
         is_named = bool(meaning.field and slot.key) or not words.isdisjoint(_TIME_WORDS)
         has_unit = slot.unit in SECONDS or slot.shape == "clock"

@@ -27,8 +27,8 @@ _DECIMAL = r"(?:\d++(?:,\d{3})*+(?:\.\d++)?+|\.\d++)(?:\.?[eE][-+]?\d++)?+"
 _REAL = rf"[-+]?(?:{_DECIMAL}|(?i:nan|inf(?:inity)?+)(?![a-zA-Z_]))"
 # Digits within a name (`top1`, `Prec@5`) are not a value, except in `epoch3` and the like.
 _VALUE_START = (
-    r"(?:(?<![A-Za-z\d_.@])|(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)"
-    r"|(?<=[Bb]atch)|(?<=\b[Ee]p)|(?<=\bit)|(?<=[Ll]oss)(?=\d++\.\d))"
+    r"(?:(?<![A-Za-z\d_.@])|(?<=[Ll]oss)(?=\d++\.\d)"
+    r"|(?=\d)(?:(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)|(?<=[Bb]atch)|(?<=\b[Ee]p)|(?<=\bit)))"
 )
 _VALUE = re.compile(rf"{_VALUE_START}(?:(?P<clock>{_CLOCK})|(?P<integer>{_INTEGER})|(?P<real>{_REAL}))")
 # Templates use these to match a value of each shape in later lines of the same kind.
@@ -59,6 +59,9 @@ _LOSS_AT = re.compile(r"(?i)\b(?:loss|cost)\b[^,;|:=]{0,30} (?:at|after|in|for|f
 # In `losses: {total 0.4, box 0.1}` the word is said once for all the values in the group.
 _LOSS_GROUP = re.compile(r"(?i)\bloss(?:es)?['\"]?(?:[ ,:=]*+[{(\[]|: ) *+u?['\"]?[a-z][\w/-]*+['\"]?[ :=]++\Z")
 _GROUP_END = re.compile(r"[])}|;]| - ")
+_CLOSING_LABEL = re.compile(r" *+[\[(][A-Za-z]++[\])] *+")  # `loss 0.5 [val]`
+_PER_EPOCH = re.compile(r"(?i) (?:per|for|at|in) (?:(?:this|the|current|one|an|each) )*+epoch\b(?!\W*+\Z(?<=[ :#]))")
+_EPOCHS_OWN = {"summary", "final"}  # directly after an epoch's number, these do not speak of the whole run
 _SOURCE_LINE = re.compile(r"(?:^| )[\w.]++:[\w<>]++:\Z")  # loguru's `module:train_epoch:232 - `
 _WORD = re.compile(r"(?<![\w./-])[a-z]++(?:(?=_\d++'s )|(?![\w/-]|\.\w))")
 _LEVEL = re.compile(r".*\b(?:INFO|DEBUG)\b")
@@ -106,7 +109,7 @@ def slots_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> tuple[Slot, ..
     for index, shape in enumerate(shapes):
         key = _key_before(before[-KEY_REACH:])
         after, is_last = gaps[index + 1], index == len(shapes) - 1
-        has_key = bool(key) and key[-1] != "after"
+        has_key = bool(key) and key[-1] not in ("after", "the")
         unit, rest = ("", after) if shape in ("stamp", "clock") else _split_unit(after, has_key, is_last)
         if not unit and (label := before[-KEY_REACH:].rstrip(_KEY_END)).endswith(("]", ")")):
             label, key_unit = split_key_unit(label)
@@ -121,12 +124,14 @@ def slots_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> tuple[Slot, ..
             is_alone = _GROUP_END.match(after) and _LOSS_GROUP.search(before[-KEY_REACH:])
             key = ("loss",) if is_alone and key[-1] not in EVALUATION else (f"loss_{key[-1]}",)
         separator = "" if any(map(str.isalpha, before)) else "".join(before.split()) or " "
-        if before.strip() == "of" and index:
+        if before.strip() in ("of", "out of") and index:
             key, separator = (), "/"
         elif not separator and before.rstrip().endswith("["):
             separator = "["
-        slots.append(Slot(key, unit, shape, separator, _context_of(before)))
+        slots.append(Slot(key, unit, shape, separator, _context_of(before, slots[-1].key[-1:] if slots else ())))
         before = rest
+    if slots and _CLOSING_LABEL.fullmatch(before) and not any(slot.context for slot in slots):
+        slots[0] = slots[0]._replace(context=_context_of(before, ()))
     return tuple(slots)
 
 
@@ -185,6 +190,8 @@ def _split_unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
     rest = after[match.end() :]
     if unit.startswith("%") and unit.endswith("mfu"):
         return "%mfu", rest
+    if unit in SECONDS and (per_epoch := _PER_EPOCH.match(rest)):
+        return f"{unit}/epoch", rest[per_epoch.end() :]
     is_measure = _is_measure(unit)
     if not (is_measure or unit in _NOUNS or _is_rate(unit)):
         return "", after
@@ -201,12 +208,12 @@ def _split_unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
     return unit, rest
 
 
-def _context_of(text: str) -> Literal["", "training", "evaluation", "aside"]:
+def _context_of(text: str, key_before: tuple[str, ...]) -> Literal["", "training", "evaluation", "aside"]:
     """Returns whether the words speak of training, of evaluation, or of something else such as a checkpoint."""
     # A logger may be called anything, `test` included, so only what follows the level counts.
     level = _LEVEL.match(text[:LEVEL_REACH])
     words = _WORD.findall(text[level.end() if level else 0 :].lower())
-    if ASIDE.intersection(words):
+    if ASIDE.intersection(words) - (_EPOCHS_OWN if key_before == ("epoch",) else set()):
         return "aside"
     for word in reversed(words):
         if word in EVALUATION:

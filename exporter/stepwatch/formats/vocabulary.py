@@ -20,7 +20,7 @@ LOSSES = ("loss", "loss_term")
 GLOBAL_PREFERENCE = 3  # from this preference on, a step counter is known to cover the whole run
 
 VOCABULARY: dict[str, Meaning] = {
-    **_keys("epoch", "epoch epch epoch_num epoch_idx epoch_id 轮", 2),
+    **_keys("epoch", "epoch epch epoch_num epoch_idx epoch_id epoch_no epoch_number epoch_index 轮", 2),
     **_keys("epoch", "ep epo"),
     **_keys("epoch", "epochs episode episode_num episode_number i_episode pass", 0),
     **_keys("step", "global_step global_steps globalstep gstep global_iter global_iteration num_updates", 4),
@@ -52,7 +52,12 @@ VOCABULARY: dict[str, Meaning] = {
     **_keys(
         "step_seconds", "step_seconds step_time steptime time_per_step per_step_time step_timing step_duration", 3, "s"
     ),
-    **_keys("step_seconds", "iter_time iteration_time time_per_iteration time_per_iter it_time iter_dt", 3, "s"),
+    **_keys(
+        "step_seconds",
+        "iter_time iteration_time time_per_iteration time_per_iter it_time iter_dt time_this_iter",
+        3,
+        "s",
+    ),
     **_keys(
         "step_seconds", "elapsed_time_per_iteration time_step time_iter time_batch sec_per_step secs_per_step", 3, "s"
     ),
@@ -108,7 +113,7 @@ FILLER = frozenset(
 )
 EVALUATION = frozenset(
     "val vali vld valid validation validate validating eval evaluation evaluate evaluating evaluated test testing "
-    "dev tel cv predict predicting prediction inference sanity".split()
+    "validated holdout heldout dev tel cv predict predicting prediction inference sanity".split()
 )
 # Lines that open with one of these are asides: they mention a step or a loss without reporting progress.
 ASIDE = frozenset(
