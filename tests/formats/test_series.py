@@ -6,14 +6,17 @@ import pytest
 
 from support.core import check, parse
 
+START = "Training begins\n"
+
 
 def log(line, count=40):
     """`e` and `s` count by 1 and 50. `loss` falls like one, and is `a` plus `b`; `left` counts down; `r` is noise."""
     noise = random.Random(7)
     lines = []
     for e in range(1, count + 1):
-        loss = 0.3 + 3 / (e + 1) + noise.uniform(0, 0.01)
+        loss = 0.3 + 3 / (e + 1) + noise.uniform(0, 0.03)
         figures = {"loss": loss, "a": 0.8 * loss, "b": 0.2 * loss, "r": noise.uniform(1, 2), "left": 90 - 2.1 * e}
+        figures["smooth"] = 1 / e
         printed = {name: f"{value:.4f}" for name, value in figures.items()}
         lines.append(line.format(e=e, s=50 * e, clock=f"{20.5 * e:.1f}", n=noise.randint(10, 500), **printed) + "\n")
     return "".join(lines)
@@ -32,6 +35,7 @@ LAST_LOSS = float(log("{loss}").split()[-1])
         ("{e}:\tlearn: {loss}\ttotal: {clock}s", "step", 40, True),
         ("epoch {e}/40 val_acc {r} val_loss {loss}", "epoch", 40, False),
         ("[epoch 2, iter {s}] total: {loss}", "step", 2000, True),
+        ("iteration {e}", "step", 40, False),
         ("epoch=2 batch={s}", "step", 2000, False),
         ("iter {s} errD {r} errG {r}", "step", 2000, False),
         ("Episode {e} reward {n}", "epoch", 40, False),
@@ -40,8 +44,8 @@ LAST_LOSS = float(log("{loss}").split()[-1])
     ],
 )
 def test_a_kind_of_line_is_promoted_with_the_lines_that_were_held_back(line, counter, last, has_loss):
-    records = parse(log(line))
-    assert [record["line"] for record in records] == list(range(1, 41))
+    records = parse(START + log(line))
+    assert [record["line"] for record in records] == list(range(2, 42))
     assert (records[-1][counter], records[-1].get("loss")) == (last, LAST_LOSS if has_loss else None)
 
 
@@ -55,22 +59,31 @@ def test_a_kind_of_line_is_promoted_with_the_lines_that_were_held_back(line, cou
         "request {e} served in {loss} ms",
         "Processed batch {e}/40 in {r}s",
         "step {e} pressure residual {loss}",
-        "Iteration {e}: misfit {loss}",
+        "image {e} loss {r}",
         "Test batch {e}: accuracy {r}",
         "Test episode {e} reward {n}",
         "checkpoint of epoch {s}: test accuracy {r}",
         "epoch {s}: test accuracy {r}",
         "partition 3 has leader epoch {e}, lag {r}",
-        "step {e}",
         "loss: {r}",
     ],
 )
 def test_other_loops_are_not_promoted(line):
-    assert parse(log(line)) == []
+    assert parse(START + log(line)) == []
+
+
+@pytest.mark.parametrize("line", ["Iteration {e}: misfit {loss}", "{e} {smooth}", "step {e}", "Episode {e} reward {r}"])
+def test_some_loops_are_training_only_in_a_log_that_speaks_of_it(line):
+    assert parse("Constraints are set\n" + log(line)) == []
+    assert len(parse(START + log(line))) == 40
+
+
+def test_a_noisy_fall_needs_no_known_word_in_the_whole_log():
+    assert len(parse(log("wug {s} dax {loss}"))) == 40
 
 
 def test_a_few_episodes_are_a_trial_of_a_policy():
-    assert parse(log("Episode {e} reward {r}", count=10)) == []
+    assert parse(START + log("Episode {e} reward {r}", count=10)) == []
 
 
 def test_nothing_is_promoted_beside_reports_that_say_as_much():

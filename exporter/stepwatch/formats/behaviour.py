@@ -32,11 +32,17 @@ LEAST_ORDERED_PAIRS = 0.97  # of the pairs of an early and a late value
 LEAST_FALL = 0.1  # of the early values
 LEAST_SLOWING = 1.3  # times as far as in its second half it falls in its first
 
-_TRAINING = frozenset("train training trained lr learn learning".split())
+_TRAINING = frozenset("train training trained lr learn learning epsilon".split())
 _ITERATIONS = frozenset("it iter iters iteration iterations".split())
+_BARE_COUNTER = _ITERATIONS | frozenset("step steps global current is of".split())
+# A loop over these goes through data or through a model's parts, and may print a loss for each.
+_ITEMS = frozenset("sample image img file video case example item id rank class layer block channel seq top".split())
 _LOSS_FUNCTIONS = frozenset("mse ce bce nll logloss mlogloss l1 l2 huber".split())
-_ADVERSARIES = ({"d", "g"}, {"errd", "errg"}, {"gen", "disc"}, {"generator", "discriminator"}, {"actor", "critic"})
-_REWARDS = frozenset("reward rewards rew return returns epsilon".split())
+_TRAINING_PAIRS = (
+    *({"d", "g"}, {"errd", "errg"}, {"gen", "disc"}, {"generator", "discriminator"}),
+    *({"actor", "critic"}, {"global", "step"}),
+)
+_REWARDS = frozenset("reward rewards rew return returns".split())
 # Other loops count and print falling numbers too: transfers, builds, servers, data preparation and solvers.
 _SERVING = frozenset("request requests latency http".split())
 _OTHER_WORK = _SERVING | frozenset(
@@ -67,6 +73,8 @@ class _Layout(NamedTuple):
 
     slots: tuple[Slot, ...]
     words: frozenset[str]
+    names_training: bool
+    is_evaluation: bool
     epoch: int | None
     step: int | None
     loss: int | None
@@ -101,49 +109,58 @@ def judge(rows: list[Row], speaks_of_training: bool) -> Learnt | None:
         del rows[:-1]
     if len(rows) < ROWS_WITH_WORDS:
         return None
-    return _judge_counted(rows, layout, speaks_of_training) if counters else _judge_uncounted(rows, layout)
+    has_context = speaks_of_training or layout.names_training
+    return (_judge_counted if counters else _judge_uncounted)(rows, layout, has_context)
 
 
-def _judge_counted(rows: list[Row], layout: _Layout, speaks_of_training: bool) -> Learnt | None:
+def _judge_counted(rows: list[Row], layout: _Layout, has_context: bool) -> Learnt | None:
     """Judges lines whose counter is known by its name."""
-    words, slots = layout.words, layout.slots
-    names_training = not _TRAINING.isdisjoint(words) or any(players <= words for players in _ADVERSARIES)
-    is_evaluation = not EVALUATION.isdisjoint(words) and not names_training
-    counts_epochs = "epoch" in words and layout.epoch is not None
-    has_figures = any(slot.shape in ("real", "clock") and _varies(rows, index) for index, slot in enumerate(slots))
-    if counts_epochs and layout.step is None:
-        # A line without figures heads its epoch, and so does one with only the learning rate.
-        is_training = has_figures and _is_steady(rows, layout.epoch or 0) and not _is_heading(layout)
+    words = layout.words
+    figures = [index for index, slot in enumerate(layout.slots) if slot.shape in ("real", "clock")]
+    has_figures = any(_varies(rows, index) for index in figures)
+    names_epoch = "epoch" in words or ("ep" in words and _REWARDS.isdisjoint(words))
+    if names_epoch and layout.epoch is not None and layout.step is None:
         # Checkpoints are evaluated in the same words, but seldom that of every epoch.
-        if is_evaluation and _number(rows[-1], layout.epoch or 0) - _number(rows[-2], layout.epoch or 0) != 1:
+        if layout.is_evaluation and _number(rows[-1], layout.epoch) - _number(rows[-2], layout.epoch) != 1:
             return None
-    elif is_evaluation:
+        # A line with only the learning rate heads its epoch.
+        is_heading = all(layout.slots[index].key[-1:] in (("lr",), ("rate",), ("learning_rate",)) for index in figures)
+        is_training = has_figures and _is_steady(rows, layout.epoch) and not is_heading
+    elif layout.is_evaluation:
         return None
     elif not _REWARDS.isdisjoint(words) or "episode" in words:
-        return Learnt() if len(rows) >= ROWS_OF_REWARDS and (has_figures or _has_rewards(rows, layout)) else None
+        return Learnt() if _outlasts_trial(rows, has_context) and (has_figures or _has_rewards(rows, layout)) else None
+    elif words <= _BARE_COUNTER:
+        is_training = has_context and len(rows) == ROWS_WITH_FALL[0] and _is_steady(rows, layout.step or 0)
     else:
-        is_training = counts_epochs or (has_figures and names_training)
-    loss = _find_loss(rows, layout)
+        is_training = (names_epoch and layout.epoch is not None) or (has_figures and layout.names_training)
+    loss = _find_loss(rows, layout, has_context)
     if is_training:
         return Learnt(loss=_named_loss(layout) if loss is None else loss)
     # A solver's error falls with its iterations just as a loss does.
-    return Learnt(loss=loss) if loss is not None and (speaks_of_training or words.isdisjoint(_ITERATIONS)) else None
+    return Learnt(loss=loss) if loss is not None and (has_context or words.isdisjoint(_ITERATIONS)) else None
 
 
-def _judge_uncounted(rows: list[Row], layout: _Layout) -> Learnt | None:
+def _judge_uncounted(rows: list[Row], layout: _Layout, has_context: bool) -> Learnt | None:
     """Judges lines in which no word names a counter."""
-    if not EVALUATION.isdisjoint(layout.words) and layout.loss is None and _TRAINING.isdisjoint(layout.words):
+    if layout.is_evaluation and layout.loss is None:
         return None
-    if layout.loss is None and len(rows) >= ROWS_OF_REWARDS and _has_rewards(rows, layout):
+    if layout.loss is None and _outlasts_trial(rows, has_context) and _has_rewards(rows, layout):
         counter = next((index for index in layout.integers if _rises(rows, index)), None)  # episodes differ in length
         return None if counter is None else Learnt(counter)
     counter = next((index for index in layout.integers if _is_steady(rows, index)), None)
+    if counter is not None and not _ITEMS.isdisjoint(layout.slots[counter].key[-1:]) and not layout.names_training:
+        return None
     if layout.loss is not None:
-        is_named = counter is not None or not _TRAINING.isdisjoint(layout.words)
-        is_training = _varies(rows, layout.loss) and (is_named or _falls(rows, layout.loss))
+        is_named = counter is not None or layout.names_training
+        is_training = _varies(rows, layout.loss) and (is_named or _falls(rows, layout.loss, has_context=True))
         return Learnt(counter) if is_training else None
-    loss = None if counter is None else _find_loss(rows, layout)
+    loss = None if counter is None else _find_loss(rows, layout, has_context)
     return None if loss is None else Learnt(counter, loss)
+
+
+def _outlasts_trial(rows: list[Row], has_context: bool) -> bool:
+    return len(rows) >= (ROWS_OF_REWARDS if has_context else MAX_ROWS)
 
 
 def find_late_loss(rows: list[Row]) -> int | None:
@@ -151,7 +168,7 @@ def find_late_loss(rows: list[Row]) -> int | None:
     if len(rows) not in ROWS_WITH_FALL or len({len(row.tokens.values) for row in rows}) > 1:
         return None
     layout = _layout_of(rows[-1].tokens.gaps, rows[-1].tokens.shapes)
-    return _find_loss(rows, layout) if layout.loss is None else None
+    return _find_loss(rows, layout, has_context=True) if layout.loss is None else None
 
 
 @lru_cache(maxsize=64)
@@ -172,23 +189,22 @@ def _layout_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> _Layout:
     epoch, step = (chosen[field][0] if field in chosen else None for field in ("epoch", "step"))
     loss = next((chosen[field][0] for field in LOSSES if field in chosen), None)
     integers, reals = ([index for index in unknown if shapes[index] == shape] for shape in ("integer", "real"))
-    return _Layout(slots, frozenset(_WORDS.findall(text.lower())), epoch, step, loss, integers, reals)
+    words = frozenset(_WORDS.findall(text.lower()))
+    names_training = not _TRAINING.isdisjoint(words) or any(pair <= words for pair in _TRAINING_PAIRS)
+    is_evaluation = not (names_training or EVALUATION.isdisjoint(words))
+    return _Layout(slots, words, names_training, is_evaluation, epoch, step, loss, integers, reals)
 
 
-def _is_heading(layout: _Layout) -> bool:
-    figures = [slot for slot in layout.slots if slot.shape in ("real", "clock")]
-    return all(slot.key[-1:] in (("lr",), ("rate",), ("learning_rate",)) for slot in figures)
-
-
-def _find_loss(rows: list[Row], layout: _Layout) -> int | None:
+def _find_loss(rows: list[Row], layout: _Layout, has_context: bool) -> int | None:
     """Returns the index of the value that is the sum of others in every line, or else of the first that falls."""
     reals = layout.reals
-    if len(rows) in (ROWS_WITH_WORDS, ROWS_WITH_SUM):
-        totals = {total_by_sum([_printed(row, index) for index in reals]) for row in rows}
-        is_enough = len(rows) == ROWS_WITH_SUM or layout.epoch is not None
-        if is_enough and len(totals) == 1 and (total := totals.pop()) is not None and _has_fallen(rows, reals[total]):
-            return reals[total]
-    return next((index for index in reals if _falls(rows, index)), None)
+    if len(rows) in (ROWS_WITH_SUM if layout.epoch is None else ROWS_WITH_WORDS, *ROWS_WITH_FALL):
+        totals = {total_by_sum([_printed(row, index) for index in reals]) for row in rows[:ROWS_WITH_SUM]}
+        if len(totals) == 1 and (total := totals.pop()) is not None:
+            if has_context and _number(rows[-1], reals[total]) < _number(rows[0], reals[total]):
+                return reals[total]
+            reals = [reals[total]]
+    return next((index for index in reals if _falls(rows, index, has_context)), None)
 
 
 def _named_loss(layout: _Layout) -> int | None:
@@ -222,21 +238,18 @@ def _rises(rows: list[Row], index: int) -> bool:
     return all(_number(before, index) < _number(after, index) for before, after in pairwise(rows))
 
 
-def _has_fallen(rows: list[Row], index: int) -> bool:
-    return _number(rows[-1], index) < _number(rows[0], index)
-
-
 def _is_steady(rows: list[Row], index: int) -> bool:
     """Whether the value rises by equal strides. The first may be shorter, as in 1, 10, 20."""
     first, *rest = (_number(after, index) - _number(before, index) for before, after in pairwise(rows))
     return 0 < first <= rest[0] and len(set(rest)) == 1
 
 
-def _falls(rows: list[Row], index: int) -> bool:
+def _falls(rows: list[Row], index: int, has_context: bool) -> bool:
     if len(rows) not in ROWS_WITH_FALL:
         return False
     values, third = [_number(row, index) for row in rows], len(rows) // 3
-    if not all(map(isfinite, values)):
+    # A ranking and a solver's error never rise, while the loss of sampled batches does now and then.
+    if not all(map(isfinite, values)) or not (has_context or any(a < b for a, b in pairwise(values))):
         return False
     early, middle, late = values[:third], values[third:-third], values[-third:]
     ordered = sum(before > after for before in early for after in late) / third**2

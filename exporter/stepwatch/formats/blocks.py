@@ -14,7 +14,8 @@ HEADING_TAIL = 200  # characters at the end of a line that must form the heading
 
 _HEADING = re.compile(
     r"(?:\W*+|.{0,120}(?:[\]:|>-]|INFO)\W*+)(?:(?:Start(?:ing)?|Begin(?:ning)?|Training) )?"
-    r"(?:[Ee]poch|EPOCH)\W{0,3}\d++(?: ?/ ?\d++| of \d++)?\W*+(?:started)?"
+    r"(?:[Ee]poch|EPOCH)\W{0,3}\d++(?: ?[/|] ?\d++| of \d++)?\W*+(?:started)?"
+    r"(?:(?i:lr|learning[ _]rate)[ :=\[]++[-.\de]++\W*+)?"
 )
 _SETTING = re.compile(r"\s*+[a-z_]++(?: =|:) \d++")  # as in YAML or source code
 

@@ -7,6 +7,7 @@ from stepwatch.formats.tokens import Slot
 from stepwatch.formats.vocabulary import EVALUATION, IGNORED, LOSSES, STEP_NOUNS, VOCABULARY, Meaning
 from stepwatch.units import SECONDS
 
+_HELD_OUT_LOSS = Meaning("held_out_loss")
 _TIMES = ("time", "step_seconds")
 _BEFORE_INTERVAL = frozenset("for per last past every".split())
 _INDEXES = frozenset("i idx index ite b bt minibatch_idx".split())
@@ -21,11 +22,16 @@ def correct_by_neighbours(slots: Sequence[Slot], meanings: list[Meaning]) -> Non
         elif slot.separator and slot.shape == before.shape == "integer" and _names_both_counters(before):
             meanings[index - 1 : index + 1] = VOCABULARY["epoch"], VOCABULARY["step"]
         elif slot.separator == "/" and _names_both_losses(before):
-            meanings[index - 1 : index + 1] = VOCABULARY["loss"], Meaning("held_out_loss")
+            meanings[index - 1 : index + 1] = VOCABULARY["loss"], _HELD_OUT_LOSS
         elif _is_index_in_epoch(slot, meanings[index - 1], meanings[index]):
             meanings[index] = VOCABULARY["batch"]
         elif before.key[-1:] == ("iteration",) and slot.key == ("step",) and _has_limit(slots, index):
             meanings[index - 1] = VOCABULARY["ep"]  # an iteration of many steps is a pass over the data
+        elif slot.separator in (" ", ":") and _is_counter_before_loss(before, slot):
+            is_training = meanings[index - 1].field in LOSSES
+            meanings[index - 1 : index + 1] = VOCABULARY["step"], meanings[index - 1] if is_training else _HELD_OUT_LOSS
+        elif slot.separator == "|" and (before.key[-1:], before.separator, slot.shape) == (("epoch",), "[", "integer"):
+            meanings[index] = VOCABULARY["total_epochs"]  # `Epoch [3 | 10]`
         elif slot.key == ("to",) and slot.shape == "integer" and meanings[index - 1].field in ("step", "batch"):
             meanings[index - 1 : index + 1] = IGNORED, meanings[index - 1]  # a range, whose last step has just run
         else:
@@ -50,6 +56,12 @@ def _has_limit(slots: Sequence[Slot], index: int) -> bool:
 def _is_index_in_epoch(slot: Slot, before: Meaning, own: Meaning) -> bool:
     """Whether this is the 20 of `epoch 3 idx 20`."""
     return before.field == "epoch" and not own.field and slot.shape == "integer" and "_".join(slot.key) in _INDEXES
+
+
+def _is_counter_before_loss(slot: Slot, following: Slot) -> bool:
+    """Whether this is the 20 of `Train loss 20 0.41`."""
+    names_phase = not (_TRAINING | EVALUATION).isdisjoint(slot.key[-2:-1])
+    return names_phase and slot.key[-1] == "loss" and (slot.shape, following.shape) == ("integer", "real")
 
 
 def _names_both_counters(slot: Slot) -> bool:

@@ -85,8 +85,8 @@ def plan_for(slots: tuple[Slot, ...], family: Family, learnt: Learnt | None = No
     if aside and not is_known_report:
         return Plan(Role.PAUSE)
     constants = {"format": family.name, **CounterResolver(slots, meanings, chosen).resolve(family)}
-    counts_steps = "step" in chosen or "samples" in chosen
     chosen = find_held_out_loss(slots, meanings) | chosen
+    counts_steps = "step" in chosen or "samples" in chosen
     if "epoch" in chosen and not counts_steps and "epoch_seconds" not in chosen:
         chosen |= find_epoch_time(slots, meanings, chosen)
     _resolve_times(slots, chosen, constants, counts_steps)

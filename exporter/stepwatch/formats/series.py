@@ -16,9 +16,11 @@ from stepwatch.formats.tokens import tokenize
 
 MAX_WATCHED = 32  # kinds of line; at one more, the one that was seen longest ago is forgotten
 MAX_LINE = 1000  # characters of a line that is watched, which bounds the memory of those held back
-MAX_TRIES = 4 * MAX_ROWS  # lines of a kind that are looked at; the rest of a kind that has shown nothing cost little
+# Of every RETRY_EVERY lines of a kind only the first MAX_TRIES are looked at, so that a kind of chatter costs little.
+MAX_TRIES, RETRY_EVERY = 4 * MAX_ROWS, 10_000
 
 _NOT_FINITE = re.compile(r"(?i)\b(?:nan|inf)\b")
+_SPEAKS_OF_TRAINING = re.compile(r"(?<![a-z])(?:[Tt]rain|TRAIN|[Ee]poch)|训练").search
 _HAS_DIGIT = re.compile("[0-9]").search
 
 
@@ -58,7 +60,7 @@ class SeriesWatcher:
         """Returns the reports that this line brings: none, its own, or also those that were held back."""
         if self._proven == _STEPS or len(line) > MAX_LINE:
             return []
-        self._speaks_of_training = self._speaks_of_training or "rain" in line or "poch" in line
+        self._speaks_of_training = self._speaks_of_training or bool(_SPEAKS_OF_TRAINING(line))
         if not _HAS_DIGIT(line):
             return []
         kind = self._kind_for(line)
@@ -70,14 +72,14 @@ class SeriesWatcher:
         kind.lines += 1
         if kind.lines == 1:
             kind.first = line, number
-        if not 1 < kind.lines <= MAX_TRIES:
+        if kind.lines == 1 or not 0 < kind.lines % RETRY_EVERY <= MAX_TRIES:
             return []
         for text, at in filter(None, (kind.first, (line, number))):
             if len((tokens := tokenize(text)).values) <= MAX_VALUES:
                 kind.rows.append(Row(text, at, tokens))
         kind.first = None
         learnt = judge(kind.rows, self._speaks_of_training)
-        if kind.lines == MAX_TRIES and not learnt:
+        if kind.lines % RETRY_EVERY == MAX_TRIES and not learnt:
             kind.rows.clear()
         return self._promote(kind, learnt, has_hint) if learnt else []
 

@@ -28,6 +28,7 @@ _REAL = rf"[-+]?(?:{_DECIMAL}|(?i:nan|inf(?:inity)?+)(?![a-zA-Z_]))"
 # Digits within a name (`top1`, `Prec@5`) are not a value, except in `epoch3` and the like.
 _VALUE_START = (
     r"(?:(?<![A-Za-z\d_.@])|(?<=[Ll]oss)(?=\d++\.\d)"
+    r"|(?:(?<=\b[Ee]poch[._])|(?<=\b[Ii]ter_)|(?<=\bEp\.))(?=\d++[ :,\]])"
     r"|(?=\d)(?:(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)|(?<=[Bb]atch)|(?<=\b[Ee]p)|(?<=\bit)))"
 )
 _VALUE = re.compile(rf"{_VALUE_START}(?:(?P<clock>{_CLOCK})|(?P<integer>{_INTEGER})|(?P<real>{_REAL}))")
@@ -48,10 +49,11 @@ _KEY = re.compile(r"(?:[\w./@()-]++(?: (?![ -]))?)*+\Z")
 _KEY_UNIT = re.compile(r"(?i)(?: ?[\[(](?:in )?([a-zµ%/ ]{1,20}+)[\])]|(?:, |(?<=time)/)([a-zµ]{1,12}+))\Z")
 _KEY_END = " \t:=\"'[({~#：≈"
 # These words may stand between a key and its value: `loss is 0.4`, `loss tensor(0.4)`, `lr(Cosine): 0.1`,
-# `"key": "loss", "value": 0.4`, `eta: Thu Jan 1 10:00:00`.
+# `"key": "loss", "value": 0.4`, `('loss', 0.4)`, `eta: Thu Jan 1 10:00:00`.
 _AFTER_KEY = re.compile(
     r"(?:\b(?:is|was|so far|tensor|array|np\.float\d+|tf\.Tensor|Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
-    r"|\", \"value|(?<=[Ll]oss) on .{1,30}|(?<=[Ll]oss)(?: of| ?(?:[-=]*+>|[|→]|-++|\.{2,}+))"
+    r"|\", \"value|['\"],|(?<=poch|loss|step),"
+    r"|(?<=[Ll]oss) on .{1,30}|(?<=[Ll]oss)(?: of| ?(?:[-=]*+>|[|→]|-++|\.{2,}+))"
     r"|(?<=[Ll]oss) ?\((?:batch|step|iter)\)|(?<=\b[Ll][Rr]) ?\(\w++\))\Z"
 )
 # In `Loss after iteration 200: 0.4` the loss's key stands before the counter.
@@ -60,7 +62,7 @@ _LOSS_AT = re.compile(r"(?i)\b(?:loss|cost)\b[^,;|:=]{0,30} (?:at|after|in|for|f
 _LOSS_GROUP = re.compile(r"(?i)\bloss(?:es)?['\"]?(?:[ ,:=]*+[{(\[]|: ) *+u?['\"]?[a-z][\w/-]*+['\"]?[ :=]++\Z")
 _GROUP_END = re.compile(r"[])}|;]| - ")
 _CLOSING_LABEL = re.compile(r" *+[\[(][A-Za-z]++[\])] *+")  # `loss 0.5 [val]`
-_PER_EPOCH = re.compile(r"(?i) (?:per|for|at|in) (?:(?:this|the|current|one|an|each) )*+epoch\b(?!\W*+\Z(?<=[ :#]))")
+_PER_EPOCH = re.compile(r"(?i) (?:per|for|at|in) (?:(?:this|the|current|one|an|each) )*+epoch\b")
 _EPOCHS_OWN = {"summary", "final"}  # directly after an epoch's number, these do not speak of the whole run
 _SOURCE_LINE = re.compile(r"(?:^| )[\w.]++:[\w<>]++:\Z")  # loguru's `module:train_epoch:232 - `
 _WORD = re.compile(r"(?<![\w./-])[a-z]++(?:(?=_\d++'s )|(?![\w/-]|\.\w))")
@@ -190,7 +192,8 @@ def _split_unit(after: str, has_key: bool, is_last: bool) -> tuple[str, str]:
     rest = after[match.end() :]
     if unit.startswith("%") and unit.endswith("mfu"):
         return "%mfu", rest
-    if unit in SECONDS and (per_epoch := _PER_EPOCH.match(rest)):
+    per_epoch = _PER_EPOCH.match(rest) if unit in SECONDS else None
+    if per_epoch and (is_last or rest[per_epoch.end() :].strip(_KEY_END)):  # or else the word is the next value's key
         return f"{unit}/epoch", rest[per_epoch.end() :]
     is_measure = _is_measure(unit)
     if not (is_measure or unit in _NOUNS or _is_rate(unit)):

@@ -22,7 +22,7 @@ GLOBAL_PREFERENCE = 3  # from this preference on, a step counter is known to cov
 VOCABULARY: dict[str, Meaning] = {
     **_keys("epoch", "epoch epch epoch_num epoch_idx epoch_id epoch_no epoch_number epoch_index 轮", 2),
     **_keys("epoch", "ep epo"),
-    **_keys("epoch", "epochs episode episode_num episode_number i_episode pass", 0),
+    **_keys("epoch", "epochs episode episode_num episode_number i_episode pass round", 0),
     **_keys("step", "global_step global_steps globalstep gstep global_iter global_iteration num_updates", 4),
     **_keys("step", "global_step_max_steps globalsteps glb_step g_step", 4),
     **_keys("step", "total_step total_iter total_it opt_step optimizer_step update_step", 3),
@@ -41,7 +41,7 @@ VOCABULARY: dict[str, Meaning] = {
     ),
     **_keys("loss", "loss lm_loss reduced_train_loss batch_loss step_loss loss_step trainloss loss_train trl", 4),
     **_keys("loss", "minibatch_loss mini_batch_loss iter_loss iteration_loss", 4),
-    **_keys("loss", "main_loss avgloss avr_loss tloss train_l ema_loss loss_ema smooth_loss", 2),
+    **_keys("loss", "main_loss avgloss avr_loss trloss tloss train_l ema_loss loss_ema smooth_loss", 2),
     **_keys("loss", "loss_avg loss_mean loss_value running_loss smoothed_loss epoch_loss loss_epoch losses", 2),
     **_keys("loss", "cost objective objf cross_entropy cross_entropy_loss crossentropyloss xent nll", 1),
     **_keys("learning_rate", "lr learning_rate learningrate learn_rate lrate l_r", 2),
@@ -62,7 +62,7 @@ VOCABULARY: dict[str, Meaning] = {
         "step_seconds", "elapsed_time_per_iteration time_step time_iter time_batch sec_per_step secs_per_step", 3, "s"
     ),
     **_keys("step_seconds", "batch_time batchtime batch_cost batch_t time_per_batch bt sec_per_batch", 3, "s"),
-    **_keys("step_seconds", "seconds_per_step step_s step_sec s_per_step sec_per_iter sec_per_it", 3, "s"),
+    **_keys("step_seconds", "seconds_per_step step_s s_b step_sec s_per_step sec_per_iter sec_per_it", 3, "s"),
     **_keys("step_seconds", "ms_per_step ms_per_batch ms_per_iter step_ms iter_ms batch_ms", 3, "ms"),
     **_keys("time", "time dt seconds duration took time_cost cost_time time_taken timer elapse time_used", 1, "s"),
     **_keys(
