@@ -133,7 +133,8 @@ def _judge_counted(rows: list[Row], layout: _Layout, has_context: bool) -> Learn
     elif words <= _BARE_COUNTER:
         is_training = has_context and len(rows) == ROWS_WITH_FALL[0] and _is_steady(rows, layout.step or 0)
     else:
-        is_training = (names_epoch and layout.epoch is not None) or (has_figures and layout.names_training)
+        moves = has_figures or (layout.step is not None and _varies(rows, layout.step))
+        is_training = (names_epoch and layout.epoch is not None and moves) or (has_figures and layout.names_training)
     loss = _find_loss(rows, layout, has_context)
     if is_training:
         return Learnt(loss=_named_loss(layout) if loss is None else loss)

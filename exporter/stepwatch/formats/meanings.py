@@ -57,9 +57,10 @@ def _meaning_of(slot: Slot, family: Family) -> Meaning:
     keyed = _by_key(slot.key, family)
     if keyed is HELD_OUT:
         return keyed
-    if "/" in slot.unit and (
-        keyed is None or keyed.field in ("time", "step_seconds", "loss_term") or "/epoch" in slot.unit
-    ):
+    if keyed and keyed.field == "epoch_seconds" and (slot.key[-1], slot.shape, slot.unit) == ("epoch", "integer", ""):
+        return VOCABULARY["epoch"]  # `Time for epoch 3 is 41 s`
+    is_vague = keyed is None or keyed.field in ("time", "step_seconds", "loss_term")
+    if "/" in slot.unit and (is_vague or slot.unit.endswith("/epoch")):
         return _by_rate(slot.unit)
     if keyed is not None and keyed.field == "samples_per_second" and slot.unit.partition("/")[0] in TOKEN_NOUNS:
         return _by_rate(slot.unit) if "/" in slot.unit else IGNORED  # Paddle's `ips` counts samples or tokens
