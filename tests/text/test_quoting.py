@@ -66,6 +66,8 @@ def test_a_known_token_is_masked_wherever_it_stands(token, setting):
         ("Max retries exceeded with url: /api/v10/webhooks/{} (Caused by", f"123/{BODY}"),
         ("Max retries exceeded with url: /bot{} (Caused by", f"123456789:{BODY}/sendMessage"),
         ("Max retries exceeded with url: /hooks/{} (Caused by", BODY),
+        ("Max retries exceeded with url: /hooks/{} (Caused by", "onlylettersinthiskey"),
+        ("ValueError: the API key has 41 characters and not 40: {}", "0a1b" * 10 + "c"),
         ("Pool(host='hc-ping.com', port=443): Max retries exceeded with url: /{} (Caused by", "8f6c1d2e-0a1b"),
         ("401, message='Unauthorized', url='http://127.0.0.1:80/webhookb2/{}'", f"a@b/IncomingWebhook/{BODY}/c"),
         ("or return character(s) in header value: '{}'", rf"{BODY}\n"),

@@ -44,6 +44,7 @@ _WEBHOOKS = (
     r"/bot(?=[0-9]{6,12}:)",  # Telegram
     r"/open-apis/bot/v2/hook/|/with/key/|/hooks/catch/",  # Lark, IFTTT, Zapier
     r"/(?:web)?hooks?/(?=[a-z]{26}|[a-z]{0,40}+[0-9])(?=[a-z0-9-]{17,200}+(?![\w.]))",  # Mattermost and others
+    r"(?:url:\ |://[\w.:-]{1,200}+)/(?:web)?hooks?/(?=[\w-]{16})",  # at a URL's start, any long name is a key
     r"(?:hc-ping\.com|ntfy\.sh|api\.day\.app|ftqq\.com)(?:',\ port=[0-9]{1,5}\):[^/]{1,60}+)?/",
     r"\b(?:slack|discord|msteams|workflows?|tgram|pover|gchat|mmosts?|zulip|ntfys?|gotifys?|pagerduty)://",  # apprise
 )
@@ -66,6 +67,7 @@ _IN_CODE_AND_PROSE = (
     # In prose such as "invalid API key X", only a long run of both letters and digits is taken for the value.
     r"""((?:api[-_\ ]?key|access\ key|secret|password|\btoken)(?:\ (?:is|was|provided|given))?:?\ ['"`(]?)
         (?=[a-z]{0,40}+[0-9])(?=[0-9]{0,40}+[a-z])[a-z0-9]{20}[\w+/=-]*+""",
+    r"""(api[-_\ ]?key\b.{0,80}?[\ '"`]) (?:local-)?[0-9a-f]{32,}+""",  # or further on in the sentence
     # `key` alone usually names a dictionary's key, so its value must look like one of Weights & Biases.
     r"""(\bkey['"]?\ ?[=:]\ ?['"]?|--key(?:\ |['"],\ ?['"])) (?:local-)?[0-9a-f]{32,}+""",
 )
