@@ -191,3 +191,12 @@ def test_a_second_trainer_of_which_only_the_last_frame_was_kept_is_the_next_atte
 
     run = check(training(300, 4) + training(90, 2)).run
     assert (run["attempt"], run["step_seconds"], run["state"]) == (2, pytest.approx(2), "finished")
+
+
+def test_an_evaluation_after_a_count_that_may_be_one_epochs_is_no_end():
+    text = "".join(f"step {n}/410 loss 0.5\n" for n in range(20, 410, 20))
+    assert check(text + "Evaluating\n").run["state"] == "running"
+
+
+def test_a_result_before_the_next_stage_is_no_end():
+    assert state_long_after(epochs(1, 6) + "Best val acc 0.91\nStart training the head\n") == "unknown"

@@ -2,9 +2,10 @@
 
 
 class EarlierEpochs:
-    __slots__ = ("_global_ends", "_reports", "_reports_before", "final_step", "stride")
+    __slots__ = ("_global_ends", "_reports", "_reports_before", "count", "final_step", "stride")
 
     def __init__(self) -> None:
+        self.count = 0  # of those that this attempt's log shows
         self.stride = 0.0  # epochs from one report to the next
         self.final_step: int | None = None  # of the previous epoch, where the counter starts again with each
         self._global_ends: tuple[int, ...] = ()  # the last steps of the two previous epochs, where it runs on

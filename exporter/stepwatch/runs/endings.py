@@ -28,7 +28,8 @@ class ClosingLines:
 
     def follow_last_report(self, reports: int, position: Position) -> bool:
         """Whether a line of a new kind has come since the last report."""
-        has_trained = reports >= LEAST_REPORTS and (position.epoch is None or position.epochs_done >= LEAST_EPOCHS)
+        counts_epochs = isinstance(position.epoch, int)
+        has_trained = reports >= LEAST_REPORTS and (not counts_epochs or position.earlier.count >= LEAST_EPOCHS)
         phrases = {phrase for phrase, first in self._first_seen.items() if first == reports}
         if not position.is_in_last_epoch and (position.share_done or 1) < LAST_REPORT_SHARE:
             phrases.intersection_update(RESULTS)  # a job that is cut short may still save its model and print its time
@@ -44,6 +45,14 @@ def is_at_last_report(position: Position) -> bool:
     if total := position.total_steps:
         return position.is_last_before(step, total) and step >= LAST_REPORT_SHARE * total
     return position.is_in_last_epoch and earlier.ends_epoch(last.step, position.stride or position.advance)
+
+
+def has_sure_length(position: Position) -> bool:
+    """Whether the counter's limit is known to be the run's, and not that of a first epoch that no line has named."""
+    last = position.last
+    if not last or last.is_frame:
+        return False
+    return position.epoch is not None or last.step_limit in (None, position.planned_steps)
 
 
 def may_be_inner_bar(position: Position) -> bool:

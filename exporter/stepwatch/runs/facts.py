@@ -7,7 +7,7 @@ from typing import Literal
 
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.runs.counter import StepCounter
-from stepwatch.runs.endings import ClosingLines, is_at_last_report, is_bar_the_run
+from stepwatch.runs.endings import ClosingLines, has_sure_length, is_at_last_report, is_bar_the_run
 from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.history import History
 from stepwatch.runs.log_state import LogState
@@ -137,7 +137,7 @@ class RunFacts:
         if position.share_done == 1:
             return is_bar_the_run(position, self.is_bare_bar)
         # The last steps are not printed, and an evaluation or a checkpoint shows that they were taken.
-        return self.log.pauses > self.counter.pauses and not self.last.is_frame and is_at_last_report(position)
+        return self.log.pauses > self.counter.pauses and has_sure_length(position) and is_at_last_report(position)
 
     @property
     def seems_finished(self) -> bool:

@@ -113,6 +113,8 @@ class Position:
                 self._named_epoch = None
             else:
                 self.restarted, self._inferred_epochs, self._named_epoch = True, 0, None
+        if self.new_epoch:
+            self.earlier.count += 1
         if step is None:
             self.earlier.count_report(opens_epoch=last is None or epoch != last.epoch)
         elif self._per_epoch is False and record.is_frame and record.steps_per_epoch:

@@ -51,6 +51,8 @@ class Run(RunFacts):
                 self.known_pids = (reading and reading.pids) or self.known_pids
             case events.Marked(_, Mark.FINISHED):
                 self.said_finished = True
+            case events.Marked(_, Mark.BEGINS):
+                self.closing_lines = ClosingLines()  # they closed only an earlier stage
             case events.ClosingLine(_, phrase) if self.counter and self.last:
                 self.closing_lines.add(phrase, self.counter.records)
             case events.ErrorLogged():
