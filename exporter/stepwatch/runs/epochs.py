@@ -29,16 +29,17 @@ class Laps:
         return middle(self.recent) if self.recent else None
 
     def interrupt(self) -> None:
-        """The job was down, so the time until the next reading is not an epoch's."""
-        self._since = None
+        """The job was down or began anew, so the measuring starts again."""
+        self._since = self.partial = None
+        self.recent.clear()
 
     def add(self, at: float, epoch: float) -> Sample | None:
         since = self._since
         if since and epoch == since[1]:
             return None
         if not since or at < since[0] or epoch < since[1]:
-            self.recent.clear()
-            self.partial = None
+            if since:  # the first reading keeps what an earlier daemon measured
+                self.interrupt()
             self._since = at, epoch
             return None
         seconds, epochs = at - since[0], epoch - since[1]
