@@ -75,11 +75,16 @@ _IN_OTHER_LANGUAGES = (
     *("training abgeschlossen", "training beendet", "addestramento completato", "обучение завершено"),
     *("training selesai", "pelatihan selesai", "eğitim tamamlandı", "huấn luyện hoàn tất"),
 )
+_IS_OVER_IN_OTHER_LANGUAGES = f"[^:：]{{0,12}}(?:{'|'.join(_IN_OTHER_LANGUAGES)})"  # one pattern is quicker to compile
 # A setting such as `num_epochs: 30`, `'epochs': 30` or `--max-epoch 30`, and not `warmup_epochs=3`.
 _PLANNED_EPOCHS = (
     r"(?i)(?:(?:^|[(,{\]:|]|INFO| -)\s*+['\"]?epochs"
     r"|(?<![a-z_])(?:(?:num|n|max|total|nb|train|num.train|number of)[_ -]?epochs?))"
     r"['\"]?(?:\s*+[:=]|\.{3,})\s*+(\d{1,6})(?:\.0)?(?![\d./])(?!.*\bloss[ :=]+\d+\.\d)|--epochs[ =](\d{1,6})\b"
+)
+
+_PLANNED_STEPS = (
+    r"(?i)(?<!\w)(?:max_iter(?:ation)?s?|(?:max|num)_train_steps)['\"]?(?:\s*+[:=]| ?\.{3,})\s*+(\d++)(?![./])"
 )
 
 RESULTS = ("final", "best", "test", "测试结果")  # the phrases of CLOSING lines that only a run with a result prints
@@ -103,7 +108,7 @@ MARKERS = (
     _ends_whole("tuning", _TRAINING_IS_OVER),
     _ends_whole("train ", r"(?:finish(?:ed)?|end) train *[.!]|train (?:is )?(?:finished|completed?|done|over|end)\W*$"),
     _ends_whole("optimization finished", r"optimization finished"),
-    *(_ends_whole(phrase, f"[^:：]{{0,12}}{phrase}") for phrase in _IN_OTHER_LANGUAGES),
+    *(_ends_whole(phrase, _IS_OVER_IN_OTHER_LANGUAGES) for phrase in _IN_OTHER_LANGUAGES),
     _with_pattern(Mark.FINISHED, "exiting program", r"\[exiting program (?:after|at iteration) "),
     _with_pattern(Mark.FINISHED, "w&b process", r"to finish\.\.\. \(success\)"),
     _with_pattern(Mark.FINISHED, "early", _STOPS_EARLY),
@@ -122,12 +127,7 @@ MARKERS = (
         _with_pattern(Mark.PLANNED_EPOCHS, phrase, _PLANNED_EPOCHS)
         for phrase in ("epochs", "num_epoch", "max_epoch", "n_epoch", "nepoch", "total_epoch")
     ),
-    *(
-        _with_pattern(
-            Mark.PLANNED_STEPS, phrase, rf"(?i)(?<!\w){phrase}s?['\"]?(?:\s*+[:=]| ?\.{{3,}})\s*+(\d++)(?![./])"
-        )
-        for phrase in ("max_iter", "max_iteration", "max_train_step", "num_train_step")
-    ),
+    *(_with_pattern(Mark.PLANNED_STEPS, phrase, _PLANNED_STEPS) for phrase in ("max_iter", "_train_steps")),
     # The banner of vLLM's engine is left out, because trainers start that engine too.
     *_phrases(
         Mark.SERVING,
