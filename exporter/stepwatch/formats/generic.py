@@ -73,32 +73,25 @@ class GenericReader:
             record.loss = record.loss_term
         return record
 
-    def read(self, line: str) -> Reading:
-        kind = kind_of(line)
+    def read(self, line: str, learnt: Learnt | None = None) -> Reading:
+        """`learnt` is given for a kind of line that is known to be a report by how it behaves."""
+        kind = hash((kind_of(line), learnt)) if learnt else kind_of(line)
         template = self._templates.get(kind)
         if template and (match := template.match(line)) and (record := self.fill(template.plan, match.groups())):
             if template.plan.role is Role.REPORT and not record.beside_bar:
                 self.usual = template
             return template.plan.role, record
         if (respelt := with_decimal_points(line, self._warn)) != line:
-            return self.read(respelt)
+            return self.read(respelt, learnt)
         tokens = tokenize(line)
-        if len(tokens.values) > MAX_VALUES:
+        if len(tokens.values) > MAX_VALUES or (learnt and len(tokens.values) <= learnt.last_position):
             return Role.NOTHING, Record()
-        plan = _plan_of(line, tokens, None)
+        plan = _plan_of(line, tokens, learnt)
         if plan.terms and (total := total_by_sum(_values_at(tokens, plan.terms))) is not None:
-            plan = _plan_of(line, tokens, Learnt(loss=plan.terms[total], is_report=False))
+            plan = _plan_of(line, tokens, (learnt or Learnt(is_report=False))._replace(loss=plan.terms[total]))
         self._count_miss(kind, tokens, plan, is_short=len(line) <= MAX_TEMPLATE)
         record = self.fill(plan, _values_at(tokens, plan.indexes))
         return (plan.role, record) if record else (Role.NOTHING, Record())
-
-    def read_learnt(self, line: str, learnt: Learnt) -> Record | None:
-        """Reads a line of a kind that is known to be a report by how it behaves."""
-        tokens = tokenize(line)
-        if max(learnt.counter or 0, learnt.loss or 0) >= len(tokens.values):
-            return None
-        plan = _plan_of(line, tokens, learnt)
-        return self.fill(plan, _values_at(tokens, plan.indexes)) if plan.role is Role.REPORT else None
 
     def _count_miss(self, kind: int, tokens: Tokens, plan: Plan, is_short: bool) -> None:
         """Counts a line that no template matched, and makes a new template at the 2nd, 4th, 8th... miss of its kind."""

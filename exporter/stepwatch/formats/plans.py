@@ -49,6 +49,10 @@ class Learnt(NamedTuple):
     loss: int | None = None
     is_report: bool = True  # whatever its words say
 
+    @property
+    def last_position(self) -> int:
+        return max(self.counter or 0, self.loss or 0)
+
 
 MAX_VALUES = 500  # values on one line; a line with more is an array or a dump
 MAX_SETTINGS = 1  # keys of _SETTING_KEYS on one line; a line with more lists the job's settings
@@ -196,7 +200,7 @@ def _assemble_plan(role: Role, slots: tuple[Slot, ...], chosen: Chosen, constant
     for field, (index, meaning) in sorted(chosen.items(), key=lambda item: item[1][0]):
         convert: Any = converter(field, meaning.unit)
         if slots[index].shape == "stamp":
-            convert = str
+            convert = str if field == "timestamp" else None
         elif slots[index].shape == "clock":
             convert = clock_seconds if field.endswith("_seconds") else None
         elif field == "epoch" and slots[index].shape == "integer":

@@ -8,9 +8,9 @@ that says as much.
 import re
 from dataclasses import dataclass, field, replace
 
-from stepwatch.formats.behaviour import MAX_ROWS, ROWS_WITH_WORDS, Row, find_late_loss, judge
+from stepwatch.formats.behaviour import MAX_ROWS, ROWS_WITH_SUM, ROWS_WITH_WORDS, Row, find_late_loss, judge
 from stepwatch.formats.generic import GenericReader, kind_of
-from stepwatch.formats.plans import MAX_VALUES, Learnt
+from stepwatch.formats.plans import MAX_VALUES, Learnt, Role
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.formats.tokens import tokenize
 
@@ -18,16 +18,18 @@ MAX_WATCHED = 32  # kinds of line; at one more, the one that was seen longest ag
 MAX_LINE = 1000  # characters of a line that is watched, which bounds the memory of those held back
 # Of every RETRY_EVERY lines of a kind only the first MAX_TRIES are looked at, so that a kind of chatter costs little.
 MAX_TRIES, RETRY_EVERY = 4 * MAX_ROWS, 10_000
+FEW_TRIES = 12  # are enough for a kind without any known word in which nothing rises
 
 _NOT_FINITE = re.compile(r"(?i)\b(?:nan|inf)\b")
 _SPEAKS_OF_TRAINING = re.compile(r"(?<![a-z])(?:[Tt]rain|TRAIN|[Ee]poch)|训练").search
+_HAS_DECIMALS = re.compile(r"\.[0-9]").search
 _HAS_DIGIT = re.compile("[0-9]").search
 
 
 @dataclass(slots=True)
 class _Kind:
     lines: int = 0
-    first: tuple[str, int] | None = None  # its first line and that line's number, which wait for a second
+    waiting: list[tuple[str, int]] = field(default_factory=list)  # with their numbers, until there are enough to judge
     rows: list[Row] = field(default_factory=list)
     learnt: Learnt | None = None  # once it is promoted
 
@@ -54,6 +56,7 @@ class SeriesWatcher:
         if (has_loss or not record.is_frame) and (level := _level_of(record)) > self._proven:
             self._proven, self._level = level, max(level, self._level)
             self._kinds.clear()
+            self._generic.forget_usual()
             self.wants_every_line = False
 
     def watch(self, line: str, number: int, has_hint: bool) -> list[Record]:
@@ -61,26 +64,26 @@ class SeriesWatcher:
         if self._proven == _STEPS or len(line) > MAX_LINE:
             return []
         self._speaks_of_training = self._speaks_of_training or bool(_SPEAKS_OF_TRAINING(line))
-        if not _HAS_DIGIT(line):
+        if not (_HAS_DIGIT if has_hint or self.wants_every_line else _HAS_DECIMALS)(line):
             return []
         kind = self._kind_for(line)
         if kind.learnt:
-            if kind.learnt.loss is None and len(kind.rows) < MAX_ROWS:
-                kind.rows.append(Row(line, number, tokenize(line)))
-                kind.learnt = kind.learnt._replace(loss=find_late_loss(kind.rows))
-            return self._reports(kind.learnt, [(line, number)])
+            return self._read_promoted(kind, kind.learnt, line, number)
         kind.lines += 1
-        if kind.lines == 1:
-            kind.first = line, number
-        if kind.lines == 1 or not 0 < kind.lines % RETRY_EVERY <= MAX_TRIES:
+        if kind.lines % RETRY_EVERY > MAX_TRIES:
+            kind.rows.clear()
             return []
-        for text, at in filter(None, (kind.first, (line, number))):
+        kind.waiting.append((line, number))
+        if kind.lines < (ROWS_WITH_WORDS if has_hint else ROWS_WITH_SUM):
+            return []
+        learnt = None
+        for text, at in kind.waiting:
             if len((tokens := tokenize(text)).values) <= MAX_VALUES:
                 kind.rows.append(Row(text, at, tokens))
-        kind.first = None
-        learnt = judge(kind.rows, self._speaks_of_training)
-        if kind.lines % RETRY_EVERY == MAX_TRIES and not learnt:
-            kind.rows.clear()
+                learnt = learnt or judge(kind.rows, self._speaks_of_training)
+        kind.waiting.clear()
+        if not has_hint and kind.lines % RETRY_EVERY == FEW_TRIES and len(kind.rows) < ROWS_WITH_WORDS:
+            kind.lines += MAX_TRIES
         return self._promote(kind, learnt, has_hint) if learnt else []
 
     def watch_headings(self, before: Record, heading: Record) -> list[Record]:
@@ -109,8 +112,19 @@ class SeriesWatcher:
             del self._kinds[next(key for key, old in self._kinds.items() if not old.learnt)]
         return kind
 
+    def _read_promoted(self, kind: _Kind, learnt: Learnt, line: str, number: int) -> list[Record]:
+        """Once its loss is settled, the kind's template is the usual one, and its lines no longer come here."""
+        if is_open := learnt.loss is None and len(kind.rows) < MAX_ROWS:
+            kind.rows.append(Row(line, number, tokenize(line)))
+            learnt = kind.learnt = learnt._replace(loss=find_late_loss(kind.rows))
+        reports = self._reports(learnt, [(line, number)])
+        if is_open:
+            self._generic.forget_usual()
+        return reports
+
     def _promote(self, kind: _Kind, learnt: Learnt, has_hint: bool) -> list[Record]:
         reports = self._reports(learnt, [(row.text, row.number) for row in kind.rows])
+        self._generic.forget_usual()
         # Beside reports of epochs, only steps that name their epoch are sure to be those of the training.
         if not reports or _level_of(reports[-1]) <= self._level or (self._proven and reports[-1].epoch is None):
             kind.lines, kind.rows = MAX_TRIES, []
@@ -124,7 +138,8 @@ class SeriesWatcher:
     def _reports(self, learnt: Learnt, lines: list[tuple[str, int]]) -> list[Record]:
         reports = []
         for line, number in lines:
-            if record := self._generic.read_learnt(line, learnt):
+            role, record = self._generic.read(line, learnt)
+            if role is Role.REPORT:
                 record.line, record.text = number, line
                 reports.append(record)
         return reports
