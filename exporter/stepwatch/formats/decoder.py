@@ -105,7 +105,7 @@ class Decoder:
         self._prefixed_rank: int | None = None
         self._prefixed_stamp: str | None = None
         self._has_shown_framework = self._has_warned = False
-        self._is_searching = True  # until the first report
+        self._search_length = SEARCHED_LINES  # of the present stretch; zero from the first report on
 
     def feed(self, data: bytes, written_at: float) -> Iterator[Decoded]:
         """Use each item before asking for the next, since a later line may change a record that was handed out.
@@ -146,7 +146,7 @@ class Decoder:
                     elif readers.errors.remaining or readers.progress.wants_every_line or self._custom:
                         yield from self._other_line(readers, number, text, find_keywords(text))
                     elif (matches := find_keywords(text)) is NO_MATCHES:
-                        if self._is_searching and _is_searched(number):
+                        if number % SEARCH_EVERY < self._search_length:
                             yield from self._unknown_line(readers, number, text)
                     elif matches.only_pauses:
                         readers.progress.note_pause(text, number)
@@ -176,8 +176,8 @@ class Decoder:
 
     def _complete(self, readers: RankReaders, record: Record, number: int, text: str) -> Record:
         """Adds what the line's surroundings say: its place, its rank, and the epoch of the heading above it."""
-        if self._is_searching and not (record.is_frame and record.loss is None):  # a bare bar may only prepare data
-            self._is_searching = False
+        if self._search_length and not (record.is_frame and record.loss is None):  # a bare bar may only prepare data
+            self._search_length = 0
         if record.step is not None:
             readers.progress.evaluations.last_report = record
         record.line, record.text, record.received = number, text, self._received
@@ -192,6 +192,8 @@ class Decoder:
         return record
 
     def _unknown_line(self, readers: RankReaders, number: int, text: str) -> Iterator[Decoded]:
+        if number >= SEARCH_EVERY:
+            self._search_length = SEARCH_LENGTH
         for role, record in readers.progress.read_unknown(text, number):
             if role is _REPORT:
                 yield self._complete(readers, record, record.line, record.text)
@@ -214,7 +216,7 @@ class Decoder:
                     is_read = True
                 else:
                     yield from _lesser_reading(role, record, readers.rank, number, text)
-        elif self._is_searching and not matches.signatures and _is_searched(number):
+        elif number % SEARCH_EVERY < self._search_length and not matches.signatures:
             yield from self._unknown_line(readers, number, text)
         if is_read:
             return
@@ -233,10 +235,6 @@ class Decoder:
     def _timestamp_in(self, text: str) -> float | None:
         stamp = find_timestamp(text[:TIMESTAMP_WITHIN])
         return self._timestamps.read(stamp[0]) if stamp else self._received
-
-
-def _is_searched(number: int) -> bool:
-    return number % SEARCH_EVERY < SEARCH_LENGTH or number < SEARCHED_LINES
 
 
 def _is_message(text: str, matches: KeywordMatches, marker: Marker | None) -> bool:
