@@ -76,3 +76,8 @@ def test_a_loss_that_can_be_read_in_two_ways_is_named_once(caplog):
     assert [record["loss"] for record in parse("step 1 loss 12,345\nstep 2 loss 11,345\n")] == [12345, 11345]
     (message,) = caplog.messages
     assert "train.log: 12,345 is read as 12345, though it may mean 12.345" in message
+
+
+def test_a_read_that_ends_within_a_line_ending_does_not_end_a_box():
+    (record,) = parse("| step | 20 |\r", "\n", "| loss | 0.5 |\r", "\n", "--------\r\n")
+    assert figures(record) == {"step": 20, "loss": 0.5}

@@ -70,6 +70,8 @@ class Reader:
         `frames_only` for an error message: its numbers are not a report, but it may share its line with a bar's frame.
         `has_hint` says that the line holds one of PROGRESS_HINTS.
         """
+        if not line:  # it comes when a read ends between a carriage return and its line feed, and must not end a table
+            return ()
         for custom in self._custom:
             if record := custom.read(line, self._timestamps):
                 return self._watch((Role.REPORT, record), line, number)
