@@ -83,3 +83,12 @@ def test_keras_epochs_too_short_for_its_whole_seconds_are_timed_by_their_closing
 
     run = check("".join(map(epoch, range(1, 5)))).run
     assert (run["step_seconds"], run["epoch_seconds"]) == pytest.approx((0.021, 1.89))
+
+
+def test_lines_without_a_clock_are_timed_by_the_bar_that_counts_the_same_steps():
+    def text(ahead):
+        bar = "9%|#| {}/9000 [00:09<59:00, 4.00it/s]\n"
+        return "".join(f"step {n} loss 0.5\n{bar.format(n + ahead)}" for n in range(50, 500, 50))
+
+    assert check(text(1)).run["step_seconds"] == 0.25
+    assert "step_seconds" not in check(text(20)).run

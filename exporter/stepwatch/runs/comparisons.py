@@ -36,6 +36,15 @@ def is_evaluation(position: Position, record: Record) -> bool:
     return position.earlier.final_step is not None and position.earlier.ends_epoch(last.step or 0, position.stride)
 
 
+def is_bar_of_same_steps(position: Position, frame: Record) -> bool:
+    """Whether a frame counts the steps that the followed counter reports in lines of their own."""
+    last = position.last
+    if not last or last.is_frame or last.step is None or frame.step is None or frame.step <= 1:
+        return False
+    length, limit = last.steps_per_epoch or last.step_limit, frame.steps_per_epoch or frame.step_limit
+    return abs(frame.step - last.step) <= 1 and (length == limit or not (length and limit))
+
+
 def _steps_back(last: Record, record: Record) -> int | None:
     """By how many steps the record is behind the last report of the same epoch. None if it is not."""
     if record.step is None or last.step is None or record.step > last.step or record.epoch != last.epoch:

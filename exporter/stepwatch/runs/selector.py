@@ -6,6 +6,7 @@ from stepwatch.formats.blocks import NEARBY
 from stepwatch.formats.decoder import EpochLine
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.runs.comparisons import (
+    is_bar_of_same_steps,
     is_bar_outside_epochs,
     is_evaluation,
     is_next_epochs_bar,
@@ -129,6 +130,13 @@ class CounterSelector:
 
     def _counter_of_new_report(self, record: Record, arrived: float | None) -> StepCounter | None:
         """None if the record is no new report: it repeats one, or its counter is not followed."""
+        if (
+            record.smoothed
+            and arrived is None
+            and self._counter
+            and is_bar_of_same_steps(self._counter.position, record)
+        ):
+            self._counter.clock.amended_seconds = record.step_seconds
         if repeated := self._report_repeated_by(record):
             if self._bar_figures and record.is_frame:
                 self._attach_bar_figures(record)

@@ -200,6 +200,8 @@ class StepClock:
             return self._by_timestamps(record, last, advance)
         if seconds := self.amended_seconds:
             self.amended_seconds = None
+            if arrived is not None:
+                self._arrivals.gap_to(arrived)  # or a later arrival would be timed from an earlier report
             return Sample(seconds, record.data_seconds, seconds * (advance or 1), "printed")
         return None if arrived is None else self._by_arrival(record, advance, arrived)
 
