@@ -60,6 +60,7 @@ def test_a_kind_of_line_is_promoted_with_the_lines_that_were_held_back(line, cou
         "Processed batch {e}/40 in {r}s",
         "step {e} pressure residual {loss}",
         "image {e} loss {r}",
+        "[{e}/40] data/train/cat_{e}.jpg score {r}",
         "Test batch {e}: accuracy {r}",
         "Test episode {e} reward {n}",
         "checkpoint of epoch {s}: test accuracy {r}",
@@ -74,7 +75,7 @@ def test_other_loops_are_not_promoted(line):
 
 @pytest.mark.parametrize("line", ["Iteration {e}: misfit {loss}", "{e} {smooth}", "step {e}", "Episode {e} reward {r}"])
 def test_some_loops_are_training_only_in_a_log_that_speaks_of_it(line):
-    assert parse("Constraints are set\n" + log(line)) == []
+    assert parse("Constraints of the trained model\n" + log(line)) == []
     assert len(parse(START + log(line))) == 40
 
 

@@ -36,7 +36,9 @@ _TRAINING = frozenset("train training trained lr learn learning epsilon".split()
 _ITERATIONS = frozenset("it iter iters iteration iterations".split())
 _BARE_COUNTER = _ITERATIONS | frozenset("step steps global current is of".split())
 # A loop over these goes through data or through a model's parts, and may print a loss for each.
-_ITEMS = frozenset("sample image img file video case example item id rank class layer block channel seq top".split())
+_ITEMS = frozenset(
+    "sample image img file video case example item question prompt id rank class layer block channel seq top".split()
+)
 _LOSS_FUNCTIONS = frozenset("mse ce bce nll logloss mlogloss l1 l2 huber".split())
 _TRAINING_PAIRS = (
     *({"d", "g"}, {"errd", "errg"}, {"gen", "disc"}, {"generator", "discriminator"}),
@@ -58,6 +60,7 @@ _NOT_A_LOSS = frozenset(
 )
 _WORDS = re.compile("[a-z]++")
 _LOGGER = re.compile(r".{0,200}?\b(?:INFO|DEBUG)\b")  # a logger may be called anything
+_PATH = re.compile(r"(?<!\S)[^\s/]*+/\S*\.[a-z]{2,5}\b")  # and so may a file's folder
 
 
 class Row(NamedTuple):
@@ -178,7 +181,7 @@ def _layout_of(gaps: tuple[str, ...], shapes: tuple[Shape, ...]) -> _Layout:
     meanings = meanings_of(slots, GENERIC)
     chosen, _, _ = choose_values(slots, meanings)
     CounterResolver(slots, meanings, chosen).resolve(GENERIC)
-    text = in_english(_LOGGER.sub("", "\0".join(gaps), count=1))
+    text = in_english(_PATH.sub("", _LOGGER.sub("", "\0".join(gaps), count=1)))
     taken = {index for index, _ in chosen.values()}
     unknown = [
         index
