@@ -2,10 +2,12 @@
 
 import pytest
 
-from stepwatch import copy_finder, registry
+from stepwatch import registry
+from stepwatch.copies import finder
 from stepwatch.events import LogChunk
 from stepwatch.runs.naming import log_file_of
 from support.core import Simulation
+from support.event_files import NAME, training
 from support.logs import steps
 
 RUNS = 100
@@ -32,7 +34,7 @@ def losses(run):
 )
 @pytest.mark.parametrize("order", [1, -1], ids=["logs first", "tables first"])
 def test_a_sweeps_tables_find_their_logs_in_a_few_comparisons_each(monkeypatch, log, table, order):
-    comparisons, simulation = counted(monkeypatch, copy_finder, "have_same_losses"), Simulation()
+    comparisons, simulation = counted(monkeypatch, finder, "have_same_losses"), Simulation()
     logs = {log.format(run): "".join(steps(s, s, loss=x) for s, x in losses(run).items()) for run in range(RUNS)}
     tables = {
         table.format(run): "step,loss\n" + "".join(f"{s},{x}\n" for s, x in losses(run).items()) for run in range(RUNS)
@@ -72,3 +74,14 @@ def test_an_old_log_takes_no_live_runs_place_whoever_owns_it():
 def test_a_live_run_takes_the_place_of_one_that_ended_after_its_last_line():
     simulation = Simulation(limits={"runs": 1}).write(steps(1, 5, total=5), "done.log")
     assert list(simulation.write(steps(1, 5), "live.log", live=False, age=60).runs) == ["live.log"]
+
+
+def test_event_files_far_from_their_logs_are_found_in_a_few_comparisons_each(monkeypatch):
+    comparisons, simulation = counted(monkeypatch, finder, "have_same_losses"), Simulation()
+    for run in range(RUNS):
+        simulation.write("".join(steps(s, s, loss=x) for s, x in losses(run).items()), f"logs/{run}.out")
+    for run in reversed(range(RUNS)):
+        simulation.write(training(range(2, 9), loss=losses(run).get), f"tb/version_{run}/{NAME}")
+    files = {name: run["files"][1:] for name, run in simulation.runs.items()}
+    assert files == {f"logs/{run}.out": [f"/logs/tb/version_{run}/{NAME}"] for run in range(RUNS)}
+    assert len(comparisons) < 3 * RUNS

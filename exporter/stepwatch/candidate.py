@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from stepwatch.restart.catch_up import CatchUp
 from stepwatch.restart.position import ReadPosition
 from stepwatch.run_analyzer import RunAnalyzer
 from stepwatch.runs.facts import RunFacts
+
+if TYPE_CHECKING:
+    from stepwatch.copies.group import Group
 
 
 class RunCandidate:
@@ -26,8 +30,9 @@ class RunCandidate:
         self.tick_at = now
         self.is_shown = False
         self.is_named = False  # to `check`
-        self.copy_of: RunCandidate | None = None
-        self.compared_losses = 0  # how many it had when it was last compared with the logs near it
+        self.shown_at = now
+        self.is_replaced = False  # by a later pod of its name
+        self.group: Group | None = None  # with the other accounts of its job
 
     @property
     def current(self) -> RunAnalyzer:
@@ -46,5 +51,27 @@ class RunCandidate:
         return bool(self.behind or self.catch_up)
 
     @property
+    def is_copy(self) -> bool:
+        """Whether it is shown only as a part of another account's run."""
+        return self.group is not None and self.group.holder is not self
+
+    @property
+    def is_watched(self) -> bool:
+        return self.group.holder.is_shown if self.group else self.is_shown
+
+    @property
+    def accounts(self) -> list["RunCandidate"]:
+        """Itself, and any others of its job."""
+        return self.group.members if self.group else [self]
+
+    @property
+    def pacer(self) -> "RunCandidate":
+        """The account that the run's figures come from."""
+        return self.group.pacer if self.group else self
+
+    def is_joined_with(self, other: "RunCandidate") -> bool:
+        return other is self or (self.group is not None and other.group is self.group)
+
+    @property
     def is_run(self) -> bool:
-        return self.is_shown or self.is_named or self.run.is_training or self.analyzer.run.is_training
+        return self.is_watched or self.is_named or self.run.is_training or self.analyzer.run.is_training

@@ -8,19 +8,19 @@ from dataclasses import asdict
 from typing import Any
 
 from stepwatch import events
+from stepwatch.candidate import RunCandidate
 from stepwatch.errors import ErrorCounters
 from stepwatch.findings.alerts import Alert, AlertTracker, Owner
 from stepwatch.findings.finding import Finding
 from stepwatch.instant import Instant
 from stepwatch.machine_analyzer import MachineAnalyzer
 from stepwatch.restart.saved_runs import SavedRuns, Write
-from stepwatch.run_analyzer import RunAnalyzer
 from stepwatch.run_set import KEEP_DELETED as KEEP_DELETED
 from stepwatch.run_set import RunSet
 from stepwatch.runs.facts import State
 from stepwatch.runs.naming import LogFile, workload_labels
 from stepwatch.settings import Settings
-from stepwatch.view_builders import alerts_view, frozen, machine_view, run_view
+from stepwatch.view_builders import alerts_view, frozen, group_view, machine_view, run_view
 from stepwatch.views import AlertsView, MachineView, RunFiles, RunView, Snapshot
 
 
@@ -71,15 +71,15 @@ class Monitor:
         return Snapshot(now.wall, self.settings, self.is_simulated, *views)
 
     def runs(self, now: Instant) -> tuple[RunView, ...]:
-        return tuple(view for analyzer in self._registry.shown() if (view := self._run_view(analyzer, now)))
+        return tuple(view for one in self._candidates.values() if one.is_shown and (view := self._run_view(one, now)))
 
     def run(self, name: str, now: Instant) -> RunView | None:
         candidate = self._registry.by_name.get(name)
-        return self._run_view(candidate.current, now) if candidate else None
+        return self._run_view(candidate, now) if candidate else None
 
     def run_states(self) -> dict[str, State]:
         """By name. It costs far less than the runs' views."""
-        return {name: candidate.run.state for name, candidate in self._registry.by_name.items()}
+        return {name: candidate.pacer.run.state for name, candidate in self._registry.by_name.items()}
 
     def moved_runs(self) -> dict[str, str]:
         """The present name of each run whose logs have been moved, by the names that it had before."""
@@ -94,7 +94,7 @@ class Monitor:
 
     def run_files(self) -> list[RunFiles]:
         """The runs whose processes are worth looking for, shown or not."""
-        runs = {key: one.run for key, one in self._candidates.items() if one.is_run and not one.copy_of}
+        runs = {key: one.run for key, one in self._candidates.items() if _may_have_processes(one)}
         return [
             RunFiles(key, tuple(run.logs), run.main_log.file.pod_uid, run.labels, run.written_at, run.processes)
             for key, run in runs.items()
@@ -131,7 +131,8 @@ class Monitor:
     def save_runs(self, now: Instant) -> dict[str, Any]:
         """What is kept of all runs together."""
         registry = self._registry
-        return {"baselines": registry.baselines_to_save(), "names": registry.names_to_save(), "watched_at": now.wall}
+        baselines, names, copies = registry.baselines_to_save(), registry.names_to_save(), registry.joiner.save()
+        return {"baselines": baselines, "names": names, "copies": copies, "watched_at": now.wall}
 
     def save_machine(self, now: Instant) -> dict[str, Any]:
         return {"machine": self._machine.machine.save(now)}
@@ -146,27 +147,38 @@ class Monitor:
             self._alerts.restore(alerts, now.monotonic, settling)
         self._registry.restored_baselines.update(saved.get("baselines", {}))
         self._registry.restored_names.update(saved.get("names", {}))
+        if "copies" in saved:
+            self._registry.joiner.restore(saved["copies"])
         if "machine" in saved:
             self._machine.machine.restore(saved["machine"], now)
 
-    def _run_view(self, analyzer: RunAnalyzer, now: Instant) -> RunView | None:
+    def _run_view(self, candidate: RunCandidate, now: Instant) -> RunView | None:
         """None if working out its figures raises, which must not take the other runs off the page."""
         try:
-            return run_view(analyzer, self._labels_of(analyzer), now)
+            labels, group = self._labels_of(candidate), candidate.group
+            return group_view(group, labels, now) if group else run_view(candidate.current, labels, now)
         except Exception:
             self.error_counters.error("runs")
             return None
 
-    def _labels_of(self, analyzer: RunAnalyzer) -> dict[str, str]:
+    def _labels_of(self, candidate: RunCandidate) -> dict[str, str]:
         """The run's pod or Slurm job."""
         workload = self.settings.workload
-        return analyzer.run.labels | dict(workload_labels(workload)) if workload else analyzer.run.labels
+        labels = {key: value for one in reversed(candidate.accounts) for key, value in one.run.labels.items()}
+        return labels | dict(workload_labels(workload)) if workload else labels
 
     def _publishable_findings(self) -> Iterator[tuple[Owner, Finding]]:
         for candidate in self._candidates.values():
             # The preview of a log that has moved would raise its old failure again, under the new name.
             is_moving = candidate.catch_up and candidate.catch_up.has_moved
-            if candidate.is_shown and (analyzer := candidate.current).findings and not is_moving:
-                owner = {"run": analyzer.run.name, "site": self.settings.site, **self._labels_of(analyzer)}
-                yield from ((owner, finding) for finding in analyzer.publishable_findings())
+            analyzer, group = candidate.current, candidate.group
+            if candidate.is_shown and (analyzer.findings or group) and not is_moving:
+                owner = {"run": analyzer.run.name, "site": self.settings.site, **self._labels_of(candidate)}
+                own = [one for _, one in group.findings(publishable=True)] if group else analyzer.publishable_findings()
+                yield from ((owner, finding) for finding in own)
         yield from (({"host": self.settings.host}, finding) for finding in self._machine.findings)
+
+
+def _may_have_processes(candidate: RunCandidate) -> bool:
+    """A table is open only for moments, and its job's log gives the same processes."""
+    return candidate.is_run and not candidate.is_replaced and not (candidate.is_copy and candidate.is_table)

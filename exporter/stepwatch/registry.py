@@ -3,11 +3,11 @@
 from itertools import chain, count
 
 from stepwatch.candidate import RunCandidate
-from stepwatch.copy_finder import CopyFinder
+from stepwatch.copies.joiner import Joiner
 from stepwatch.errors import ErrorCounters
 from stepwatch.eviction import EvictionOrder
 from stepwatch.run_analyzer import RunAnalyzer
-from stepwatch.runs.events import BaselineRestored, CopyFound, EarlierRunFound
+from stepwatch.runs.events import BaselineRestored, EarlierRunFound
 from stepwatch.settings import Settings
 
 RETRY_SECONDS = 60.0  # until a run for which there was no room is tried again
@@ -21,15 +21,16 @@ class RunRegistry:
         # From an earlier daemon: names by their files' key, and baselines by name.
         self.restored_names: dict[str, str] = {}
         self.restored_baselines: dict[str, float] = {}
-        self._copy_finder = CopyFinder()
+        self.joiner = Joiner(self.candidates, self._take_regrouping)
         self._eviction_order: EvictionOrder | None = None
 
     def shown(self) -> list[RunAnalyzer]:
-        return [candidate.current for candidate in self.candidates.values() if candidate.is_shown]
+        """With their copies."""
+        return [candidate.current for candidate in self.candidates.values() if candidate.is_watched]
 
     def admit(self, candidate: RunCandidate, now: float) -> bool:
         """Gives the run its name, which never changes, and a place among the runs. False if it gets none."""
-        if self.settings.local_only and not candidate.run.processes:
+        if self.settings.local_only and not any(one.run.processes for one in candidate.accounts):
             return False
         if len(self.by_name) >= self.settings.limits.runs and not self._make_room(candidate, now):
             return False
@@ -42,19 +43,15 @@ class RunRegistry:
         for analyzer in {candidate.analyzer, candidate.current}:
             analyzer.configure(name, self.settings)
             analyzer.apply(BaselineRestored(self.restored_baselines.get(name)))
-        candidate.is_shown = True
+        candidate.is_shown, candidate.shown_at = True, now
+        for one in candidate.accounts:
+            self._take_regrouping(one)
         return True
 
-    def fold_copies(self, candidate: RunCandidate) -> None:
-        """Folds a JSON or CSV log into the text log whose steps it repeats. The candidate may be either."""
-        for table, text in self._copy_finder.pairs_with(candidate):
-            text.analyzer.apply(CopyFound(table.run.files))
-            self._hide(table)
-            table.copy_of = text
-
-    def remove(self, key: str) -> None:
-        self._hide(candidate := self.candidates.pop(key))
-        self._copy_finder.forget(candidate)
+    def remove(self, key: str, with_copies: bool = False) -> None:
+        for candidate in self.candidates[key].accounts if with_copies else [self.candidates[key]]:
+            self._hide(self.candidates.pop(candidate.key))
+            self.joiner.remove(candidate)
 
     def names_to_save(self) -> dict[str, str]:
         """Those that reading the logs again would not give back, since the run's main file came after another."""
@@ -63,7 +60,7 @@ class RunRegistry:
 
     def baselines_to_save(self) -> dict[str, float]:
         """Those that reading the logs again would not give back, since they were learnt from arrival times."""
-        runs = [analyzer.run for analyzer in self.shown()]
+        runs = [candidate.run for candidate in self.by_name.values()]
         unused = {run.name: run.restored_baseline_seconds for run in runs if run.restored_baseline_seconds}
         learnt = {run.name: run.baseline_seconds for run in runs if run.baseline_seconds and run.basis == "arrival"}
         return unused | learnt
@@ -74,7 +71,7 @@ class RunRegistry:
         if not later.is_restored:  # or the earlier pod has been counted already
             later.analyzer.apply(EarlierRunFound(earlier.run.attempt, earlier.run.records))
         self._hide(earlier)
-        earlier.copy_of = later
+        earlier.is_replaced = True
         return later
 
     def _make_room(self, newcomer: RunCandidate, now: float) -> bool:
@@ -82,7 +79,7 @@ class RunRegistry:
         if not self._eviction_order or self._eviction_order.is_outdated(now):
             self._eviction_order = EvictionOrder(self.by_name.values(), now)
         if evicted := self._eviction_order.make_room_for(newcomer, now):
-            self.remove(evicted.key)
+            self.remove(evicted.key, with_copies=True)
         else:
             newcomer.tick_at += RETRY_SECONDS
         return evicted is not None
@@ -91,3 +88,10 @@ class RunRegistry:
         if candidate.is_shown:
             del self.by_name[candidate.run.name]
             candidate.is_shown = False
+
+    def _take_regrouping(self, candidate: RunCandidate) -> None:
+        """A copy gives up its own name, and is judged by the settings of the run's."""
+        if candidate.group and candidate.is_copy:
+            self._hide(candidate)
+            for analyzer in {candidate.analyzer, candidate.current}:
+                analyzer.configure(candidate.group.holder.run.name, self.settings)

@@ -10,6 +10,7 @@ from stepwatch.machine_analyzer import MachineAnalyzer
 from stepwatch.registry import RunRegistry
 from stepwatch.restart.saved_runs import SavedRuns
 from stepwatch.run_analyzer import RunAnalyzer
+from stepwatch.runs.event_writers import EventWriters
 from stepwatch.runs.events import ProcessesSeen, VanishingExplained
 from stepwatch.runs.naming import LogFile
 from stepwatch.settings import Settings
@@ -28,6 +29,7 @@ class RunSet:
         self.saved: SavedRuns | None = None  # only a daemon saves its runs
         self._candidates = self.registry.candidates
         self._machine, self._alerts, self._error_counters = machine, alerts, error_counters
+        self._event_writers = EventWriters()
         self._custom = [pattern.compile() for pattern in settings.patterns]
 
     def feed(self, event: events.RunEvent, now: Instant) -> None:
@@ -52,7 +54,7 @@ class RunSet:
                 continue
             self._end_catch_up_if_over(candidate, now)
             if self._has_expired(candidate, at):
-                self.registry.remove(key)
+                self.registry.remove(key, with_copies=candidate.is_shown and not _is_deleted(candidate))
             else:
                 self._tick_run(candidate, now)
         if is_last:
@@ -64,6 +66,10 @@ class RunSet:
     def finish(self, now: Instant) -> None:
         for candidate in self._candidates.values():
             candidate.behind.clear()
+        self.registry.joiner.list_all()
+        for candidate in self._candidates.values():
+            if candidate.is_run:
+                self.registry.joiner.review(candidate, is_final=True)
         for candidate in list(self._candidates.values()):
             self._tick_run(candidate, now, is_final=True)
 
@@ -75,7 +81,7 @@ class RunSet:
 
     def _take_chunk(self, chunk: events.LogChunk, now: Instant) -> None:
         candidate = self._candidate_of(chunk.file, now)
-        if self.saved and not candidate.is_shown and not chunk.is_preview:
+        if self.saved and not candidate.is_watched and not chunk.is_preview:
             self.saved.look_up(candidate, chunk, now)
         if not candidate.catch_up or chunk.is_preview:
             self._read_chunk(candidate, chunk, now)
@@ -121,7 +127,7 @@ class RunSet:
         if candidate.catch_up and not chunk.is_preview:
             return
         self._end_preview_if_read(candidate)
-        if candidate.is_shown and analyzer.is_routine:
+        if candidate.is_watched and analyzer.is_routine:
             candidate.tick_at = min(candidate.tick_at, at + ROUTINE_TICK_SECONDS)
         elif not chunk.is_behind:
             self._tick_run(candidate, now)
@@ -136,6 +142,8 @@ class RunSet:
         if not (candidate := self._candidates.get(event.key)):
             return
         before, reading = candidate.run.processes, event.reading
+        if reading and candidate.run.write_delay and self._event_writers.has_moved_on(candidate.run, reading):
+            reading = None
         candidate.current.apply(ProcessesSeen(reading))
         if (before and before.pids) != (reading and reading.pids) or (reading and reading.is_stopped):
             candidate.tick_at = 0.0
@@ -161,11 +169,29 @@ class RunSet:
 
     def _tick_run(self, candidate: RunCandidate, now: Instant, is_final: bool = False) -> None:
         candidate.tick_at = now.monotonic + QUIET_TICK_SECONDS
-        if (candidate.is_behind and not candidate.preview and not candidate.is_shown) or not candidate.is_run:
+        registry, at = self.registry, now.monotonic
+        if (candidate.is_behind and not candidate.preview and not candidate.is_watched) or not candidate.is_run:
             return
-        self.registry.fold_copies(candidate)
-        if not candidate.is_shown and not candidate.copy_of and not self.registry.admit(candidate, now.monotonic):
+        if registry.joiner.waits_for_partners(candidate, at):
+            candidate.tick_at = at
             return
+        if not candidate.is_replaced:
+            registry.joiner.review(candidate, is_final=False)
+        holder = candidate.group.holder if candidate.group else candidate
+        if not holder.is_shown and not holder.is_replaced and not registry.admit(holder, at):
+            return
+        if group := candidate.group:
+            group.review(at)
+        self._review(candidate, now, is_final)
+        if group:
+            group.review(at)
+            for other in group.members:
+                if not other.tick_at:  # it has just been joined, or the job's ending has changed
+                    self._review(other, now, is_final)
+            group.review(at)
+
+    def _review(self, candidate: RunCandidate, now: Instant, is_final: bool) -> None:
+        candidate.tick_at = now.monotonic + QUIET_TICK_SECONDS
         analyzer, run = candidate.current, candidate.run
         try:
             is_unlinked = bool(run.log and run.log.file.path in candidate.deleted)
@@ -179,10 +205,15 @@ class RunSet:
 
     def _has_expired(self, candidate: RunCandidate, now: float) -> bool:
         run, idle, retention = candidate.run, now - candidate.touched_at, self.registry.settings.limits.retention
-        if idle > KEEP_DELETED and len(candidate.deleted) == len(candidate.analyzer.run.logs):
+        if idle > KEEP_DELETED and _is_deleted(candidate):
             return True
-        if candidate.is_behind or run.has_processes:
+        if candidate.is_copy or any(one.is_behind or one.run.has_processes for one in candidate.accounts):
             return False
+        idle = now - max(one.touched_at for one in candidate.accounts)
         if not candidate.is_shown and not candidate.is_run:
             return now - run.written_at > (retention if run.records else KEEP_UNPROVEN)
         return idle > retention and (run.is_over or not candidate.is_shown)
+
+
+def _is_deleted(candidate: RunCandidate) -> bool:
+    return len(candidate.deleted) == len(candidate.analyzer.run.logs)

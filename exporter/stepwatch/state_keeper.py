@@ -9,7 +9,7 @@ from stepwatch.monitor import Monitor
 from stepwatch.state import Store
 
 SAVE_SECONDS = 60.0  # for what changes all the time: the alerts' summaries, and the time itself
-BY_RUN = "baselines", "names"  # their keys are users' names, which may look like the keys of times
+BY_RUN = "baselines", "names", "copies"  # their keys are users' names, which may look like the keys of times
 
 
 class StateKeeper:

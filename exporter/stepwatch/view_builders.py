@@ -1,9 +1,11 @@
 """Copies the core's state into views, and turns its monotonic times into wall times."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
+from stepwatch.copies.group import Group
 from stepwatch.detect.data_bound import is_wait_hidden, wait_share
 from stepwatch.findings.alerts import AlertTracker
 from stepwatch.findings.finding import Finding
@@ -13,6 +15,13 @@ from stepwatch.machine_analyzer import MachineAnalyzer
 from stepwatch.run_analyzer import RunAnalyzer
 from stepwatch.runs.standing import standing_of
 from stepwatch.views import AlertsView, FindingView, GpuView, HarmlessView, MachineView, RunView
+
+# Where the account with the best clock lacks one of these, another's is taken.
+_BORROWED = (
+    *("planned_steps", "share_done", "epoch", "epoch_seconds", "data_seconds", "loss", "learning_rate"),
+    *("gradient_norm", "memory_bytes", "samples_per_second", "tokens_per_second", "mfu_ratio"),
+    *("resident_bytes", "cpu_seconds"),
+)
 
 
 def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> RunView:
@@ -69,6 +78,35 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
         hidden_kinds=_hidden_kinds(analyzer) if has_findings and run.rule.disable else (),
         history=run.history,
         harmless=_harmless(analyzer),
+    )
+
+
+def group_view(group: Group, labels: dict[str, str], now: Instant) -> RunView:
+    """One run from all the accounts of a job."""
+    view, *others = views = [run_view(one.current, labels, now) for one in group.present]
+    borrowed: dict[str, Any] = {
+        name: next((value for one in views if (value := getattr(one, name)) is not None), None) for name in _BORROWED
+    }
+    findings = tuple(
+        # A report's number places a finding in the charts, which are the pacer's.
+        _finding_view(finding if one is group.pacer else replace(finding, report=None, ended_report=None), now)
+        for one, finding in group.findings(publishable=False)
+    )
+    planned = next((one for one in others if one.planned_steps and one.step is not None), None)
+    if view.seconds_left is None and planned and planned.planned_steps and view.step_seconds:
+        view = view._replace(seconds_left=(planned.planned_steps - (planned.step or 0)) * view.step_seconds)
+    return view._replace(
+        **borrowed,
+        files=tuple(path for one in dict.fromkeys([group.holder, *group.members]) for path in one.run.files),
+        attempt=group.attempt,
+        said_finished=any(one.said_finished for one in views),
+        written_at=max(one.written_at for one in views),
+        unwritten_seconds=min(one.unwritten_seconds for one in views),
+        has_processes=any(one.has_processes for one in views),
+        gpus=next((one.gpus for one in views if one.gpus), ()),
+        findings=findings,
+        active_kinds=frozenset(finding.kind for finding in findings if finding.active).union(view.hidden_kinds),
+        harmless=tuple({note.kind: note for one in reversed(views) for note in one.harmless}.values()),
     )
 
 

@@ -33,11 +33,11 @@ _DURING = {
 
 
 def describe(finding: Finding, run: RunFacts, findings: FindingLog, death: Death) -> None:
-    root, errors = death.root, death.errors
+    root, errors, steps = death.root, death.errors, run.stepping
     signature, rank = root.signature, rank_of(root, errors)
     # The figures and the traceback are not always with the line that came first.
     same = [root.what, *(e.what for e in errors if e.signature.kind == signature.kind and e.rank == root.rank)]
-    phase = phase_of(next((what.functions for what in same if what.functions), frozenset()), run.last is not None)
+    phase = phase_of(next((what.functions for what in same if what.functions), frozenset()), steps.last is not None)
     clue = _clue(root, run)
     text = "\n".join([*([clue.text] if clue else []), *(root.what.message or [root.what.text])])
     vendor = vendor_of(text, next((log.asides.vendor for log in run.logs.values() if log.asides.vendor), None))
@@ -50,7 +50,7 @@ def describe(finding: Finding, run: RunFacts, findings: FindingLog, death: Death
     shown, clause = root.what, _DURING.get(phase, "") if root.weight >= Weight.VAGUE else ""
     if signature.kind == "gpu_out_of_memory":
         shown = next((what for what in same if has_figures(what.text)), root.what)
-        has_fitted = run.last is not None and max(run.step or 0, run.records) >= FITTED_STEPS
+        has_fitted = steps.last is not None and max(steps.step or 0, steps.records) >= FITTED_STEPS
         details, figures, advice = reason_for(shown.text, phase, has_fitted, signature.advice)
         finding.details.update(details)
         clause += figures
@@ -89,8 +89,8 @@ def _clue(root: Error, run: RunFacts) -> Clue | None:
 
 
 def _when(run: RunFacts, root: Error) -> str:
-    if run.last:
-        return f" after {run.position}"
+    if run.stepping.last:
+        return f" after {run.stepping.position}"
     return " before its first step" if run.is_training or root.line <= BRIEF_LINES else ""
 
 

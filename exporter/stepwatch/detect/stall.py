@@ -73,7 +73,7 @@ class Stall(RunDetector):
         # A log that fell silent long before it was first read is history.
         is_news = run.processes or run.arrived_at or self.finding or silence < limit + run.settings.alerts.failure_hold
         # An event file seldom shows an ending, so by itself its silence may as well mean that the job is done.
-        may_be_done = run.write_delay and not run.processes
+        may_be_done = run.write_delay and not (run.processes or (run.copies and run.copies.has_text))
         if hang or (silence > limit and is_news and not (run.is_buffered or may_be_done)):
             self._report(now, silence, hang)
         else:

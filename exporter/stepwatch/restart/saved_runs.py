@@ -127,7 +127,7 @@ class SavedRuns:
                     self._save(candidate, now)
         if is_last or now.monotonic > self._pruned_at + PRUNE_SECONDS:
             self._pruned_at = now.monotonic
-            self._keep_only({key for key, candidate in candidates.items() if candidate.is_shown}, now.monotonic)
+            self._keep_only({key for key, candidate in candidates.items() if candidate.is_watched}, now.monotonic)
 
     def _save(self, candidate: RunCandidate, now: Instant) -> None:
         at = self._schedules[candidate.key].saved_at = now.monotonic
@@ -161,7 +161,7 @@ class SavedRuns:
 
 def _can_be_saved(candidate: RunCandidate) -> bool:
     """While its history is being read again, what is stored is better than what is known."""
-    return candidate.is_shown and not candidate.preview and not candidate.catch_up
+    return candidate.is_watched and not candidate.preview and not candidate.catch_up
 
 
 def _may_have_changed(candidate: RunCandidate, schedule: Schedule) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stepwatch.formats.marks import Mark
 from stepwatch.formats.record import Record
@@ -15,6 +15,9 @@ from stepwatch.runs.log_state import LogState
 from stepwatch.runs.readings import GpuUse, ProcessReading, SlowGpu
 from stepwatch.runs.timing import Sample
 from stepwatch.settings import Settings
+
+if TYPE_CHECKING:
+    from stepwatch.runs.facts import Copies
 
 # What the lines of a log say.
 
@@ -134,8 +137,8 @@ class Restored(NamedTuple):
     paths: Mapping[str, str]  # of its files now, by what they were then
 
 
-class CopyFound(NamedTuple):
-    paths: list[str]  # of a JSON or CSV log of the same steps
+class CopiesReviewed(NamedTuple):
+    copies: "Copies | None"
 
 
 class EarlierRunFound(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.runs.counter import StepCounter
@@ -11,6 +11,7 @@ from stepwatch.runs.endings import ClosingLines, has_sure_length, is_at_last_rep
 from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.history import History
 from stepwatch.runs.log_state import LogState
+from stepwatch.runs.loss_sample import LossSample
 from stepwatch.runs.readings import GpuUse, ProcessReading, SlowGpu
 from stepwatch.runs.timing import Sample
 from stepwatch.settings import RunRule, Settings, Thresholds
@@ -29,6 +30,16 @@ EVENT_DELAY = 150.0  # seconds for which an event may be held back: writers flus
 _NAMES_TRAINING = re.compile("(?i)train|训练")
 
 
+class Copies(NamedTuple):
+    """What all the accounts of a job know together."""
+
+    ending: State | None
+    root_cause: str | None
+    pacer: "RunFacts | None"  # the one whose figures are shown, if it has reports
+    alive_at: float
+    has_text: bool  # one of them is a log, in which an ending would show
+
+
 @dataclass(slots=True, eq=False)
 class RunFacts:
     """Times are on the core's monotonic clock."""
@@ -40,7 +51,7 @@ class RunFacts:
     thresholds: Thresholds = field(init=False)
 
     logs: dict[str, LogState] = field(default_factory=dict)  # by path
-    copies: list[str] = field(default_factory=list)  # paths of JSON or CSV logs of the same steps
+    copies: Copies | None = None  # if other runs are accounts of the same job
     generation: int = 0  # of the newest files, where each attempt has its own
     log_tail: bytes = b""  # the end of what was last written
     is_old_copy: bool = False  # its file is far newer than its reports, so it was copied here and is no news
@@ -49,7 +60,7 @@ class RunFacts:
     log: LogState | None = None  # and their file
     earlier_records: int = 0  # of the counters of earlier attempts
     history: History = field(default_factory=History)
-    first_losses: dict[float, float] = field(default_factory=dict)  # by step; a copy of the log is known by them
+    losses: LossSample = field(default_factory=LossSample)
     has_timed_arrivals: bool = False  # some of the history's step times are from when its lines arrived
     reported_at: float | None = None
     arrived_at: float | None = None  # when reports were last seen arriving
@@ -62,6 +73,7 @@ class RunFacts:
     gpu_idle_share: float | None = None  # of the latest steps; known only if the run has its GPUs to itself
 
     state: State = "starting"
+    own_ending: State | None = None  # that its own files or processes show, and not only a copy's
     awaits_reports: bool = False  # at the last review it had shown no ending, and silence could be judged
     attempt: int = 1
     errors: ErrorLog = field(default_factory=ErrorLog)
@@ -92,7 +104,12 @@ class RunFacts:
     @property
     def files(self) -> list[str]:
         files = sorted((log.file for log in self.logs.values()), key=lambda file: file.precedence)
-        return [file.path for file in files] + self.copies
+        return [file.path for file in files]
+
+    @property
+    def stepping(self) -> "RunFacts":
+        """Itself or, for a console that prints no steps, the account of the job that has them."""
+        return (not self.last and self.copies and self.copies.pacer) or self
 
     @property
     def labels(self) -> dict[str, str]:

@@ -87,6 +87,11 @@ def is_event_file(path: str) -> bool:
     return bool(_EVENT_FILE.search(path))
 
 
+def kept_open_for(path: str) -> str:
+    """The file that a log's job has open. W&B's output is written by a helper, but its debug log by the job itself."""
+    return path.removesuffix("files/output.log") + "logs/debug.log" if _WANDB_OUTPUT.search(path) else path
+
+
 def event_writer(path: str) -> EventWriter | None:
     """None for the files of older writers, whose names have no process id."""
     match = _EVENT_WRITER.search(path)
@@ -113,7 +118,7 @@ def log_file_of(path: str, name: str, owner: str = "") -> LogFile:
     is_table = bool(_TABLE.search(key))
     if stream:
         key = key[: stream.start()] + key[stream.end() :]
-    # Any other table of the same stem may be the data set, so it must first show reports: see copies.py.
+    # Any other table of the same stem may be the data set, so it must first show reports: see copies/.
     key = key.removesuffix(".log.json").removesuffix(".log")
     job = _SLURM_JOB.search(name)
     return LogFile(

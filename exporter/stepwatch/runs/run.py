@@ -1,6 +1,5 @@
 """The one place where a run changes: each event is applied to its facts here."""
 
-from math import isfinite
 from types import SimpleNamespace
 from typing import cast
 
@@ -11,15 +10,15 @@ from stepwatch.runs.counter import StepCounter
 from stepwatch.runs.endings import NEXT_BAR_SECONDS, ClosingLines, may_be_inner_bar
 from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.event_files import succeeds
-from stepwatch.runs.facts import RunFacts, State
+from stepwatch.runs.facts import ENDINGS, RunFacts, State
 from stepwatch.runs.history import History
 from stepwatch.runs.log_state import LogState
+from stepwatch.runs.loss_sample import LossSample
 from stepwatch.runs.readings import GpuUse, ProcessReading
 from stepwatch.runs.saved import PLAIN_FACTS
 from stepwatch.runs.timing import restore_samples
 from stepwatch.settings import Settings, Thresholds
 
-FIRST_LOSSES = 200  # that are kept
 MAX_PIDS = 4096  # of one attempt
 OLD_COPY_SECONDS = 2 * 86_400.0  # by which a file is newer than its last report; far beyond any time zone's doing
 
@@ -83,11 +82,12 @@ class Run(RunFacts):
             case events.Stalled():
                 self.has_stalled = True
             case events.Vanished():
-                self.has_vanished, self.state, self.root_cause = True, "failed", "vanished"
+                self.has_vanished, self.root_cause = True, "vanished"
+                self.state = self.own_ending = "failed"
             case events.VanishingExplained():
                 self.has_vanished = False
                 if not self.has_died:
-                    self.state, self.root_cause = "unknown", None
+                    self.state, self.own_ending, self.root_cause = "unknown", None, None
             case events.RootCauseFound(kind):
                 self.root_cause = kind
             case events.AttemptStarted():
@@ -114,8 +114,10 @@ class Run(RunFacts):
                 self.restored_baseline_seconds = seconds
             case events.Restored():
                 self._restore(event)
-            case events.CopyFound(paths):
-                self.copies += paths
+            case events.CopiesReviewed(copies):
+                self.copies = copies
+                if copies and copies.alive_at > self.alive_at:
+                    self.alive_at, self.has_stalled = copies.alive_at, False
             case events.EarlierRunFound(attempts, records):
                 self.attempt += attempts
                 self.earlier_records += records
@@ -138,7 +140,7 @@ class Run(RunFacts):
             self.samples.append(sample)
         if record.loss is not None:
             self.figures = record
-            if len(self.first_losses) < FIRST_LOSSES:
+            if report.counter.records >= self.losses.due:
                 self._note_loss(record)
         if report.counter.records + self.earlier_records >= self.history.due:
             latest = sample or report.counter.clock.latest
@@ -165,8 +167,9 @@ class Run(RunFacts):
         if record.loss is None:
             return
         self.figures = record
-        if len(self.first_losses) < FIRST_LOSSES and record is self.last and isfinite(record.loss):
-            self.first_losses[self.step or record.epoch or 0] = record.loss
+        if record is self.last and (counter := self.counter) and counter.records >= self.losses.due:
+            step = self.step or record.epoch or 0
+            self.losses.add(self.attempt, step, record.loss, counter.records, counter.position.stride)
 
     def _note_pause(self, seconds: float) -> None:
         # A pause that was a stall must not raise the limit for the next one.
@@ -203,6 +206,10 @@ class Run(RunFacts):
         self.root_cause = None
         if self.state == "failed":
             self.root_cause = death.root.signature.kind if death and self.has_died else "vanished"
+        self.own_ending = self.state if self.state in ENDINGS else None
+        if self.copies and self.copies.ending and not self.has_died:
+            self.state = ending = self.copies.ending
+            self.root_cause = self.copies.root_cause
         self.awaits_reports = not (ending or event.is_final or event.is_unlinked or self.errors.pending)
         if self.counter and self.last and not self.counter.clock.timer.is_cumulative:
             self.has_cumulative_timer = False
@@ -227,7 +234,8 @@ class Run(RunFacts):
                 del self.attempt_pids[next(iter(self.attempt_pids))]
 
     def _start_attempt(self, event: events.AttemptStarted) -> None:
-        self.attempt += 1
+        self.attempt, self.losses.due = self.attempt + 1, 0
+        self.own_ending = self.copies = None
         self.earlier_baseline_seconds, self.restored_baseline_seconds = self.baseline_seconds, None
         self.last = self.figures = self.baseline_seconds = self.root_cause = None
         self.samples.clear()
@@ -267,10 +275,11 @@ class Run(RunFacts):
 
     def _follow(self, event: events.CounterChosen) -> None:
         if not event.is_next_attempt:
-            self.history, self.first_losses, self.last = History(), {}, None
+            self.history, self.losses, self.last = History(), LossSample(), None
         elif self.counter:
             self.earlier_records += self.counter.records
         self.log, self.counter, self.closing_lines = event.log, event.counter, ClosingLines()
+        self.losses.due = 0
         self.samples.clear()
 
 

@@ -10,6 +10,7 @@ from functools import partial
 from stepwatch import clock
 from stepwatch.events import ProcessesRead
 from stepwatch.monitor import Monitor
+from stepwatch.runs.naming import kept_open_for
 from stepwatch.runs.readings import ProcessReading
 from stepwatch.service import Service
 from stepwatch.sources.proc import Proc, Status
@@ -140,4 +141,5 @@ class ProcessSource(Service):
 
 
 def _wanted(files: RunFiles) -> Wanted:
-    return Wanted(files.paths, files.pod_uid, files.labels.get("workload_container"), files.labels.get("slurm_job_id"))
+    paths = tuple(map(kept_open_for, files.paths))
+    return Wanted(paths, files.pod_uid, files.labels.get("workload_container"), files.labels.get("slurm_job_id"))

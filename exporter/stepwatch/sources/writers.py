@@ -55,6 +55,8 @@ class WriterSearch:
         if any(map(is_event_file, wanted.paths)):
             named = writers or set(filter(None, map(self._named_in, wanted.paths)))
             return {pid for pid in named if not self._is_notebook(pid)}
+        if any(path.endswith("/logs/debug.log") for path in wanted.paths):  # of W&B
+            writers = {pid for pid in writers if not self._is_notebook(pid)}
         found: set[int] = set()
         for pid in writers:
             is_launcher = (pid, key) not in self._as_output and any(

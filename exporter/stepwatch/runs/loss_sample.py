@@ -1,0 +1,34 @@
+"""Keeps a few of an attempt's losses, by which another account of the same job is known."""
+
+from math import isfinite
+
+FIRST_LOSSES = 200  # that are all kept
+MAX_LOSSES = 1000
+
+
+class LossSample:
+    """After the first, it keeps those at round steps, which logs with different intervals have in common."""
+
+    __slots__ = ("attempt", "by_step", "due")
+
+    def __init__(self) -> None:
+        self.by_step: dict[float, float] = {}
+        self.attempt = 1
+        self.due = 0  # the counter's records before which no loss is wanted
+
+    def add(self, attempt: int, step: float, loss: float, records: int, stride: int) -> None:
+        if attempt != self.attempt:  # only now, since an attempt may die before its first loss
+            self.attempt, self.by_step = attempt, {}
+        if len(self.by_step) < FIRST_LOSSES:
+            is_wanted = True
+        else:
+            to_go = -int(step) % round_unit(step, digits=2)
+            is_wanted = to_go <= 1 and len(self.by_step) < MAX_LOSSES  # one of two logs may count from 0
+            self.due = records + to_go // (2 * max(stride, 1))
+        if is_wanted and isfinite(loss):
+            self.by_step[step] = loss
+
+
+def round_unit(step: float, digits: int) -> int:
+    """The distance between numbers near this one that have so many significant digits."""
+    return int(10 ** max(len(str(int(step))) - digits, 0))
