@@ -211,3 +211,9 @@ def test_a_table_that_is_written_anew_is_no_restart():
     simulation = play(Simulation(), range(9, 300, 10), [CONSOLE]).write(table, TABLE).wait(1)
     simulation.feed(LogChunk(log_file(TABLE), table.encode(), opens="overwrite")).wait(10)
     assert (simulation.run["attempt"], simulation.run["format"]) == (1, "generic")
+
+
+def test_a_bars_only_frame_does_not_displace_the_event_files_history():
+    bar = "Training: 100%|##########| 900/900 [07:30<00:00,  2.00it/s]\n"
+    run = checked({f"tb/{NAME}": training(range(49, 900, 50)), "train.log": bar}).run
+    assert (run["name"], run["state"], run["records"], run["planned_steps"]) == ("train.log", "finished", 18, 900)

@@ -30,6 +30,7 @@ def stepwatch(*arguments):
 def test_each_folder_is_a_run_and_other_files_are_none(tmp_path):
     put(tmp_path / "lightning_logs/version_0" / NAME, opening() + training(range(49, 500, 50)))
     put(tmp_path / "graph" / NAME, opening())
+    put(tmp_path / "hparams" / NAME, opening() + scalars(START, 0, {"loss": 0.3}))
     for part, loss in ("validation", 9), ("train", 2):
         epochs = b"".join(scalars(START + 60 * n, n, {"epoch_loss": loss}, as_tensor=True) for n in range(6))
         put(tmp_path / "keras" / part / f"{NAME}.v2", opening() + epochs)

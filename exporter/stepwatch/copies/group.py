@@ -131,7 +131,8 @@ def _clock_rank(run: RunFacts) -> tuple[bool, bool, int, float]:
     elif run.basis == "arrival":
         rank = 2
     else:
-        rank = 0 if run.basis or (run.last and run.last.timestamp) else 4
+        has_clock = run.basis or (run.last and run.last.timestamp)
+        rank = 0 if has_clock and run.records > 1 else 4  # Lightning's Rich bar leaves only its last frame
     return not run.last, run.step is None, rank, 0
 
 

@@ -128,6 +128,8 @@ class RunFacts:
             return False
         if self.counter and self.log:
             is_clear_report = self.counter.detail > DetailLevel.EPOCH and not self.log.file.path.endswith(".json")
+            if self.log.events and not self.step:  # `add_hparams` writes its results to a folder of their own
+                is_clear_report = False
             if self.records > 1 or is_clear_report:
                 return True
         return any(log.is_training and not log.file.is_table for log in self.logs.values())
