@@ -25,6 +25,7 @@ class RunCandidate:
         self.has_saved_run = False  # one was found that may be this run
         self.restored_from: float | None = None  # when the state was saved that it was restored to
         self.earlier_names: Sequence[str] = ()  # that it was saved under; they differ from its name after a move
+        self.has_moved = False  # its files have turned up elsewhere, so it need not wait for them to come back
         self.is_history_recent = False  # what is unread was written while the daemon was briefly down
         self.touched_at = now
         self.tick_at = now

@@ -97,6 +97,9 @@ class RunSet:
         self.saved.restore(candidate, catch_up)
         if candidate.is_restored:
             self._alerts.adopt(candidate.analyzer.findings)
+            for earlier in map(self.registry.by_name.get, candidate.earlier_names):
+                if earlier and earlier is not candidate:
+                    earlier.has_moved = True
         for chunk, read_at in catch_up.held:
             self._read_chunk(candidate, chunk, read_at)
         candidate.catch_up = None
@@ -205,7 +208,7 @@ class RunSet:
 
     def _has_expired(self, candidate: RunCandidate, now: float) -> bool:
         run, idle, retention = candidate.run, now - candidate.touched_at, self.registry.settings.limits.retention
-        if idle > KEEP_DELETED and _is_deleted(candidate):
+        if (idle > KEEP_DELETED or candidate.has_moved) and _is_deleted(candidate):
             return True
         if candidate.is_copy or any(one.is_behind or one.run.has_processes for one in candidate.accounts):
             return False

@@ -95,3 +95,8 @@ def test_a_nan_is_kept_in_rows_that_are_longer_than_the_header():
 @pytest.mark.parametrize("first", ["epoch, step, loss = resume(path)", "columns: epoch, step, loss"])
 def test_text_that_looks_like_a_header_does_not_hide_the_reports_below_it(first):
     assert last(f"{first}\nepoch 1, step 20, loss 0.25\n") == {"epoch": 1, "step": 20, "loss": 0.25}
+
+
+@pytest.mark.parametrize("units", ["-,-,ms", ",,[ms]"])
+def test_units_in_a_row_of_their_own(units):
+    assert last(f"step,loss,step_time\n{units}\n1,0.9,500\n")["step_seconds"] == 0.5

@@ -95,3 +95,12 @@ def test_the_same_failure_in_a_file_that_reuses_the_inode_is_news(world, tmp_pat
 
 def test_jobs_that_fail_alike_in_the_same_instant_each_alert(world):
     assert len(world.write(FAILED, "1/train.log").write(FAILED, "2/train.log").wait(20).firing) == 2
+
+
+def test_a_live_run_that_is_moved_leaves_no_stale_copy_and_can_be_moved_back(world):
+    world.play(steps(1, 30, 1.0))
+    rename(world.logs / "exp", world.logs / "other")
+    assert list(world.play(steps(31, 70, 1.0), name="other/train.log").runs) == ["other/train.log"]
+    rename(world.logs / "other", world.logs / "exp")
+    run = world.play(steps(71, 110, 1.0)).run
+    assert (run["attempt"], run["records"]) == (1, 110)

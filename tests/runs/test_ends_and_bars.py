@@ -4,6 +4,7 @@ import pytest
 
 from stepwatch.runs.readings import ProcessReading
 from support.core import Simulation, check
+from support.logs import traceback
 
 DAY = 86_400
 
@@ -200,3 +201,37 @@ def test_an_evaluation_after_a_count_that_may_be_one_epochs_is_no_end():
 
 def test_a_result_before_the_next_stage_is_no_end():
     assert state_long_after(epochs(1, 6) + "Best val acc 0.91\nStart training the head\n") == "unknown"
+
+
+def some_frames(length, *counts):
+    return "".join(f"\n{100 * n // length}%|#| {n}/{length} [00:{n // 2:02}<00:00, 2.00it/s]" for n in counts)
+
+
+def test_a_bar_of_which_few_frames_were_kept_begins_epochs_and_no_attempts():
+    run = check("Trainable params: 9\n" + some_frames(100, 40, 100, 70, 90, 60, 100) + "\n").run
+    assert (run["attempt"], run["step"]) == (1, 300)
+
+
+def test_a_final_test_that_is_longer_than_one_epoch_does_not_take_the_trainings_place():
+    run = check("Trainable params: 9\n" + bar("", 10) * 4 + bar("", 15)).run
+    assert (run["attempt"], run["step"]) == (1, 40)
+
+
+def test_the_shorter_bar_of_the_next_launch_is_followed_after_a_death():
+    run = check(bar("train ", 50)[:600] + "\n" + traceback("KeyboardInterrupt") + bar("train ", 30)).run
+    assert (run["attempt"], run["step"], run["state"]) == (2, 30, "finished")
+
+
+def test_a_launch_that_begins_after_a_death_is_another_attempt():
+    run = long_after(epochs(1, 5) + traceback("KeyError: 'x'") + "Starting epoch 1/9\n").run
+    assert (run["attempt"], run["state"]) == (2, "unknown")
+
+
+@pytest.mark.parametrize("lines", [bar("Testing: ", 4) + "\n", "       precision  recall  f1-score  support\n"])
+def test_a_final_test_closes_a_silent_run(lines):
+    assert [state_long_after(epochs(1, 5) + after) for after in ("", lines)] == ["unknown", "finished"]
+
+
+def test_rows_of_bare_numbers_are_a_run_only_if_something_shows_training():
+    rows = "".join(f"{n},{1 / n + n % 2 / 500:.4f}\n" for n in range(1, 40))
+    assert [len(Simulation().write(before + rows).runs) for before in ("", "Start training\n")] == [0, 1]

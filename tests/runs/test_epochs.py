@@ -112,3 +112,32 @@ def test_a_clock_beside_the_steps_times_the_epochs_if_it_runs_through_them(runs_
         f"epoch {n // 5} step {n}0 loss 0.5 elapsed {10 * (n if runs_on else n % 5) + n / 100}s\n" for n in range(30)
     )
     assert check(text).run.get("epoch_seconds") == seconds
+
+
+def batches_then(after_epoch, after_batch=""):
+    return "".join(
+        "".join(f"Epoch {epoch}/9 | batch {n}/30 | loss 0.5\n{after_batch}" for n in (10, 20, 30))
+        + after_epoch.format(each=12.0, so_far=0.2 * epoch)
+        for epoch in range(1, 7)
+    )
+
+
+@pytest.mark.parametrize("line", ["Time elapsed: {so_far:.2f} min\n", "time: {each}s\n"])
+def test_a_bare_time_below_each_epochs_last_step_is_the_epochs(line):
+    run = check(batches_then(line)).run
+    assert (run["epoch_seconds"], run["step_seconds"], run["findings"]) == (pytest.approx(12), pytest.approx(0.4), [])
+
+
+def test_a_bare_time_below_every_step_is_not():
+    assert "epoch_seconds" not in check(batches_then("", after_batch="time: 4.0s\n")).run
+
+
+@pytest.mark.parametrize("when", ["@ 0{}:15 PM", "at 0{}:15:00"])
+def test_a_time_of_day_is_no_duration(when):
+    run = check("".join(f"Epoch {n} finished {when.format(n)}\n" for n in range(1, 8))).run
+    assert (run["records"], run.get("epoch_seconds", 3600)) == (7, 3600)
+
+
+def test_an_epoch_below_zero_raises_nothing():
+    simulation = check("".join(f'{{"epoch": {n}, "loss": 0.5, "time": 9}}\n' for n in range(-2, 3)))
+    assert not simulation.monitor.error_counters.errors

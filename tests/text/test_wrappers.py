@@ -88,7 +88,7 @@ def test_lines_are_counted_by_line_feeds_alone():
 
 
 def test_the_newest_frame_is_read_at_once_and_a_printed_line_only_when_it_ends():
-    assert Simulation().write(f"\r{FRAME}").run["step"] == 20
+    assert Simulation().write(f"\rTraining: {FRAME}").run["step"] == 20
     simulation = Simulation().write(f"{LINE}\nstep 21 loss 0.4")
     assert simulation.run["step"] == 20
     assert simulation.write("01\n").view.loss == 0.401

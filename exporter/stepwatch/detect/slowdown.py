@@ -29,6 +29,7 @@ LEAST_EPOCH_SECONDS = 1.0  # a shorter epoch is largely the time of callbacks an
 SLOW_SAMPLES = 48  # the latest, from which a slowdown's figures are taken
 STILL_SLOW = 0.8  # of the firing score; below it the run is recovering, and the figures are left as they were
 THRESHOLD_MARGIN = 0.002  # so that steps which are slow by exactly the threshold do not count
+MAX_ALLOWANCE = 20.0  # a logarithm; the scatter of nonsensical times must not overflow
 # A noisy run is allowed this share of its scatter, and this much more over the root of its baseline's samples.
 SCATTER_SHARE, UNCERTAINTY = 0.5, 1.5
 RESTORED_SAMPLES = 4 * BLOCK  # the weight of a baseline that an earlier daemon learnt
@@ -268,7 +269,7 @@ class Slowdown(RunDetector):
         if (expected := self.run.rule.expected_step_seconds) and self._unit == "step":
             level = Level(expected, scatter=level.scatter)
         noise = level.scatter * (SCATTER_SHARE + UNCERTAINTY / sqrt(max(self._baseline.samples, BLOCK)))
-        self._allowance = max(log(1 + self.run.thresholds.slowdown) + THRESHOLD_MARGIN, noise)
+        self._allowance = max(log(1 + self.run.thresholds.slowdown) + THRESHOLD_MARGIN, min(noise, MAX_ALLOWANCE))
         self._clip = CLIP * self._allowance
         self._limit = LEAST_SAMPLES * (self._clip - self._allowance)
         self._level, self._slow_from = level, level.seconds * exp(self._allowance)

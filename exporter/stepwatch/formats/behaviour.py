@@ -44,6 +44,7 @@ _TRAINING_PAIRS = (
     *({"d", "g"}, {"errd", "errg"}, {"gen", "disc"}, {"generator", "discriminator"}),
     *({"actor", "critic"}, {"global", "step"}),
 )
+_COMPLETED = frozenset("complete completed finished done ended".split())
 _REWARDS = frozenset("reward rewards rew return returns".split())
 # Other loops count and print falling numbers too: transfers, builds, servers, data preparation and solvers.
 _SERVING = frozenset("request requests latency http".split())
@@ -128,7 +129,8 @@ def _judge_counted(rows: list[Row], layout: _Layout, has_context: bool) -> Learn
             return None
         # A line with only the learning rate heads its epoch.
         is_heading = all(layout.slots[index].key[-1:] in (("lr",), ("rate",), ("learning_rate",)) for index in figures)
-        is_training = has_figures and _is_steady(rows, layout.epoch) and not is_heading
+        closes_epoch = (has_figures and not is_heading) or not _COMPLETED.isdisjoint(words)
+        is_training = closes_epoch and _is_steady(rows, layout.epoch)
     elif layout.is_evaluation:
         return None
     elif not _REWARDS.isdisjoint(words) or "episode" in words:

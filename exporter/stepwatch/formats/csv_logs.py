@@ -12,6 +12,7 @@ from stepwatch.formats.record import Record
 from stepwatch.formats.tables import MAX_COLUMN_NAME, read_row, slot_of
 from stepwatch.formats.values import COUNTS
 from stepwatch.formats.vocabulary import LOSSES, Meaning
+from stepwatch.units import BYTES, SECONDS
 
 DELIMITERS = "\t;,"  # a name may hold a later one, as in `step;loss;time, s`
 
@@ -67,7 +68,10 @@ class CsvReader:
         if "(" in line or "[" in line:
             line = _WRAPPED.sub(r"\1\2", line)
         cells = _cells(line.replace("\N{MINUS SIGN}", "-"), self._delimiter)
-        if len(cells) < len(self._columns) or not any(map(_HAS_NUMBER, cells)):
+        if len(cells) < len(self._columns):
+            return None
+        if not any(map(_HAS_NUMBER, cells)):
+            self._take_units(cells)
             return None
         if cells[0].lower() in _SUMMARY_ROWS or (len(cells) > self._width and self._is_split(line, cells, number)):
             return Role.NOTHING, Record()
@@ -78,6 +82,13 @@ class CsvReader:
                 cells[index] = match["number"]
         self._respell(cells, number)
         return read_row(list(zip(names, cells, strict=False)), CSV, generic)
+
+    def _take_units(self, cells: list[str]) -> None:
+        """A table may give its units in a row of their own, below the names."""
+        for index in self._figures:
+            unit = cells[index].strip("[]()")
+            if (unit.lower() in SECONDS or unit.lower() in BYTES) and not self._columns[index].endswith("]"):
+                self._columns[index] += f" [{unit}]"
 
     def _is_split(self, line: str, cells: list[str], number: int) -> bool:
         """Whether a row has too many cells because commas both separate them and mark decimals."""

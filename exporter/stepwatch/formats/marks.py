@@ -87,7 +87,8 @@ _PLANNED_STEPS = (
     r"(?i)(?<!\w)(?:max_iter(?:ation)?s?|(?:max|num)_train_steps)['\"]?(?:\s*+[:=]| ?\.{3,})\s*+(\d++)(?![./])"
 )
 
-RESULTS = ("final", "best", "test", "测试结果")  # the phrases of CLOSING lines that only a run with a result prints
+# The phrases of CLOSING lines that only a run with a result prints.
+RESULTS = ("final", "best", "test", "测试结果", "f1-score", "confusion matrix")
 
 # Where several fit one line, the first wins.
 MARKERS = (
@@ -97,6 +98,7 @@ MARKERS = (
         *("after training is done", "done training in", "epochs completed in", "_final.weights", "loss for final step"),
         *(
             "the training was finished at",
+            "done solving",
             '"key": "run_stop"',
             "restoring model weights from the end of the best epoch",
         ),
@@ -164,6 +166,7 @@ MARKERS = (
     _closing(
         "test", r"\btest(?:ing)?[ _/]?(?:set|acc|loss|result|score|f1|auc|metric|err|[rm]+[sa]e|perf|ppl)\D*\d\.\d"
     ),
+    _closing("test", r"^(?:final )?test(?:ing)?\b[^|]{0,40}100%\|"),
     _closing("total", r"total (?:\w+ ){0,2}time"),
     _closing("runtime", r"\bruntime ?[:=]"),
     _closing("time", r"(?:running|execution|training|elapsed) time|time (?:elapsed|taken|used|cost)"),
@@ -171,10 +174,12 @@ MARKERS = (
     _closing("finish", r"(?:^\W*|[\]:>-] *|all |job |run )finish(?:ed)?(?:\W*$|[,.!] | in | at )"),
     _closing("completed", r"(?:all \w+|job|run|experiment) completed"),
     *_phrases(Mark.CLOSING, "wandb: run summary", "测试结果", "总耗时", "总用时", "model saved", "saved model"),
+    *_phrases(Mark.CLOSING, "f1-score", "confusion matrix"),
     *(
         _with_pattern(Mark.BEGINS, phrase, rf"(?i)^(?!.*(?:{_A_PART}))")
         for phrase in ("start training", "starting training", "begin training", "training started", "开始训练")
     ),
+    _with_pattern(Mark.BEGINS, "starting epoch", r"(?i)starting epoch:? 0*[01](?![\d.])"),
     *_phrases(
         Mark.TRAINING,
         "trainable param",

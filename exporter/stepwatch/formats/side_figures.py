@@ -54,6 +54,8 @@ def find_epoch_time(slots: tuple[Slot, ...], meanings: list[Meaning], chosen: Ch
             continue
         if (is_held_out and not shows_training) or slot.context == "aside" or not words.isdisjoint(_OTHER_DURATIONS):
             continue
+        if slot.shape == "clock" and slot.key[-1:] == ("at",):  # a time of day
+            continue
         is_named = bool(meaning.field and slot.key) or not words.isdisjoint(_TIME_WORDS)
         has_unit = slot.unit in SECONDS or slot.shape == "clock"
         # A duration without a name that stands before the epoch is the logger's own clock.

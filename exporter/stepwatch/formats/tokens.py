@@ -18,7 +18,7 @@ MAX_KEY_WORDS = 5  # words that are kept of a key; those further from the value 
 LEVEL_REACH = 300  # characters in which a log level is looked for
 
 _CLOCK = (
-    r"(?:\d{1,4} days?, )?\d{1,6}:\d\d(?::\d\d)?+(?:\.\d++)?+(?!\d)"
+    r"(?:\d{1,4} days?, )?\d{1,6}:\d\d(?::\d\d)?+(?:\.\d++)?+(?!\d| ?[AP]M\b)"
     r"|(?:\d{1,4}(?:\.\d++)?+(?:[dhm]| ?(?:h|hrs?|hours?|mins?|minutes?)(?=[ ,])|min)(?:, | and |[ :])?){1,3}"
     r"\d{1,2}(?:\.\d++)?+(?:[hms]| ?(?:s|secs?|seconds?|mins?|minutes?))\b"
 )

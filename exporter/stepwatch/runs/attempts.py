@@ -46,9 +46,10 @@ def _is_banner_after_ending(run: RunFacts, event: Marked) -> bool:
     return event.mark is Mark.START and bool(run.has_vanished or (run.last and run.has_finished) or has_died)
 
 
-def _begins_after_finishing(run: RunFacts, event: Marked) -> bool:
+def _begins_after_ending(run: RunFacts, event: Marked) -> bool:
     """Such a line may also open each epoch, so a full bar that names no epoch is not ending enough."""
-    is_over = run.last and (run.said_finished or (run.last.epoch is not None and run.has_finished))
+    has_finished = run.last and (run.said_finished or (run.last.epoch is not None and run.has_finished))
+    is_over = has_finished or (run.last and run.errors.shows_death)
     return event.mark is Mark.BEGINS and bool(is_over)
 
 
@@ -128,7 +129,7 @@ RULES = (
     Rule("a later attempt's own file is written", NewerLogWritten, _attempt_has_begun, Outcome.NEW_ATTEMPT),
     Rule("the log of an ended run is overwritten", LogOverwritten, _is_rerun_over_old_log, Outcome.NEW_ATTEMPT),
     Rule("a start-up banner follows an ending", Marked, _is_banner_after_ending, Outcome.NEW_ATTEMPT),
-    Rule("training begins again after it finished", Marked, _begins_after_finishing, Outcome.NEW_ATTEMPT),
+    Rule("training begins again after it ended", Marked, _begins_after_ending, Outcome.NEW_ATTEMPT),
     Rule("a process dies a second time", ErrorLogged, _is_second_death, Outcome.NEW_ATTEMPT),
     Rule("the script dies again, of something else", ErrorLogged, _is_death_of_later_launch, Outcome.NEW_ATTEMPT),
     Rule(

@@ -44,7 +44,7 @@ def is_at_last_report(position: Position) -> bool:
         return earlier.stride > 1 and done >= LAST_REPORT_SHARE and (1 - done) * epochs < earlier.stride
     if total := position.total_steps:
         return position.is_last_before(step, total) and step >= LAST_REPORT_SHARE * total
-    return position.is_in_last_epoch and earlier.ends_epoch(last.step, position.stride or position.advance)
+    return position.is_in_last_epoch and position.is_at_end_of_epoch
 
 
 def has_sure_length(position: Position) -> bool:

@@ -60,7 +60,7 @@ class EpochTimer:
         """Decides whether the timer runs on from one epoch to the next."""
         assert self._epoch is not None
         # It has run since this attempt began, or since the first epoch, which is numbered 0 or 1.
-        means = (before / self._readings, before / max(self._epoch, 1) * epochs, before / (self._epoch + 1) * epochs)
+        means = (before / self._readings, *(before / max(self._epoch + first, 1) * epochs for first in (0, 1)))
         self._fits = self._fits + 1 if any(abs(rise - mean) <= TOLERANCE * mean for mean in means) else 0
         if self.runs_on:
             self._misfits = 0 if self._fits else self._misfits + (rise <= 0)

@@ -28,6 +28,7 @@ SILENT_PAUSES = 2  # times the longest pause so far, since evaluations and check
 EVENT_DELAY = 150.0  # seconds for which an event may be held back: writers flush every 120, and may then be slow
 
 _NAMES_TRAINING = re.compile("(?i)train|训练")
+_WORD = re.compile(r"[^\W\d_]{2}|[^\x00-\x7f]")
 
 
 class Copies(NamedTuple):
@@ -124,7 +125,7 @@ class RunFacts:
     @property
     def is_training(self) -> bool:
         """Whether its files show a training job. A lone summary line or JSON object is as likely a result."""
-        if self.is_bare_bar:
+        if self.is_bare_bar or self._has_only_numbers:
             return False
         if self.counter and self.log:
             is_clear_report = self.counter.detail > DetailLevel.EPOCH and not self.log.file.path.endswith(".json")
@@ -143,6 +144,14 @@ class RunFacts:
         if self.figures or last.epoch is not None or last.learning_rate or _NAMES_TRAINING.search(last.text):
             return False
         return not any(log.shows_training for log in self.logs.values())
+
+    @property
+    def _has_only_numbers(self) -> bool:
+        """Whether its reports are rows of numbers without a header, which may as well be any other results."""
+        last = self.last
+        if not (last and self.log and last.epoch is None and not self.log.file.is_table):
+            return False
+        return not (_WORD.search(last.text) or self.log.shows_training or self.log.shows_framework)
 
     @property
     def is_over(self) -> bool:

@@ -4,6 +4,7 @@ from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.runs.earlier_epochs import EarlierEpochs
 
 NEAR_REPORTS = 2  # a step within this many reports of an epoch's start or end counts as being there
+NEARLY_FULL = 0.75  # of a bar
 # A counter over the whole run stands between these many epochs past the last finished one: 0 to 1, with a margin.
 EPOCH_START, EPOCH_END = -0.01, 1.01
 
@@ -149,6 +150,15 @@ class Position:
         return record.is_frame and record.detail is not DetailLevel.EPOCH and self._counts_within_epoch(record)
 
     @property
+    def is_at_end_of_epoch(self) -> bool:
+        """Whether the last report is the last that its epoch has."""
+        if not (last := self.last) or last.step is None or self.epoch is None:
+            return False
+        if last.steps_per_epoch and self._counts_within_epoch(last):
+            return self.is_last_before(last.step, last.steps_per_epoch)
+        return self.earlier.ends_epoch(last.step, self.stride or self.advance)
+
+    @property
     def is_in_last_epoch(self) -> bool:
         last, total = self.last, self.total_epochs
         return bool(last and total and self.epoch is not None and self._epochs_done(last) + 1 == total)
@@ -220,6 +230,8 @@ class Position:
         """Whether a counter that went back, with no epoch printed, began the next epoch."""
         assert last.step is not None
         assert record.step is not None
+        if record.is_frame and (last.bar_share or 0) >= (NEARLY_FULL if self._per_epoch else 1):
+            return True  # a log may keep only a few frames of each epoch's bar
         if record.step > max(NEAR_REPORTS * self.stride, 1) and not record.opens_bar and last.step != record.step:
             return False
         # A counter that ran on while lines named several epochs does not start again with each.

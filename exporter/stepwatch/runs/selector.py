@@ -30,7 +30,7 @@ class CounterSelector:
 
     __slots__ = (
         *("_bar_figures", "_challenger", "_counter", "_emit", "_headings", "_is_interrupted", "_is_started"),
-        *("_log", "_report", "_streak", "_summary", "_trainer_epoch"),
+        *("_has_died", "_log", "_report", "_streak", "_summary", "_timed_at", "_trainer_epoch"),
     )
 
     def __init__(self, log: LogState, emit: Callable[[LogEvent], None]) -> None:
@@ -40,9 +40,11 @@ class CounterSelector:
         self._bar_figures: Record | None = None  # they wait for the next frame of the bar
         self._is_interrupted = False  # by an ending or a start-up, since the last report
         self._is_started = False  # by a start-up in particular
+        self._has_died = False  # or by a fatal error
         self._challenger: tuple[str, float | None, int | None] | None = None  # another counter's key, epoch and step
         self._streak = 0  # of its reports
         self._trainer_epoch = 0.0
+        self._timed_at = 0  # the counter's records when a bare time last stood below one of them
         self._headings = Laps("timestamps")  # an epoch's heading comes before any counter of that epoch
         self._summary: tuple[Record, int] | None = None  # the last epoch's, and the counter's records by then
 
@@ -92,6 +94,7 @@ class CounterSelector:
         last = self._counter.position.last if self._counter else None
         if last and (seconds := self._epoch_time_in(figures, last)):
             self._time_epoch(Record(line=figures.line, text=figures.text, epoch_seconds=seconds))
+            figures.step_seconds = None
         if last and figures.step in (None, last.step) and figures.line - last.line <= NEARBY:
             if self._counter and last.step_seconds is None and not figures.vague_time:
                 self._counter.clock.amended_seconds = figures.step_seconds or self._counter.clock.amended_seconds
@@ -122,10 +125,11 @@ class CounterSelector:
             self._log.shows_training = True
             self._counter.position.note_epoch_line(line.epoch, line.total_epochs)
 
-    def note_interruption(self, is_start_up: bool) -> None:
+    def note_interruption(self, is_start_up: bool, is_death: bool) -> None:
         """The log has shown an ending or a start-up, so a counter that now goes back has been restarted."""
         self._is_interrupted = True
         self._is_started |= is_start_up
+        self._has_died |= is_death
         self._headings.interrupt()
 
     def _counter_of_new_report(self, record: Record, arrived: float | None) -> StepCounter | None:
@@ -171,12 +175,19 @@ class CounterSelector:
         log, position = self._log, counter.position
         if log.ending and last and not position.restarted and (position.new_epoch or not record.is_frame):
             log.outlived_endings[log.ending] += 1
-        log.ending = None
+        log.ending, self._has_died = None, False
         counter.epochs.note_interruption()
 
     def _epoch_time_in(self, figures: Record, last: Record) -> float | None:
-        """A bare time just below an epoch's line is that epoch's."""
-        above = last if last.step is None and last.samples is None else self._summary and self._summary[0]
+        """A bare time just below an epoch's line is that epoch's. So is one that follows only its last step."""
+        assert self._counter
+        position, above = self._counter.position, self._summary and self._summary[0]
+        if last.step is None and last.samples is None:
+            above = last
+        elif figures.step is None and (figures.vague_time or figures.clock_seconds):
+            reports, self._timed_at = self._counter.records - self._timed_at, self._counter.records
+            if reports > 1 and not (above and above.line > last.line) and position.is_at_end_of_epoch:
+                above = last
         if not above or above.line < last.line or figures.line - above.line > EPOCH_TIME_WITHIN:
             return None
         if above.epoch_seconds or figures.epoch_seconds or figures.step is not None:
@@ -244,6 +255,7 @@ class CounterSelector:
         """Whether the record's counter is to be followed instead of this one."""
         # A log that keeps only last frames shows a further Trainer by nothing but its bar, after its summary.
         self._is_started |= self._is_interrupted and record.opens_bar and record.format == "huggingface"
+        self._is_started |= self._has_died and record.opens_bar
         if self._is_started and record.detail >= DetailLevel.COUNTER:
             return True
         last = counter.position.last
@@ -252,7 +264,8 @@ class CounterSelector:
         if last and record.detail is counter.detail and (outranks(last, record) or outranks(record, last)):
             return last.epoch is None
         # Training takes longer than the bar that prepares its data and the bar that evaluates it.
-        is_lesser_bar = last and last.is_frame and record.is_frame and record.bar_seconds <= last.bar_seconds
+        bars = 1 + counter.position.earlier.count if last and counter.position.has_own_bar(last) else 1
+        is_lesser_bar = last and last.is_frame and record.is_frame and record.bar_seconds <= bars * last.bar_seconds
         if record.detail < counter.detail or is_lesser_bar:
             return False
         challenger, before = (record.counter_key, record.epoch, record.step), self._challenger

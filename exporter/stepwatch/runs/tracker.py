@@ -104,7 +104,7 @@ class LogTracker:
         log.shows_framework |= item.error.is_training
         log.shows_training |= not _TRAINING_FUNCTIONS.isdisjoint(item.error.functions)
         if item.error.is_sure:
-            self._interrupt(is_start_up=False)
+            self._interrupt(is_death=True)
         timestamp = self._on_own_clock(item.timestamp) or (log.seen if log.live else None)
         self._emit(ErrorLogged(log, item.error, item.line, item.rank, timestamp))
 
@@ -123,7 +123,7 @@ class LogTracker:
             self._emit(ClosingLine(log, ending.phrase))
         elif log.outlived_endings[ending.phrase] < ROUTINE_ENDINGS:
             log.ending, log.shows_training = ending.phrase, True
-            self._interrupt(is_start_up=False)
+            self._interrupt()
             self._emit(Marked(log, ending.mark))
 
     def _track_mark(self, mark: Mark) -> None:
@@ -145,9 +145,9 @@ class LogTracker:
             self._interrupt(is_start_up=mark is Mark.START)
             self._emit(Marked(log, mark))
 
-    def _interrupt(self, is_start_up: bool) -> None:
+    def _interrupt(self, is_start_up: bool = False, is_death: bool = False) -> None:
         for selector in self._selectors.values():
-            selector.note_interruption(is_start_up)
+            selector.note_interruption(is_start_up, is_death)
 
     def _selector(self, rank: int | None) -> CounterSelector | None:
         """None for a rank past the limit. The run follows the lowest rank, so that one always gets a place."""
