@@ -2,6 +2,8 @@
 
 import re
 
+from stepwatch.text.lazy_pattern import LazyPattern
+
 MAX_READ = 4000  # characters of an error's text
 
 # The first row that is found in the text applies.
@@ -154,7 +156,7 @@ _ROWS = (
         "The installed version of that package lacks the name. Install the version that the code was written for.",
     ),
 )
-_KNOWN = tuple((re.compile(pattern, re.MULTILINE), advice) for pattern, advice in _ROWS)
+_KNOWN = tuple((LazyPattern(pattern, re.MULTILINE), advice) for pattern, advice in _ROWS)
 
 
 def advice_for(text: str) -> str | None:

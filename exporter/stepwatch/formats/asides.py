@@ -15,10 +15,12 @@ BURST_LINES = 10  # within which a further complaint follows from the first
 BUILD_LINES = 150  # between a compiler's error and the exception, with the compiler's notes and a traceback between
 COMPLAINT_LINES = 40  # likewise for any other program's, which is less surely the reason
 
-# A line with one of these may be a clue, or may say that the traceback below it was handled.
+# Only a line with one of these can be a clue: every form of _BUILD_ERROR and _COMPLAINT holds one.
+CLUE_PHRASES = ("error", "fatal", "critical", "not found", "cannot find", "(): invalid", "nccl warn")
+# A line with one of these may say that the traceback below it was handled.
 REMARK_PHRASES = (
-    *("error", "fatal", "critical", "not found", "cannot find", "undefined reference", "(): invalid"),
-    *("warn", "retry", "skipping", "falling back", "ignoring", "continuing"),
+    *CLUE_PHRASES,
+    *("undefined reference", "warn", "retry", "skipping", "falling back", "ignoring", "continuing"),
 )
 
 _BUILD_ERROR = re.compile(
@@ -64,10 +66,12 @@ class Asides:
         if note.name not in self.harmless:
             self.harmless[note.name] = Harmless(note, number, quote(text))
 
-    def read_remark(self, number: int, text: str) -> None:
+    def read_remark(self, number: int, text: str, may_be_clue: bool) -> None:
         """Takes a line that holds one of REMARK_PHRASES, and is neither a report nor a known error."""
         text = text[:MAX_READ]
         self._remark = number, text
+        if not may_be_clue:
+            return
         is_build = bool(_BUILD_ERROR.search(text))
         match = None if is_build or text.startswith(" ") else _COMPLAINT.search(text)  # source code is indented
         if not (is_build or match) or (match and is_quoted(text, match.start())):

@@ -151,6 +151,8 @@ class Decoder:
                     elif matches.only_pauses:
                         readers.progress.note_pause(text, number)
                         yield _PAUSE
+                    elif matches.only_remarks and not self._search_length:
+                        self.asides.read_remark(number, text, matches.may_be_clue)
                     elif not (matches.only_shows_framework and self._has_shown_framework):
                         yield from self._other_line(readers, number, text, matches)
                 except Exception:
@@ -227,7 +229,7 @@ class Decoder:
             yield DecodedError(error, number, readers.rank, self._timestamp_in(error.text))
             return
         if matches.is_remark and not (is_harmless or matches.opens_traceback):
-            self.asides.read_remark(number, text)
+            self.asides.read_remark(number, text, matches.may_be_clue)
         if marker and not (errors.remaining and text.startswith(" ")):  # not the source lines of a traceback
             self._has_shown_framework |= marker.mark is Mark.FRAMEWORK
             yield from _marked(marker, text)

@@ -26,7 +26,10 @@ class EvaluationFilter:
 
     def note_pause(self, line: str, number: int) -> bool:
         """Notes a line that speaks of an evaluation or a checkpoint, and returns whether it heads an evaluation."""
-        if is_heading := len(line) <= MAX_HEADING and _HEADING.search(line) is not None:
+        if len(line) > MAX_HEADING:
+            return False
+        lowered = line.lower()  # the words are much quicker to look for than the pattern
+        if is_heading := ("evaluat" in lowered or "validat" in lowered) and _HEADING.search(line) is not None:
             self._heading_line = number
         return is_heading
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ahocorasick_rs import AhoCorasick, Implementation
 
-from stepwatch.formats.asides import REMARK_PHRASES
+from stepwatch.formats.asides import CLUE_PHRASES, REMARK_PHRASES
 from stepwatch.formats.marks import MARKERS, Mark, Marker
 from stepwatch.formats.reader import PROGRESS_HINTS
 from stepwatch.formats.signatures import HARMLESS, SIGNATURES, Signature
@@ -24,11 +24,13 @@ class KeywordMatches:
     markers: tuple[Marker, ...] = ()
     opens_traceback: bool = False
     hints_progress: bool = False
-    # Most lines that are not reports need no closer look, and these two flags let the caller skip it.
+    # Most lines that are not reports need no closer look, and these three flags let the caller skip it.
     only_pauses: bool = False
     only_shows_framework: bool = False
+    only_remarks: bool = False
     notes: tuple[Note, ...] = ()
     is_remark: bool = False  # it holds one of REMARK_PHRASES
+    may_be_clue: bool = False  # it holds one of CLUE_PHRASES
 
     def marker_for(self, line: str) -> Marker | None:
         """Returns the first marker that has no pattern, or whose pattern is found in the line."""
@@ -44,7 +46,8 @@ _PHRASES = sorted(
     {*(row.phrase for row in SIGNATURES), *(row.phrase for row in MARKERS), *TRACEBACK_PHRASES, *PROGRESS_HINTS}
     | {*(row.phrase for row in NOTES), *REMARK_PHRASES}
 )
-_find = AhoCorasick(_PHRASES, implementation=Implementation.DFA, store_patterns=True).find_matches_as_strings
+# A DFA would search hardly faster, and take five times as long to build at each start.
+_find = AhoCorasick(_PHRASES, implementation=Implementation.ContiguousNFA, store_patterns=True).find_matches_as_strings
 
 
 def find_keywords(line: str) -> KeywordMatches:
@@ -65,5 +68,14 @@ def _matches(*found: str) -> KeywordMatches:
     notes, is_remark = tuple(row for row in NOTES if row.phrase in phrases), not phrases.isdisjoint(REMARK_PHRASES)
     only = None if notes or is_remark else only
     return KeywordMatches(
-        signatures, markers, opens, hints, only is Mark.PAUSE, only is Mark.FRAMEWORK, notes, is_remark
+        signatures,
+        markers,
+        opens,
+        hints,
+        only_pauses=only is Mark.PAUSE,
+        only_shows_framework=only is Mark.FRAMEWORK,
+        only_remarks=is_remark and not (signatures or markers or opens or hints or notes),
+        notes=notes,
+        is_remark=is_remark,
+        may_be_clue=not phrases.isdisjoint(CLUE_PHRASES),
     )

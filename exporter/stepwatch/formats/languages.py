@@ -54,13 +54,12 @@ def _any_of(table: dict[str, str]) -> str:
 _ENGLISH = _to_english(_ANYWHERE) | _to_english(_WHOLE_WORDS) | _to_english(_ORDINAL_NOUNS)
 _ENGLISH_UNITS = _to_english(_UNITS)
 _WORD = re.compile(rf"(?i){_any_of(_ANYWHERE)}|\b(?:{_any_of(_WHOLE_WORDS)})\b")
-_UNIT = re.compile(rf"(?<=[\d\0]) ?({_any_of(_UNITS)})")
-_ORDINAL = re.compile(
-    rf"(?i)第 ?\[?([\d\0]++(?: ?/ ?[\d\0]++)?)\]? ?[个個]? ?({_any_of(_ORDINAL_NOUNS)}|epoch|step|batch)次?"
-)
 # Romance languages put the noun first, as in `pérdida de validación`.
 _NOUN_FIRST = re.compile(r"\b(loss|time) ++(?:(?:de|di|do|da|en|на) ++|d' *+)?(train|val)\b(?= *+[:=])")
-_ENGLISH_BESIDE_SCRIPT = re.compile(r"(?<=[A-Za-z])(?=[\u3040-\ud7af])|(?<=[\u3040-\ud7af])(?=[A-Za-z])")
+# These three are slow to compile and most logs never need them, so they are left to `re.sub`.
+_UNIT = rf"(?<=[\d\0]) ?({_any_of(_UNITS)})"
+_ORDINAL = rf"(?i)第 ?\[?([\d\0]++(?: ?/ ?[\d\0]++)?)\]? ?[个個]? ?({_any_of(_ORDINAL_NOUNS)}|epoch|step|batch)次?"
+_ENGLISH_BESIDE_SCRIPT = r"(?<=[A-Za-z])(?=[\u3040-\ud7af])|(?<=[\u3040-\ud7af])(?=[A-Za-z])"
 _PUNCTUATION = str.maketrans("：，；（）【】｜＝。、", ":,;()[]|=,,")
 
 FOREIGN_HINTS = (
@@ -76,7 +75,8 @@ def _english(word: str) -> str:
 def in_english(text: str) -> str:
     """Translates the words that are known. A NUL may stand for a number, and the numbers keep their order."""
     if not text.isascii():
-        text = _ORDINAL.sub(lambda match: f" {_english(match[2])} {match[1]} ", text.translate(_PUNCTUATION))
-        text = _ENGLISH_BESIDE_SCRIPT.sub(" ", _UNIT.sub(lambda match: f"{_ENGLISH_UNITS[match[1]]} ", text))
+        text = re.sub(_ORDINAL, lambda match: f" {_english(match[2])} {match[1]} ", text.translate(_PUNCTUATION))
+        text = re.sub(_UNIT, lambda match: f"{_ENGLISH_UNITS[match[1]]} ", text)
+        text = re.sub(_ENGLISH_BESIDE_SCRIPT, " ", text)
     english, words = _WORD.subn(lambda match: f" {_english(match[0])} ", text)
     return re.sub(" ++", " ", _NOUN_FIRST.sub(r"\2 \1", english)) if words else text

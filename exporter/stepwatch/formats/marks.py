@@ -1,8 +1,9 @@
 """Lists the lines that report no progress but show what a run is doing, such as starting, pausing or finishing."""
 
-import re
 from dataclasses import dataclass
 from enum import Enum, auto
+
+from stepwatch.text.lazy_pattern import LazyPattern
 
 
 class Mark(Enum):
@@ -28,7 +29,7 @@ class Marker:
 
     mark: Mark
     phrase: str  # in lower case
-    pattern: re.Pattern[str] | None = None  # must be found too; its group holds the planned steps or epochs
+    pattern: LazyPattern | None = None  # must be found too; its group holds the planned steps or epochs
 
 
 def _phrases(mark: Mark, *phrases: str) -> list[Marker]:
@@ -36,7 +37,7 @@ def _phrases(mark: Mark, *phrases: str) -> list[Marker]:
 
 
 def _with_pattern(mark: Mark, phrase: str, pattern: str) -> Marker:
-    return Marker(mark, phrase, re.compile(pattern))
+    return Marker(mark, phrase, LazyPattern(pattern))
 
 
 def _ends_whole(phrase: str, message: str) -> Marker:
@@ -75,7 +76,7 @@ _IN_OTHER_LANGUAGES = (
     *("training abgeschlossen", "training beendet", "addestramento completato", "обучение завершено"),
     *("training selesai", "pelatihan selesai", "eğitim tamamlandı", "huấn luyện hoàn tất"),
 )
-_IS_OVER_IN_OTHER_LANGUAGES = f"[^:：]{{0,12}}(?:{'|'.join(_IN_OTHER_LANGUAGES)})"  # one pattern is quicker to compile
+_IS_OVER_IN_OTHER_LANGUAGES = f"[^:：]{{0,12}}(?:{'|'.join(_IN_OTHER_LANGUAGES)})"
 # A setting such as `num_epochs: 30`, `'epochs': 30` or `--max-epoch 30`, and not `warmup_epochs=3`.
 _PLANNED_EPOCHS = (
     r"(?i)(?:(?:^|[(,{\]:|]|INFO| -)\s*+['\"]?epochs"

@@ -1,15 +1,15 @@
 """Lists the lines that end no run but help to explain one: harmless messages, and signs of an accelerator's vendor."""
 
-import re
 from dataclasses import dataclass
 
 from stepwatch.formats.signatures.row import Message
+from stepwatch.text.lazy_pattern import LazyPattern
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Note:
     phrase: str  # in lower case
-    pattern: re.Pattern[str] | None  # must be found too
+    pattern: LazyPattern | None  # must be found too
     name: str  # of the vendor, or of the kind of harmless message
     explanation: str  # of why the message is harmless; empty for a vendor
     unless: str  # the kind of finding beside which it is not harmless
@@ -18,7 +18,7 @@ class Note:
 def _notes(name: str, explanation: str, *messages: Message, unless: str = "") -> list[Note]:
     pairs = ((message, "") if isinstance(message, str) else message for message in messages)
     return [
-        Note(phrase, re.compile(pattern) if pattern else None, name, explanation, unless) for phrase, pattern in pairs
+        Note(phrase, LazyPattern(pattern) if pattern else None, name, explanation, unless) for phrase, pattern in pairs
     ]
 
 

@@ -1,8 +1,9 @@
 """Defines a signature: one row of the table of error messages."""
 
-import re
 from dataclasses import dataclass
 from enum import IntEnum, auto
+
+from stepwatch.text.lazy_pattern import LazyPattern
 
 MAX_MATCHED = 4000  # characters at each end of a line that a pattern is searched in, which bounds its time
 
@@ -34,7 +35,7 @@ class Signature:
     """Says how to recognise one error message, and what that message means."""
 
     phrase: str  # in lower case
-    pattern: re.Pattern[str] | None  # must be found too; its groups `rank`, `local_rank` and `milliseconds` are read
+    pattern: LazyPattern | None  # must be found too; its groups `rank`, `local_rank` and `milliseconds` are read
     kind: str
     weight: Weight
     summary: str  # completes "The run ..."
@@ -86,7 +87,16 @@ def rows(
     pairs = ((message, "") if isinstance(message, str) else message for message in messages)
     return [
         Signature(
-            phrase, re.compile(pattern) if pattern else None, kind, weight, summary, advice, cause, final, general, hint
+            phrase,
+            LazyPattern(pattern) if pattern else None,
+            kind,
+            weight,
+            summary,
+            advice,
+            cause,
+            final,
+            general,
+            hint,
         )
         for phrase, pattern in pairs
     ]
