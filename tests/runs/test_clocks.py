@@ -92,3 +92,28 @@ def test_lines_without_a_clock_are_timed_by_the_bar_that_counts_the_same_steps()
 
     assert check(text(1)).run["step_seconds"] == 0.25
     assert "step_seconds" not in check(text(20)).run
+
+
+@pytest.mark.parametrize(
+    ("line", "every", "seconds"),
+    [("timer: {each} sec.", 10, 0.25), ("Time elapsed (s): {each}", 1, 0.25), ("Elapsed time: {so_far}s", 10, 0.5)],
+)
+def test_a_time_on_a_line_of_its_own_below_each_report(line, every, seconds):
+    lines = (
+        f"iter {n * every} loss 0.5\n{line.format(each=0.25 + (-1) ** n / 1000, so_far=5.0 * n)}\n"
+        for n in range(1, 40)
+    )
+    assert check("".join(lines)).run["step_seconds"] == pytest.approx(seconds, rel=0.01)
+
+
+def keras_frames(counts, total, seconds):
+    return "".join(f"{n}/{total} [=>..] - ETA: {round((total - n) * seconds)}s - loss: 0.5\r" for n in counts)
+
+
+def test_a_keras_bar_that_counts_samples_gives_the_time_of_a_batch():
+    run = check("Epoch 1/2\n" + keras_frames(range(64, 2000, 64), 6400, 0.05)).run
+    assert (run["step"], run["step_seconds"]) == (31, pytest.approx(3.2, rel=0.05))
+
+
+def test_a_keras_bar_whose_first_frames_are_lost_still_counts_steps():
+    assert check("Epoch 1/2\n" + keras_frames(range(16, 40), 500, 2)).run["step"] == 39

@@ -38,6 +38,7 @@ def state_long_after(text):
     [
         "INFO Training of detector is done",
         "=== End of training ===",
+        "INFO 2026-03-01 08:00:00 fit.py:90 End of training",
         "Fine-tuning completed successfully",
         "Optimization Finished!",
         "[exiting program at iteration 900] datetime: 2026-03-01 08:00:00",
@@ -208,7 +209,7 @@ def some_frames(length, *counts):
 
 
 def test_a_bar_of_which_few_frames_were_kept_begins_epochs_and_no_attempts():
-    run = check("Trainable params: 9\n" + some_frames(100, 40, 100, 70, 90, 60, 100) + "\n").run
+    run = check("Trainable params: 9\n" + some_frames(100, 10, 20, 100, 40, 50, 90, 30, 100) + "\n").run
     assert (run["attempt"], run["step"]) == (1, 300)
 
 
@@ -235,3 +236,27 @@ def test_a_final_test_closes_a_silent_run(lines):
 def test_rows_of_bare_numbers_are_a_run_only_if_something_shows_training():
     rows = "".join(f"{n},{1 / n + n % 2 / 500:.4f}\n" for n in range(1, 40))
     assert [len(Simulation().write(before + rows).runs) for before in ("", "Start training\n")] == [0, 1]
+
+
+def test_the_loss_on_an_outer_bar_is_that_of_the_inner_bars_steps():
+    def frames(epoch):
+        outer = f"epochs: {epoch}0%|#| {epoch}/10 [00:09<00:00, {'9.00s/it' if epoch else '?it/s'}, loss=0.{9 - epoch}]"
+        return bar("train: ", 4).replace("\r", f"\n{outer}\n")
+
+    assert [check("".join(map(frames, range(count)))).run["loss"] for count in (1, 3)] == [0.9, 0.7]
+
+
+def test_a_module_called_loss_in_lightnings_summary_is_no_report():
+    assert check("  | Name | Type | Params\n1 | loss | MSELoss | 0\n").run["records"] == 0
+
+
+@pytest.mark.parametrize("between", ["\t", ","])
+def test_a_table_of_losses_needs_no_counter(between):
+    rows = [("total loss", "box loss"), *((f"{9 / n:.3f}", f"{2 / n:.3f}") for n in range(1, 31))]
+    run = check("".join(between.join(row) + "\n" for row in rows)).run
+    assert (run["records"], run["loss"]) == (30, 0.3)
+
+
+def test_a_total_of_steps_beside_an_epoch_is_the_counter():
+    run = check("".join(f"(epoch {n}, total_steps {n * 80}) loss: 0.5\n" for n in range(1, 5))).run
+    assert (run["step"], "planned_steps" in run) == (320, False)

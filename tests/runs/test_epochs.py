@@ -141,3 +141,31 @@ def test_a_time_of_day_is_no_duration(when):
 def test_an_epoch_below_zero_raises_nothing():
     simulation = check("".join(f'{{"epoch": {n}, "loss": 0.5, "time": 9}}\n' for n in range(-2, 3)))
     assert not simulation.monitor.error_counters.errors
+
+
+@pytest.mark.parametrize(
+    "words", ["[{:.1f} s] val 0.6 [5.0 s]", "train time: {:.1f} val time: 5.0"], ids=["bare", "named"]
+)
+def test_the_times_of_training_and_evaluation_on_one_line_are_added(words):
+    assert check(timed([10] * 5, words)).run["epoch_seconds"] == 15
+
+
+def test_an_epochs_time_is_shared_among_steps_that_name_no_epoch():
+    lines = (f"iter {n} loss 0.5\n" + "Time elapsed in this epoch: 0:01:40\n" * (n % 50 == 0) for n in range(1, 220))
+    run = check("".join(lines)).run
+    assert (run["epoch_seconds"], run["step_seconds"]) == (100, 2)
+
+
+def test_an_epoch_that_only_its_last_report_names_is_no_attempt():
+    lines = (f"batch 1000 cost 0.5\nepoch {n} batch 1400 cost 0.5\n" for n in range(4))
+    assert check("".join(lines)).run["attempt"] == 1
+
+
+def test_a_bar_that_runs_past_its_total_is_timed_to_its_end():
+    def frames(epoch):
+        for n in range(9):
+            count = f"{n}/6" if n <= 6 else f"{n}it"
+            yield f"Epoch {epoch}: {count} [00:{5 * n:02}, 5.00s/it, loss=0.{9 - n}]\r"
+
+    run = check("\n".join("".join(frames(epoch)) for epoch in (1, 2, 3))).run
+    assert (run["epoch_seconds"], run["loss"]) == (40, 0.1)

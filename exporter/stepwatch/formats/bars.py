@@ -97,13 +97,17 @@ class Label(NamedTuple):
 class BarReader:
     """Reads the frames of one process's progress bars. A frame is one drawing of a bar."""
 
-    __slots__ = ("_closing_bar_key", "_empty_bar_key", "_generic", "_is_lightning", "_yolo_first_epoch", "has_seen_bar")
+    __slots__ = (
+        *("_closing_bar_key", "_empty_bar_key", "_full_bar", "_generic", "_is_lightning", "_yolo_first_epoch"),
+        "has_seen_bar",
+    )
 
     def __init__(self, generic: GenericReader) -> None:
         self._generic = generic
         self.has_seen_bar = False  # only bars that may show training count
         self._empty_bar_key = ""  # the counter key of the bar that was last drawn empty
         self._closing_bar_key = ""  # of one that was still empty when Hugging Face Trainer summed its training up
+        self._full_bar: tuple[int, str] | None = None  # the count and the total, if the last bar reached its total
         self._is_lightning = False
         self._yolo_first_epoch = 1
 
@@ -138,11 +142,19 @@ class BarReader:
         if not (has_loss or _may_be_training(label, figures, counted, rate)):
             return Role.PAUSE, Record()
         self.has_seen_bar = True
+        if total:
+            self._full_bar = (count, total) if printed == total else None
+        elif self._full_bar and count > self._full_bar[0]:
+            total = self._full_bar[1]  # tqdm drops the total from a bar that has run past it
+        else:
+            self._full_bar = None
         record.counter_key = f"bar of {total}"
         limit = int(total) if total and total != "?" else None
         counts_epochs = counted == "epochs" or (record.epoch is None and label.names_epoch)
         if not count or rate == "?":
             self._empty_bar_key = record.counter_key
+            if counts_epochs and has_loss:
+                return Role.FIGURES, record  # they are the steps' figures, which an inner bar counts
             if counts_epochs:
                 record.is_frame, record.total_epochs, record.detail = True, limit, DetailLevel.EPOCH
             return Role.NOTHING, record

@@ -30,6 +30,8 @@ class CounterResolver:
             within_epoch = self._counter_after_epoch() or within_epoch
             if within_epoch is None and self._opens_with_counter():
                 chosen.setdefault("step", (0, _COUNTER))
+            if within_epoch is None and "step" not in chosen and self._total_is_counter():
+                chosen["step"] = chosen.pop("total_steps")[0], Meaning("step", GLOBAL_PREFERENCE)
         elif "step" not in chosen and within_epoch is None:
             within_epoch = self._find_unnamed_counter()
         if "epoch" in chosen:
@@ -46,6 +48,12 @@ class CounterResolver:
             chosen.pop("steps_per_epoch", None)
             chosen.pop("step_limit", None)
         return constants
+
+    def _total_is_counter(self) -> bool:
+        """In `epoch 3, total_steps 960`, with no other step on the line, the total is that of the steps so far."""
+        return "total_steps" in self._chosen and self._slots[self._chosen["total_steps"][0]].key[-1:] == (
+            "total_steps",
+        )
 
     def _integer_follows(self, index: int, separator: str) -> bool:
         """Returns whether the next value is an integer with no meaning of its own, after this separator."""

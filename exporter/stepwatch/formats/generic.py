@@ -35,6 +35,7 @@ _NO_REPORT = re.compile(
     r"| HTTP/\d|\?\w++=[^\s&]*+&\w++="  # a request
     r"|^wandb: |^  \w++  ++=  |(?:tensorflow:|\]| -)  ++\w++ = \S++\Z"  # a closing summary, one figure per line
     r"|^\s++(?:if|for|while) .*:|\w == ?\d"  # source code
+    r"|^\d++ ++\| [\w.]++ ++\| [A-Z]\w++ ++\| "  # a row of Lightning's summary of the model
 )
 
 Reading = tuple[Role, Record]

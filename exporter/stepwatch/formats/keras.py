@@ -4,6 +4,7 @@ Keras prints the epoch in a heading above the bar, and its time per step is the 
 """
 
 import re
+from math import ceil
 
 from stepwatch.formats.generic import Reading
 from stepwatch.formats.plans import Role
@@ -14,22 +15,25 @@ from stepwatch.units import SECONDS
 # Late in an epoch, an estimate in whole seconds says little of the time so far. It is used while it tells that time to
 # within the first of these numbers of seconds, or is itself as long as the second.
 MAX_CLOCK_ERROR, LEAST_LATE_ETA = 2, 20
+LEAST_STEPS = 4  # in an epoch, for a first frame to be taken for one batch of samples
 
 _FRAME = re.compile(
     r" *+(?P<step>\d{1,12})/(?:(?P<total>\d{1,12})|Unknown) (?:\[[=>.]++\] - |━++ |- |(?<=n ))"
     r"(?P<eta>ETA: )?(?P<clock>\d{1,9}+(?:s|(?::\d\d){1,2}+))(?= |\Z)"
 )
-_PER_STEP = re.compile(r" (\d{1,9})(us|ms|s)/step")
+_PER_STEP = re.compile(r" (\d{1,9})(us|ms|s)/(?:step|sample)")
 _FIGURE = re.compile(r" - (loss|val_loss|lr|learning_rate): (-?(?:\d++(?:\.\d++)?(?:e[-+]\d++)?|nan|inf))")
 
 
 class KerasReader:
-    __slots__ = ("_bar_is_full", "_epoch", "_total")
+    __slots__ = ("_bar_is_full", "_batch", "_batch_of", "_epoch", "_total")
 
     def __init__(self) -> None:
         self._epoch: float | None = None
         self._total: int | None = None
         self._bar_is_full = False
+        self._batch = 1  # what the bar counts for each step
+        self._batch_of = 0  # the total of that bar
 
     def read(self, line: str, epoch: float | None) -> Reading | None:
         """Reads one frame, or returns None if the line is not a Keras frame. `epoch` is that of the last heading."""
@@ -44,6 +48,9 @@ class KerasReader:
         if not is_training or total != (self._total or total) or (self._bar_is_full and epoch and step != total):
             return Role.PAUSE, Record()
         self._total, self._bar_is_full = total, step == total
+        if total:
+            batch = self._batch_size(step, total, is_running=bool(match["eta"]))
+            step, total = ceil(step / batch), ceil(total / batch)
         if match["eta"] and step == total:
             return Role.NOTHING, Record()  # it is drawn again after the validation, then with the epoch's time
         record = Record()
@@ -59,16 +66,25 @@ class KerasReader:
         if left:
             record.epoch_eta_seconds = clock
         if per_step := _PER_STEP.search(line):
-            record.mean_error = SECONDS[per_step[2]]
+            record.mean_error = SECONDS[per_step[2]] * self._batch
             record.mean_seconds = int(per_step[1]) * record.mean_error
         # The printed time per step is rounded, so the clock divided by its steps is used where that is more exact.
         is_exact_enough = left * MAX_CLOCK_ERROR >= step or clock >= LEAST_LATE_ETA
         if left and is_exact_enough and (not per_step or 1 / left < record.mean_error):
             record.mean_seconds, record.mean_error = clock / left, 1 / left
         # The last frame's clock is the epoch's time. It helps if the time per step is missing or in whole seconds.
-        elif step > 1 and not left and not match["eta"] and record.mean_error in (0, 1):
+        elif step > 1 and not left and not match["eta"] and record.mean_error in (0, self._batch):
             record.mean_seconds, record.mean_error = clock / step, 1 / step
         if total and not left:
             whole = (record.mean_seconds or 0) * step  # more exact than the clock, if the epoch is short
             record.bar_seconds, record.bar_share = whole if abs(whole - clock) < 1 else clock, 1.0
         return Role.REPORT, record
+
+    def _batch_size(self, count: int, total: int, is_running: bool) -> int:
+        """Before TensorFlow 2.2, `fit` counted samples. The first frame, which is always drawn, is one step."""
+        if total != self._batch_of:
+            is_batch = is_running and count * LEAST_STEPS <= total and (count.bit_count() == 1 or count % 10 == 0)
+            self._batch, self._batch_of = count if is_batch else 1, total
+        elif count % self._batch and count != total:
+            self._batch = 1  # the log had only lost that first frame
+        return self._batch

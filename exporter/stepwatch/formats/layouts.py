@@ -9,9 +9,11 @@ _COUNTER_COLUMN = re.compile(
 )
 _FIGURE_COLUMN = re.compile(r"(?i)loss|(?:[|│┃\t]|  ).*(?:acc|reward)")
 _HEADER = re.compile(r"[A-Za-z](?:[\w\s|│┃/@%()\[\].-]|(?<=\d):(?=[\d.])){5,400}+")  # a colon as in `mAP_0.5:0.95`
+# Without a counter, the rows must show by how they behave that they are training.
+_HEADER_OF_LOSSES = re.compile(r"(?i)(?=.*loss.*loss)(?=.*(?:[\t|]|  |,\w))[a-z][a-z\s|,_/-]{5,400}+")
 _VALUE = re.compile(r"\s\d|\[ *+\d|(?i:loss)\(?\d++\.\d")
 _BRACKETS = re.compile(r" ([\[(]\S++)")
-_DELIMITERS = (re.compile(r"\s*+[|│┃]\s*+"), re.compile(r"\t|\s{2,}+"), re.compile(r"\s++"))
+_DELIMITERS = (re.compile(r"\s*+[|│┃]\s*+"), re.compile(r"\t|\s{2,}+"), re.compile(", ?"), re.compile(r"\s++"))
 _BOX_ROW = re.compile(r"\| ++([\w/.-]{1,60}+) *+\| ++([^\s|]{0,30}+) *+\|")
 _TUNE_ROW = re.compile(
     r" ++((?:training_iteration|time_this_iter_s|timestamp|cur_lr|(?:total_|train_|val_|mean_)?loss): [-+.\w]{1,30}+)"
@@ -34,7 +36,7 @@ class ColumnTable:
     def for_header(cls, line: str) -> "ColumnTable | None":
         """Returns a reader for the table that this line heads, or None if the line is not such a header."""
         text = line.strip(_EDGES)
-        if not (_HEADER.fullmatch(text) and _COUNTER_COLUMN.search(text) and _FIGURE_COLUMN.search(text)):
+        if not (_is_counted_table(text) or _HEADER_OF_LOSSES.fullmatch(text)):
             return None
         text = _BRACKETS.sub(_join_unit, text)
         for delimiter in _DELIMITERS:
@@ -94,6 +96,10 @@ class TuneResult:
             if row[1].startswith("training_iteration"):  # the keys are sorted, so the others have come
                 return " | ".join(self._rows)
         return ""
+
+
+def _is_counted_table(header: str) -> bool:
+    return bool(_HEADER.fullmatch(header) and _COUNTER_COLUMN.search(header) and _FIGURE_COLUMN.search(header))
 
 
 class KeyValueBox:

@@ -49,7 +49,7 @@ def _closing(phrase: str, pattern: str) -> Marker:
     return _with_pattern(Mark.CLOSING, phrase, f"(?i){pattern}")
 
 
-_PREFIX = r"(?:\W*+|.{0,200}(?:[\]:|>-]|INFO)\W*+)"
+_PREFIX = r"(?:\W*+|.{0,200}(?:[\]:|>-]|INFO|\.py:\d++|:\d\d:\d\d(?:[.,]\d++)?)\W*+)"
 # As in `Epoch 3 training complete` and `Training finished for fold 2`.
 _A_PART = (
     r"\b(?:epoch|fold|trial|round|stage|phase|task|client|[ée]po(?:ca|que|che)|эпох\w)\W{0,3}\d"
@@ -81,7 +81,8 @@ _IS_OVER_IN_OTHER_LANGUAGES = f"[^:：]{{0,12}}(?:{'|'.join(_IN_OTHER_LANGUAGES)
 _PLANNED_EPOCHS = (
     r"(?i)(?:(?:^|[(,{\]:|]|INFO| -)\s*+['\"]?epochs"
     r"|(?<![a-z_])(?:(?:num|n|max|total|nb|train|num.train|number of)[_ -]?epochs?))"
-    r"['\"]?(?:\s*+[:=]|\.{3,})\s*+(\d{1,6})(?:\.0)?(?![\d./])(?!.*\bloss[ :=]+\d+\.\d)|--epochs[ =](\d{1,6})\b"
+    r"['\"]?(?:\s*+[:=]|\.{3,})\s*+(\d{1,6})(?:\.0)?(?![\d./])(?!.*\bloss[ :=]+\d+\.\d)"
+    r"|--(?:epochs|num_passes)[ =](\d{1,6})\b"
 )
 
 _PLANNED_STEPS = (
@@ -128,7 +129,7 @@ MARKERS = (
     _with_pattern(Mark.PLANNED_EPOCHS, "start training for", r"for (\d+) epochs"),
     *(
         _with_pattern(Mark.PLANNED_EPOCHS, phrase, _PLANNED_EPOCHS)
-        for phrase in ("epochs", "num_epoch", "max_epoch", "n_epoch", "nepoch", "total_epoch")
+        for phrase in ("epochs", "num_epoch", "max_epoch", "n_epoch", "nepoch", "total_epoch", "num_passes")
     ),
     *(_with_pattern(Mark.PLANNED_STEPS, phrase, _PLANNED_STEPS) for phrase in ("max_iter", "_train_steps")),
     # The banner of vLLM's engine is left out, because trainers start that engine too.
@@ -170,11 +171,14 @@ MARKERS = (
     _closing("test", r"^(?:final )?test(?:ing)?\b[^|]{0,40}100%\|"),
     _closing("total", r"total (?:\w+ ){0,2}time"),
     _closing("runtime", r"\bruntime ?[:=]"),
-    _closing("time", r"(?:running|execution|training|elapsed) time|time (?:elapsed|taken|used|cost)"),
+    *_phrases(Mark.CLOSING, "running time", "execution time", "training time", "elapsed time"),
+    *_phrases(Mark.CLOSING, "time elapsed", "time taken", "time used", "time cost"),
     _closing("done", r"(?:^\W*|[\]:>-] *|all )done(?:\W*$|[,.!] | in | elapsed)"),
     _closing("finish", r"(?:^\W*|[\]:>-] *|all |job |run )finish(?:ed)?(?:\W*$|[,.!] | in | at )"),
     _closing("completed", r"(?:all \w+|job|run|experiment) completed"),
-    *_phrases(Mark.CLOSING, "wandb: run summary", "测试结果", "总耗时", "总用时", "model saved", "saved model"),
+    *_phrases(
+        Mark.CLOSING, "wandb: run summary", "测试结果", "总耗时", "总用时", "model saved", "models saved", "saved model"
+    ),
     *_phrases(Mark.CLOSING, "f1-score", "confusion matrix"),
     *(
         _with_pattern(Mark.BEGINS, phrase, rf"(?i)^(?!.*(?:{_A_PART}))")

@@ -33,6 +33,8 @@ _NOT_HOST_MEMORY_IN_USE = frozenset("gpu cuda video device available avail syste
 _NOT_A_COUNTER = frozenset("lr time end stop print display drop n diffusion sample sampling inner sub".split())
 _DATA_WORDS = frozenset(("data", "load", "loading", "fetch", "io"))
 _ETA_WORDS = frozenset(("eta", "etc", "finish", "estimated", "expected"))
+_TIME_WORDS = frozenset(("time", "elapsed", "duration"))
+_NOT_THE_EPOCHS = EVALUATION | _ETA_WORDS | {"remaining", "left", "data", "step", "batch"}
 _AVERAGE_WORDS = frozenset(("avg", "average", "mean"))
 _KEY_UNITS = frozenset((*SECONDS, *BYTES)) - {"b", "d", "k"}  # these more often name a part of a model
 
@@ -54,6 +56,8 @@ def meanings_of(slots: tuple[Slot, ...], family: Family) -> list[Meaning]:
 def _meaning_of(slot: Slot, family: Family) -> Meaning:
     if slot.shape == "stamp":
         return IGNORED if _ETA_WORDS.intersection("_".join(slot.key[-2:]).split("_")) else Meaning("timestamp", 2)
+    if slot.shape != "integer" and _names_epochs_time(slot.key):
+        return VOCABULARY["epoch_time"]._replace(unit=slot.unit or "s")  # `Time elapsed for this epoch: 0:02:46`
     keyed = _by_key(slot.key, family)
     if keyed is HELD_OUT:
         return keyed
@@ -71,6 +75,10 @@ def _meaning_of(slot: Slot, family: Family) -> Meaning:
     if slot.unit == "%mfu":
         return Meaning("mfu_ratio", 1, "%")
     return VOCABULARY.get(slot.unit, IGNORED) if slot.unit not in SECONDS else IGNORED
+
+
+def _names_epochs_time(key: tuple[str, ...]) -> bool:
+    return key[-1:] == ("epoch",) and not _TIME_WORDS.isdisjoint(key) and _NOT_THE_EPOCHS.isdisjoint(key)
 
 
 def _with_unit(meaning: Meaning, unit: str) -> Meaning:

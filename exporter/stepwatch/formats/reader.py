@@ -27,7 +27,7 @@ PROGRESS_HINTS = (
     *("lr:", "lr=", "lr ", "lr-", "learning", "grad_norm", " trl:", " train ", " eta: ", "reward"),
     *FOREIGN_HINTS,
     *("it/s", "s/it", "/s]", "/s,", " avg, ", "loaded: ", "[forward]", "[backward]", "gpu available: "),
-    *("time:", "time taken", "time elapsed", "elapsed time", "result for "),
+    *("time:", "timer:", "time taken", "time elapsed", "elapsed time", "result for "),
     *("rss", "ram:", "ram=", "ram us", "cpu mem", "cpu_mem", "host mem", "host_mem"),
 )
 CSV_HEADER_WITHIN = 10  # lines from the top of the file; further down, words between commas are ordinary text

@@ -61,6 +61,7 @@ class Record:
     mean_error: float = 0.0  # seconds by which rounding may have changed `mean_seconds`
     span_seconds: float | None = None  # the time since the previous report
     epoch_seconds: float | None = None  # how long an epoch took, as the line says; it may turn out to be cumulative
+    evaluation_seconds: float | None = None  # printed beside `epoch_seconds`, which leaves it out
     clock_seconds: float | None = None  # the time since the run or the epoch began
     received: float | None = None  # when a container runtime or the journal received the line
     first_epoch: int = 1  # the number that this trainer gives its first epoch

@@ -65,7 +65,21 @@ def find_epoch_time(slots: tuple[Slot, ...], meanings: list[Meaning], chosen: Ch
     if not found:
         return {}
     *_, index, unit = min(found)
-    return {"epoch_seconds": (index, Meaning("epoch_seconds", 0, unit))}
+    times: Chosen = {"epoch_seconds": (index, Meaning("epoch_seconds", 0, unit))}
+    if (later := _evaluations_time(slots, index)) is not None:
+        times["evaluation_seconds"] = later, Meaning("evaluation_seconds", 0, slots[later].unit or "s")
+    return times
+
+
+def _evaluations_time(slots: tuple[Slot, ...], first: int) -> int | None:
+    """Finds the second time in `Epoch 3 [9.7 s] val 0.56 [5.4 s]` or `train time 9.7 val time 5.4`."""
+    for index, slot in enumerate(slots[first + 1 :], first + 1):
+        words = _words_of(slot, last=2)
+        are_bare = not (slot.key or slots[first].key) and slot.unit in SECONDS and slot.separator.endswith("[")
+        is_named = not (words.isdisjoint(EVALUATION) or words.isdisjoint(_TIME_WORDS))
+        if are_bare or (is_named and any(word.startswith("train") for word in _words_of(slots[first]))):
+            return index
+    return None
 
 
 def _is_loss(slot: Slot, meaning: Meaning) -> bool:

@@ -44,7 +44,7 @@ def show(snapshot: Snapshot, console: Console) -> None:
 def _show_run(run: RunView, console: Console) -> None:
     facts = [run.format] if run.format else []
     if run.has_stepped:
-        planned = f" of {run.planned_steps:,}" if run.planned_steps else ""
+        planned = f" of {run.planned_steps:,}" if run.planned_steps and run.step is not None else ""
         facts.append(run.position + planned)
     facts += [f"attempt {run.attempt}"] * (run.attempt > 1)
     facts += [f"loss {run.loss:.4g}"] if run.loss is not None else []

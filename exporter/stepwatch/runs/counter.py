@@ -11,7 +11,10 @@ LEAST_EPOCH_REPORTS = 8  # from this many in an epoch, the last one's step is cl
 class StepCounter:
     """The reports of one counter of one rank."""
 
-    __slots__ = ("clock", "detail", "epochs", "format", "key", "pauses", "position", "rank", "records", "replaces")
+    __slots__ = (
+        *("_step_at_epoch_time", "clock", "detail", "epochs", "format", "key", "pauses", "position", "rank", "records"),
+        "replaces",
+    )
 
     def __init__(self, first: Record, replaces: "StepCounter | None", headings: Laps) -> None:
         self.key, self.detail, self.format, self.rank = first.counter_key, first.detail, first.format, first.rank
@@ -21,10 +24,19 @@ class StepCounter:
         self.epochs = EpochClock(headings)
         self.records = 0
         self.pauses = -1  # the file's count of pauses at the last report
+        self._step_at_epoch_time = 0
 
     def adopt_format(self, figures: Record) -> None:
         """This counter is the bar of the trainer that prints these figures, so it covers the whole run."""
         self.format, self.detail, self.position.spans_run = figures.format, DetailLevel.FULL, True
+
+    def share_out_epoch(self) -> None:
+        """Where the steps name no epoch, those since an epoch's time was last printed are that epoch's."""
+        position, seconds = self.position, self.epochs.timer.latest
+        if position.epoch is None and position.step and seconds and not (position.last and position.last.is_frame):
+            steps, self._step_at_epoch_time = position.step - self._step_at_epoch_time, position.step
+            if steps >= LEAST_EPOCH_REPORTS * position.stride > 0 and steps < position.step:
+                self.clock.amended_seconds = seconds / steps
 
     def time_epoch(
         self, record: Record, last: Record | None, sample: Sample | None, arrived: float | None

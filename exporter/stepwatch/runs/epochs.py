@@ -138,7 +138,7 @@ class EpochClock:
     def _read_printed(self, record: Record, epoch: float | None) -> None:
         if epoch is None or record.is_frame or not record.epoch_seconds:
             return
-        seconds = self.timer.add(record.epoch_seconds, epoch, record)
+        seconds = self.timer.add(record.epoch_seconds + (record.evaluation_seconds or 0), epoch, record)
         if seconds and not (self._is_stamped or self._bar.recent):
             self._next = Sample(seconds, None, seconds, "printed")
 
@@ -169,9 +169,9 @@ class EpochClock:
     def _by_bars(self, position: Position) -> float | None:
         """A bar that was last drawn before it was full gives only its own estimate, so full ones come first."""
         bars, last = list(self._bars), position.last
-        if last and last.bar_share == 1 and position.has_own_bar(last):
+        if last and (last.bar_share or 0) >= 1 and position.has_own_bar(last):
             bars.append((1, last.bar_seconds))
-        times = [seconds for share, seconds in bars if share == 1] or [seconds for _, seconds in bars]
+        times = [seconds for share, seconds in bars if share >= 1] or [seconds for _, seconds in bars]
         return middle(times) if times else None
 
     def seconds_left(self, position: Position) -> float | None:

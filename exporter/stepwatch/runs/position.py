@@ -230,6 +230,8 @@ class Position:
         """Whether a counter that went back, with no epoch printed, began the next epoch."""
         assert last.step is not None
         assert record.step is not None
+        if last.epoch is not None and record.epoch is None and not record.is_frame:
+            return True  # only an epoch's last report names it
         if record.is_frame and (last.bar_share or 0) >= (NEARLY_FULL if self._per_epoch else 1):
             return True  # a log may keep only a few frames of each epoch's bar
         if record.step > max(NEAR_REPORTS * self.stride, 1) and not record.opens_bar and last.step != record.step:

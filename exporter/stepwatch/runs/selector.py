@@ -29,7 +29,16 @@ class CounterSelector:
     """Takes one rank's records from one file, and emits a Report for each new step of the counter that it follows."""
 
     __slots__ = (
-        *("_bar_figures", "_challenger", "_counter", "_emit", "_headings", "_is_interrupted", "_is_started"),
+        *(
+            "_bar_figures",
+            "_bare_time",
+            "_challenger",
+            "_counter",
+            "_emit",
+            "_headings",
+            "_is_interrupted",
+            "_is_started",
+        ),
         *("_has_died", "_log", "_report", "_streak", "_summary", "_timed_at", "_trainer_epoch"),
     )
 
@@ -44,6 +53,7 @@ class CounterSelector:
         self._challenger: tuple[str, float | None, int | None] | None = None  # another counter's key, epoch and step
         self._streak = 0  # of its reports
         self._trainer_epoch = 0.0
+        self._bare_time: Record | None = None  # on a line of its own below the last report, as below the one before
         self._timed_at = 0  # the counter's records when a bare time last stood below one of them
         self._headings = Laps("timestamps")  # an epoch's heading comes before any counter of that epoch
         self._summary: tuple[Record, int] | None = None  # the last epoch's, and the counter's records by then
@@ -66,6 +76,8 @@ class CounterSelector:
                 return
             last = counter.position.last
         position = counter.position
+        if self._bare_time:
+            self._lend_bare_time(self._bare_time, record)
         if self._bar_figures and record.is_frame:
             counter.adopt_format(self._bar_figures)
             self._attach_bar_figures(record)
@@ -92,9 +104,8 @@ class CounterSelector:
     def amend(self, figures: Record) -> None:
         """Adds figures to the last report, if they stand just below it."""
         last = self._counter.position.last if self._counter else None
-        if last and (seconds := self._epoch_time_in(figures, last)):
-            self._time_epoch(Record(line=figures.line, text=figures.text, epoch_seconds=seconds))
-            figures.step_seconds = None
+        if last and figures.step is None and (figures.vague_time or figures.clock_seconds):
+            self._take_bare_time(figures, last)
         if last and figures.step in (None, last.step) and figures.line - last.line <= NEARBY:
             if self._counter and last.step_seconds is None and not figures.vague_time:
                 self._counter.clock.amended_seconds = figures.step_seconds or self._counter.clock.amended_seconds
@@ -106,6 +117,8 @@ class CounterSelector:
     def add_side_figures(self, figures: Record) -> None:
         """Hands on an epoch's time, a held-out loss or host memory from a line that is no report."""
         self._time_epoch(figures)
+        if figures.epoch_seconds and self._counter:
+            self._counter.share_out_epoch()
         self._emit(Figures(self._log, figures))
 
     def hold_bar_figures(self, figures: Record) -> None:
@@ -156,7 +169,8 @@ class CounterSelector:
                 return self._counter_of_new_report(record, arrived)
             if record.detail <= DetailLevel.SUMMARY:
                 self._time_epoch(record)
-            if not record.is_frame and (record.loss is not None or record.has_side_figures):
+            is_other_bar = record.is_frame and record.detail is not DetailLevel.EPOCH
+            if not is_other_bar and (record.loss is not None or record.has_side_figures):
                 self._emit(Figures(self._log, record))
             return None
         if not counter.position.last or self._log.has_new_plan:
@@ -178,21 +192,27 @@ class CounterSelector:
         log.ending, self._has_died = None, False
         counter.epochs.note_interruption()
 
-    def _epoch_time_in(self, figures: Record, last: Record) -> float | None:
-        """A bare time just below an epoch's line is that epoch's. So is one that follows only its last step."""
+    def _take_bare_time(self, figures: Record, last: Record) -> None:
+        """A time on a line of its own is that of the epoch just ended, or of the steps if each report has one."""
         assert self._counter
-        position, above = self._counter.position, self._summary and self._summary[0]
-        if last.step is None and last.samples is None:
+        reports, self._timed_at = self._counter.records - self._timed_at, self._counter.records
+        above = self._summary[0] if self._summary and self._summary[0].line > last.line else None
+        if (last.step is None and last.samples is None) or (
+            not above and reports > 1 and self._counter.position.is_at_end_of_epoch
+        ):
             above = last
-        elif figures.step is None and (figures.vague_time or figures.clock_seconds):
-            reports, self._timed_at = self._counter.records - self._timed_at, self._counter.records
-            if reports > 1 and not (above and above.line > last.line) and position.is_at_end_of_epoch:
-                above = last
-        if not above or above.line < last.line or figures.line - above.line > EPOCH_TIME_WITHIN:
-            return None
-        if above.epoch_seconds or figures.epoch_seconds or figures.step is not None:
-            return None
-        return figures.step_seconds if figures.vague_time else figures.clock_seconds
+        if not above:
+            self._bare_time = figures if reports == 1 and last.step is not None else None
+        elif figures.line - above.line <= EPOCH_TIME_WITHIN and not (above.epoch_seconds or figures.epoch_seconds):
+            seconds = figures.step_seconds if figures.vague_time else figures.clock_seconds
+            self._time_epoch(Record(line=figures.line, text=figures.text, epoch_seconds=seconds))
+
+    def _lend_bare_time(self, figures: Record, record: Record) -> None:
+        """Gives it to the next report, if that has no clock, so that it is checked like a time on a report's line."""
+        self._bare_time = None
+        if not (record.is_frame or record.timestamp or record.step_seconds or record.clock_seconds):
+            record.step_seconds, record.vague_time = figures.step_seconds, figures.vague_time
+            record.clock_seconds = figures.clock_seconds
 
     def _time_epoch(self, line: Record) -> None:
         """Shows the epochs' clock a line that is no report of the followed counter."""

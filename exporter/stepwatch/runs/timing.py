@@ -89,9 +89,10 @@ class StepClock:
             sample = self._derive(record, last, position, arrived)
         elif record.smoothed:
             sample = self._from_frame(record, last, seconds, position)
-        elif (seconds := self.timer.correct(record, last, seconds, position)) is None or (
-            is_doubtful and not self.timer.is_cumulative
-        ):
+        elif (seconds := self.timer.correct(record, last, seconds, position)) is None:
+            return None
+        elif is_doubtful and not self.timer.is_cumulative:
+            record.step_seconds = None
             return None
         elif not self._trusts_printed and record.timestamp:
             sample = self._by_timestamps(record, last, advance)
@@ -194,7 +195,7 @@ class StepClock:
             if self._printed_clock.runs_on(record, last, reading - before, advance):
                 return self._accumulate(record, reading - before, advance, resolution_of(reading, before), "printed")
             if not (record.timestamp or arrived) and self._printed_clock.is_reset_each_time:
-                is_interval = may_cover_interval(record, reading, position)
+                is_interval = advance == 1 or may_cover_interval(record, reading, position)
                 return self._accumulate(record, reading, advance, 0, "printed") if is_interval else None
         if record.timestamp is not None:
             return self._by_timestamps(record, last, advance)

@@ -214,6 +214,7 @@ ROWS = (
         "crash",
         "ran a command that failed",
         ("returned non-zero exit status", r"CalledProcessError"),
+        ("exited with code", r"\b(?:ERROR|CRITICAL)\b.{0,100}(?:[Ss]ubprocess|[Tt]raining) exited with code -?[1-9]"),
         weight=Weight.ECHO,
         advice="Python knows only the command's exit code. Read its own output further up, or run it by hand.",
         general=True,
