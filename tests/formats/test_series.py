@@ -112,3 +112,12 @@ def test_chunks_do_not_matter():
 
 def test_an_epochs_heading_ends_the_epoch_before_it():
     assert [record["epoch"] for record in parse(log("Epoch {e}/9\naccuracy {r}", count=6))] == [1, 2, 3, 4, 5]
+
+
+def test_an_update_that_stable_baselines_prints_with_an_evaluation_belongs_to_the_next_iteration():
+    def box(**rows):
+        return "".join(f"|    {key} | {value} |\n" for key, value in rows.items()) + "-----\n"
+
+    text = box(iterations=8, total_timesteps=800, loss=4.5) + box(mean_reward=3.5, total_timesteps=850, loss=2.5)
+    run = check(text + box(iterations=9, total_timesteps=900)).run
+    assert (run["step"], run["loss"]) == (9, 2.5)

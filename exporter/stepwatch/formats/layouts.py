@@ -105,10 +105,11 @@ def _is_counted_table(header: str) -> bool:
 class KeyValueBox:
     """Collects `| key | value |` rows between two rules, as Stable Baselines and OpenAI's logger print them."""
 
-    __slots__ = ("rows",)
+    __slots__ = ("_update_rows", "rows")
 
     def __init__(self) -> None:
         self.rows: list[str] = []
+        self._update_rows: list[str] = []
 
     def add_row(self, line: str) -> bool:
         """Keeps the line's key and value, and returns whether the line is a row."""
@@ -120,4 +121,10 @@ class KeyValueBox:
     def flush(self) -> str:
         """Returns the collected rows as one line, and forgets them."""
         rows, self.rows = self.rows, []
+        keys = [row.partition(":")[0] for row in rows]
+        # Stable Baselines prints an update's figures in whichever box comes next, which may be an evaluation's.
+        if "mean_reward" in keys and "total_timesteps" in keys and "iterations" not in keys:
+            self._update_rows = rows[keys.index("total_timesteps") + 1 :]
+        elif "iterations" in keys:
+            rows, self._update_rows = rows + self._update_rows, []
         return " | ".join(rows)
