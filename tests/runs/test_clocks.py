@@ -117,3 +117,7 @@ def test_a_keras_bar_that_counts_samples_gives_the_time_of_a_batch():
 
 def test_a_keras_bar_whose_first_frames_are_lost_still_counts_steps():
     assert check("Epoch 1/2\n" + keras_frames(range(16, 40), 500, 2)).run["step"] == 39
+
+
+def test_unnamed_seconds_beside_an_unnamed_counter():
+    assert check("".join(f"[{n} | {3 + 1.5 * n:.2f}] loss=0.5\n" for n in range(1, 30))).run["step_seconds"] == 1.5

@@ -260,3 +260,17 @@ def test_a_table_of_losses_needs_no_counter(between):
 def test_a_total_of_steps_beside_an_epoch_is_the_counter():
     run = check("".join(f"(epoch {n}, total_steps {n * 80}) loss: 0.5\n" for n in range(1, 5))).run
     assert (run["step"], "planned_steps" in run) == (320, False)
+
+
+def test_a_shorter_bar_that_counts_epochs_anew_is_the_next_stage():
+    stages = [bar(f"Epoch {n}: ", length) + "\n" for length, count in ((20, 4), (5, 2)) for n in range(1, count + 1)]
+    run = check("".join(stages)).run
+    assert (run["attempt"], run["step"]) == (2, 10)
+
+
+def test_a_best_score_of_any_name_closes_a_silent_run():
+    assert state_long_after(epochs(1, 5) + "Best Dice 0.81\n") == "finished"
+
+
+def test_a_plan_in_words():
+    assert check("Start training 5 epochs\n" + epochs(1, 5)).run["state"] == "finished"

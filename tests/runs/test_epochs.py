@@ -169,3 +169,7 @@ def test_a_bar_that_runs_past_its_total_is_timed_to_its_end():
 
     run = check("\n".join("".join(frames(epoch)) for epoch in (1, 2, 3))).run
     assert (run["epoch_seconds"], run["loss"]) == (40, 0.1)
+
+
+def test_an_epoch_that_is_glued_to_its_short_name():
+    assert check("EP7, loss=0.5\n").run["epoch"] == 7

@@ -128,8 +128,14 @@ class CounterResolver:
                 is_step = before_loss and opens_line
             if is_step:
                 self._chosen["step"] = index, _COUNTER
+                self._take_unnamed_clock(index + 1)
                 break
         return None
+
+    def _take_unnamed_clock(self, index: int) -> None:
+        """In `[120 | 95.4]` the second number may be the seconds so far. It is used only if it behaves so."""
+        if [(slot.separator, slot.shape, slot.unit) for slot in self._slots[index : index + 1]] == [("|", "real", "")]:
+            self._chosen.setdefault("clock_seconds", (index, Meaning("clock_seconds", 0, "s")))
 
     def _resolve_step(self) -> str:
         """Chooses the step counter and its limit, and returns the counter's key."""

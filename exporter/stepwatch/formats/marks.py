@@ -126,7 +126,9 @@ MARKERS = (
     ),
     _with_pattern(Mark.PLANNED_EPOCHS, "workflow: [", r"max: (\d+) epochs"),
     _with_pattern(Mark.PLANNED_EPOCHS, "scheduled epochs", r"epochs: (\d+)"),
-    _with_pattern(Mark.PLANNED_EPOCHS, "start training for", r"for (\d+) epochs"),
+    _with_pattern(
+        Mark.PLANNED_EPOCHS, "epochs", r"(?i)\b(?:start(?:ing)? training|train(?:ing)? for)(?: for)? (\d+) epochs"
+    ),
     *(
         _with_pattern(Mark.PLANNED_EPOCHS, phrase, _PLANNED_EPOCHS)
         for phrase in ("epochs", "num_epoch", "max_epoch", "n_epoch", "nepoch", "total_epoch", "num_passes")
@@ -164,6 +166,7 @@ MARKERS = (
         *("initializing distributed: global_rank", "solver scaffolding done", "created device /job:localhost"),
     ),
     _closing("final", r"final[ _](?:test|val|eval|result|acc|score|loss|train|model|metric|perf|check)|[_/]final\b"),
+    _closing("best", r"^\W*+best \S++\W++\d++\.\d"),
     _closing("best", r"\bbest[ _](?:val|dev|test|acc|epoch|iter|score|result|perf|f1|auc|map|miou|metric|loss)"),
     _closing(
         "test", r"\btest(?:ing)?[ _/]?(?:set|acc|loss|result|score|f1|auc|metric|err|[rm]+[sa]e|perf|ppl)\D*\d\.\d"

@@ -29,7 +29,7 @@ _REAL = rf"[-+]?(?:{_DECIMAL}|(?i:nan|inf(?:inity)?+)(?![a-zA-Z_]))"
 _VALUE_START = (
     r"(?:(?<![A-Za-z\d_.@])|(?<=[Ll]oss)(?=\d++\.\d)"
     r"|(?:(?<=\b[Ee]poch[._])|(?<=\b[Ii]ter_)|(?<=\bEp\.))(?=\d++[ :,\]])"
-    r"|(?=\d)(?:(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)|(?<=[Bb]atch)|(?<=\b[Ee]p)|(?<=\bit)))"
+    r"|(?=\d)(?:(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)|(?<=[Bb]atch)|(?<=\b[Ee][Pp])|(?<=\bit)))"
 )
 _VALUE = re.compile(rf"{_VALUE_START}(?:(?P<clock>{_CLOCK})|(?P<integer>{_INTEGER})|(?P<real>{_REAL}))")
 # Templates use these to match a value of each shape in later lines of the same kind.

@@ -75,6 +75,14 @@ def is_next_epochs_bar(counter: StepCounter, record: Record) -> bool:
     return record.per_epoch and record.epoch > last.epoch
 
 
+def is_next_stages_bar(counter: StepCounter, record: Record) -> bool:
+    """A bar of another length that counts the epochs from the start again, as for fine-tuning or the next fold."""
+    last = counter.position.last
+    if not (last and last.is_frame and record.is_frame and record.detail >= DetailLevel.COUNTER):
+        return False
+    return record.epoch in (0, 1) and (last.epoch or 0) >= ESTABLISHED_EPOCHS
+
+
 def is_repeat(last: Record, record: Record) -> bool:
     """Whether two lines with the same step number tell of the same step."""
     if record.samples != last.samples or (record.epoch != last.epoch and None not in (record.epoch, last.epoch)):

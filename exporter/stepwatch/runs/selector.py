@@ -10,6 +10,7 @@ from stepwatch.runs.comparisons import (
     is_bar_outside_epochs,
     is_evaluation,
     is_next_epochs_bar,
+    is_next_stages_bar,
     is_repeat,
     is_stale,
     outranks,
@@ -275,7 +276,7 @@ class CounterSelector:
         """Whether the record's counter is to be followed instead of this one."""
         # A log that keeps only last frames shows a further Trainer by nothing but its bar, after its summary.
         self._is_started |= self._is_interrupted and record.opens_bar and record.format == "huggingface"
-        self._is_started |= self._has_died and record.opens_bar
+        self._is_started |= (self._has_died and record.opens_bar) or is_next_stages_bar(counter, record)
         if self._is_started and record.detail >= DetailLevel.COUNTER:
             return True
         last = counter.position.last
