@@ -121,3 +121,14 @@ def test_a_keras_bar_whose_first_frames_are_lost_still_counts_steps():
 
 def test_unnamed_seconds_beside_an_unnamed_counter():
     assert check("".join(f"[{n} | {3 + 1.5 * n:.2f}] loss=0.5\n" for n in range(1, 30))).run["step_seconds"] == 1.5
+
+
+def test_the_clock_of_a_short_bar_is_never_preferred_to_its_rate():
+    def frames(rate):
+        return "".join(f"train: {n}/300 [00:0{n // 200}<00:00, {rate}it/s]\r" for n in range(0, 301, 20)) + "\n"
+
+    assert check(frames("20.00") + frames("200.00") * 20).run["step_seconds"] == pytest.approx(0.005, rel=0.02)
+
+
+def test_tps_in_seconds_is_a_time_per_step():
+    assert check("[Epoch: 1] [20/50] [tps: 3.5s] loss = 0.5\n").run["step_seconds"] == 3.5

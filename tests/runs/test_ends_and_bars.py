@@ -274,3 +274,16 @@ def test_a_best_score_of_any_name_closes_a_silent_run():
 
 def test_a_plan_in_words():
     assert check("Start training 5 epochs\n" + epochs(1, 5)).run["state"] == "finished"
+
+
+def test_an_evaluation_that_is_drawn_like_the_training_is_known_from_the_first_epoch_on():
+    def line(length, loss):
+        return f" [===== {length}/{length} ====>]  Step: 80ms | Loss: {loss} | Acc: 90.0%\n"
+
+    run = check("".join(f"Epoch: {n}\n" + line(300, 0.2) + line(50, 0.7) for n in range(4))).run
+    assert (run["attempt"], run["loss"], run["state"]) == (1, 0.2, "running")
+
+
+def test_scores_of_one_image_after_another_are_no_training():
+    lines = (f"From the train set\nThe {n}th image: nrmse: {1 / n:.4f}\n" for n in range(4, 70))
+    assert not Simulation().write("".join(lines)).runs

@@ -173,3 +173,8 @@ def test_a_bar_that_runs_past_its_total_is_timed_to_its_end():
 
 def test_an_epoch_that_is_glued_to_its_short_name():
     assert check("EP7, loss=0.5\n").run["epoch"] == 7
+
+
+@pytest.mark.parametrize("line", ["20260301-10:{0}0:00 loss 0.5", "loss 0.5 time: 10m 0s"])
+def test_the_line_below_an_epochs_heading_times_it(line):
+    assert check("".join(f"Epoch {n}/9\n{line.format(n)}\n" for n in range(1, 6))).run["epoch_seconds"] == 600

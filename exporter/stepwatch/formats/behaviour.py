@@ -60,6 +60,7 @@ _NOT_A_LOSS = frozenset(
     "tau sigma std norm ratio acc accuracy reward return score dt".split()
 )
 _WORDS = re.compile("[a-z]++")
+_ORDINALS_NOUN = re.compile(r"-?(?:st|nd|rd|th) ([a-z]++)")
 _LOGGER = re.compile(r".{0,200}?\b(?:INFO|DEBUG)\b")  # a logger may be called anything
 _PATH = re.compile(r"(?<!\S)[^\s/]*+/\S*\.[a-z]{2,5}\b")  # and so may a file's folder
 
@@ -155,7 +156,7 @@ def _judge_uncounted(rows: list[Row], layout: _Layout, has_context: bool) -> Lea
         counter = next((index for index in layout.integers if _rises(rows, index)), None)  # episodes differ in length
         return None if counter is None else Learnt(counter)
     counter = next((index for index in layout.integers if _is_steady(rows, index)), None)
-    if counter is not None and not _ITEMS.isdisjoint(layout.slots[counter].key[-1:]) and not layout.names_training:
+    if counter is not None and _counts_items(rows[-1], layout, counter) and not layout.names_training:
         return None
     if layout.loss is not None:
         is_named = counter is not None or layout.names_training
@@ -163,6 +164,12 @@ def _judge_uncounted(rows: list[Row], layout: _Layout, has_context: bool) -> Lea
         return Learnt(counter) if is_training else None
     loss = None if counter is None else _find_loss(rows, layout, has_context)
     return None if loss is None else Learnt(counter, loss)
+
+
+def _counts_items(row: Row, layout: _Layout, counter: int) -> bool:
+    """As in `image 3` and `the 3rd image`."""
+    ordinal = _ORDINALS_NOUN.match(row.tokens.gaps[counter + 1])
+    return not _ITEMS.isdisjoint(ordinal.groups() if ordinal else layout.slots[counter].key[-1:])
 
 
 def _outlasts_trial(rows: list[Row], has_context: bool) -> bool:

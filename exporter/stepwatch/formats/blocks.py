@@ -90,8 +90,9 @@ class BlockJoiner:
         """Adds figures to the pending counter, which becomes a report if they include a loss."""
         loss = figures.loss if figures.loss is not None or _SETTING.fullmatch(counter.text) else figures.loss_term
         if counter.step is None:
-            if figures.vague_time and loss is not None:  # under an epoch's counter, this is the whole epoch's time
-                figures.epoch_seconds = figures.epoch_seconds or figures.step_seconds
+            if loss is not None:  # under an epoch's counter, a plain time is the whole epoch's
+                plain = figures.step_seconds if figures.vague_time else figures.clock_seconds
+                figures.epoch_seconds = figures.epoch_seconds or plain
             figures.step_seconds = None
         if loss is None or not loss % 1:  # a whole number is a weight or a count
             counter.fill_from(figures)

@@ -125,6 +125,7 @@ MARKERS = (
         Mark.PLANNED_EPOCHS, "max_epochs", r"(?:train_cfg|runner) = dict\(.*max_epochs=(\d+)|^ {4}.*\bmax_epochs=(\d+)"
     ),
     _with_pattern(Mark.PLANNED_EPOCHS, "workflow: [", r"max: (\d+) epochs"),
+    _with_pattern(Mark.PLANNED_EPOCHS, ", training epoch", r", training epoch ?[:=] ?(\d++)(?:[.,]|$)(?!\d|.*loss)"),
     _with_pattern(Mark.PLANNED_EPOCHS, "scheduled epochs", r"epochs: (\d+)"),
     _with_pattern(
         Mark.PLANNED_EPOCHS, "epochs", r"(?i)\b(?:start(?:ing)? training|train(?:ing)? for)(?: for)? (\d+) epochs"

@@ -87,6 +87,8 @@ def _with_unit(meaning: Meaning, unit: str) -> Meaning:
         return Meaning("step_seconds", 2, unit)  # `Step: 41ms`
     if meaning == VOCABULARY["epoch"] and unit in ("s", "sec", "secs", "seconds"):
         return Meaning("epoch_seconds", 1, unit)  # `Time for one epoch: 41 s`
+    if meaning == VOCABULARY["tps"] and unit == "s":
+        return Meaning("step_seconds", 1, unit)  # here `tps` is the time per step
     if meaning.field == "step" and unit == "k":
         return meaning._replace(unit=unit)
     if meaning.field in ("step", "batch", "epoch") and (unit in SECONDS or unit in BYTES):

@@ -16,6 +16,7 @@ RESUME_SECONDS = 1  # for the whole jump
 SKIPPED_SECONDS = 3
 # The rate is wrong if the time that it accounts for differs from the bar's clock by more than both of these together.
 CLOCK_SLACK_SECONDS, CLOCK_TOLERANCE = 2, 0.04
+LEAST_CLOCKED_SECONDS = 10  # of a whole bar; the clock of a shorter one loses too much by rounding down
 WINDOW_SECONDS = 120  # over which the two are compared; long enough to show a difference of 6%
 MEAN_TOLERANCE = 0.01  # relative; the rounding of a printed rate
 
@@ -51,9 +52,13 @@ class BarRate:
         )
         return None if resumed else (span, steps)
 
-    def prefers_clock(self, by_rate: float, by_clock: float, steps: int) -> bool:
+    def prefers_clock(self, by_rate: float, by_clock: float, steps: int, bar_seconds: float) -> bool:
         """Takes the seconds since the last frame by each of the two, and returns whether the clock is to be used."""
-        if self._is_distrusted or (steps > 1 and by_clock >= SKIPPED_SECONDS):
+        if steps > 1 and by_clock >= SKIPPED_SECONDS:
+            return True
+        if bar_seconds < LEAST_CLOCKED_SECONDS:
+            return False
+        if self._is_distrusted:
             return True
         by_rate = self._by_rate = self._by_rate + by_rate
         by_clock = self._by_clock = self._by_clock + by_clock

@@ -24,6 +24,8 @@ def is_evaluation(position: Position, record: Record) -> bool:
     if not last or _steps_back(last, record) is None:
         return False
     length, limit = last.steps_per_epoch, record.steps_per_epoch or record.step_limit
+    if not length and record.epoch is not None and not record.is_frame and last.step == last.step_limit:
+        length = last.step_limit  # a first epoch, whose length is not yet known to be an epoch's
     if length and limit and limit != length:
         # Where no epoch is printed, a shorter bar is another counter, and a shorter count may be another launch's.
         follows_epoch = not record.is_frame and position.is_near_limit(last, length)

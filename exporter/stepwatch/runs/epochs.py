@@ -10,6 +10,7 @@ from stepwatch.stats import middle
 
 # Epochs that are shorter than this are timed together, by a clock that has fractions of a second and by any other.
 LEAST_EXACT_SECONDS, LEAST_COARSE_SECONDS = 0.05, 4
+LEAST_SHARE_OF_BAR = 0.5  # an epoch cannot be much shorter than its own bar
 OPENING_SHARE = 0.25  # of an epoch; a log's first report within it is taken to be the epoch's first
 
 
@@ -151,16 +152,18 @@ class EpochClock:
 
     def seconds(self, position: Position) -> float | None:
         """The usual time of the latest epochs."""
-        last = position.last
+        last, printed, by_bars = position.last, self.timer.seconds, self._by_bars(position)
+        if printed and by_bars and printed < LEAST_SHARE_OF_BAR * by_bars:
+            printed = None  # it is in minutes, or is that of something else
         return (
             self._stamps.seconds
             or self._bar.seconds
             or self._beside.seconds
-            or self.timer.seconds
+            or printed
             or (self._elapsed.seconds if self._elapsed else None)
             or self._headings.seconds
             or self._arrival.seconds
-            or self._by_bars(position)
+            or by_bars
             or self._stamps.partial
             or self._beside.partial
             or (last.epoch_seconds if last and last.is_frame else None)

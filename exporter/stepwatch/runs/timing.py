@@ -170,7 +170,7 @@ class StepClock:
             self._bar_rate.start_window()
         elif position.new_epoch and position.has_own_bar(record):
             self._bar_rate.start_window()  # the next epoch's bar, whose first frames the log lacks
-        elif self._bar_rate.prefers_clock(span, now - before, steps):
+        elif self._bar_rate.prefers_clock(span, now - before, steps, record.bar_seconds):
             printed = None if is_whole_mean(record, seconds) else seconds
             record.step_seconds = None
             sample = self._accumulate(record, now - before, steps, 1, "printed")

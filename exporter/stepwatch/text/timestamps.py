@@ -15,7 +15,8 @@ MINUTES_AFTER_CORRECTION = 2
 _MONTH = "|".join(MONTHS)
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _DATE = (
-    r"\d{4}[-/.]\d\d[-/.]\d\d[ T,_-]|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?[ ,]|\d\d[-/]\d\d |(?<=[IWEF])\d{4}(?:\d{4})? "
+    r"\d{4}[-/.]\d\d[-/.]\d\d[ T,_-]|20\d{6}[ T_-]|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?[ ,]|\d\d[-/]\d\d "
+    r"|(?<=[IWEF])\d{4}(?:\d{4})? "
     rf"|(?:{_MONTH}) [ \d]?\d |\d\d[- ](?:{_MONTH})[- ]\d\d(?:\d\d)? "
 )
 # A time with no date counts only at the start of a line: further on it is an ETA or an elapsed time.
