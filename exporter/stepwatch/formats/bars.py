@@ -77,11 +77,6 @@ _CHINESE = {
 }
 # Looking up an enum's member is slow, and these are needed for every frame.
 _REPORT, _FULL, _COUNTER = Role.REPORT, DetailLevel.FULL, DetailLevel.COUNTER
-_FROM_TEXT = (
-    *("epoch", "total_epochs", "rank", "loss", "loss_term", "learning_rate", "gradient_norm", "memory_bytes"),
-    *("data_seconds", "phases", "samples_per_second", "tokens_per_second", "mfu_ratio"),
-    *("held_out_loss", "host_memory_bytes"),
-)
 
 
 class Label(NamedTuple):
@@ -192,9 +187,7 @@ class BarReader:
         record = Record(format="tqdm")
         if label.text or figures:
             found = self._generic.read_figures(f"{label.text} | {figures}")
-            for name in _FROM_TEXT:
-                if (value := getattr(found, name)) is not None:
-                    setattr(record, name, value)
+            _copy_figures(found, record)
             if found.format == "nemo":  # NeMo prints the step's own time beside Lightning's bar
                 record.format, record.first_epoch, record.step_seconds = "nemo", 0, found.step_seconds
                 return record
@@ -216,6 +209,16 @@ class BarReader:
         if len(terms) == YOLO_COLUMNS_WITH_SUM and math.isclose(terms[3], sum(terms[:3]), rel_tol=YOLO_SUM_TOLERANCE):
             record.loss = terms[3]
         return record
+
+
+def _copy_figures(found: Record, frame: Record) -> None:
+    """Copies what a bar's text may say. Steps and times are the bar's own. A loop would be much slower."""
+    frame.epoch, frame.total_epochs, frame.rank = found.epoch, found.total_epochs, found.rank
+    frame.loss, frame.loss_term, frame.held_out_loss = found.loss, found.loss_term, found.held_out_loss
+    frame.learning_rate, frame.gradient_norm = found.learning_rate, found.gradient_norm
+    frame.memory_bytes, frame.host_memory_bytes = found.memory_bytes, found.host_memory_bytes
+    frame.data_seconds, frame.phases, frame.mfu_ratio = found.data_seconds, found.phases, found.mfu_ratio
+    frame.samples_per_second, frame.tokens_per_second = found.samples_per_second, found.tokens_per_second
 
 
 def _may_be_training(label: Label, figures: str, counted: str, rate: str | None) -> bool:

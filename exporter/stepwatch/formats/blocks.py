@@ -12,6 +12,8 @@ NEARBY = 12  # lines; figures further below a counter than this do not belong to
 EPOCH_TIME_WITHIN = 6  # lines below an epoch's report, within which a plain `time` is that epoch's
 HEADING_TAIL = 200  # characters at the end of a line that must form the heading, so that a long prefix does not hide it
 
+# Looking up an enum's member is slow, and these are needed for most lines that come here.
+_REPORT, _FIGURES, _COUNTER, _PAUSE = Role.REPORT, Role.FIGURES, Role.COUNTER, Role.PAUSE
 _HEADING = re.compile(
     r"(?:\W*+|.{0,120}(?:[\]:|>-]|INFO)\W*+)(?:(?:Start(?:ing)?|Begin(?:ning)?|Training) )?"
     r"(?:[Ee]poch|EPOCH)\W{0,3}\d++(?: ?[/|] ?\d++| of \d++)?\W*+(?:started)?"
@@ -37,14 +39,14 @@ class BlockJoiner:
 
     def join(self, role: Role, record: Record, line: str, number: int) -> Reading:
         """Holds back a counter, and returns it as a report once its loss has come. Other readings pass through."""
-        if role is Role.FIGURES and not self._pending_counter and (last := self._epoch_report):
+        if role is _FIGURES and not self._pending_counter and (last := self._epoch_report):
             role, record = self._add_to_epoch(last, record, line, number)
         else:
-            is_below_heading = role is Role.FIGURES and self._pending_counter is self.heading
+            is_below_heading = role is _FIGURES and self._pending_counter is self.heading
             role, record = self._join(role, record, line, number)
-            if role in (Role.REPORT, Role.PAUSE):
+            if role in (_REPORT, _PAUSE):
                 self._loss_kind = kind_of(line) if is_below_heading else None
-        if role is Role.REPORT:
+        if role is _REPORT:
             self._epoch_report = record if record.detail is DetailLevel.EPOCH else None
         return role, record
 
@@ -53,29 +55,29 @@ class BlockJoiner:
         if figures.loss is not None and self._loss_kind == kind_of(line):
             report = replace(figures, epoch=last.epoch, total_epochs=last.total_epochs, step_seconds=None)
             report.line, report.text, report.detail, report.counter_key = number, line, last.detail, last.counter_key
-            return Role.REPORT, report
+            return _REPORT, report
         seconds = figures.step_seconds if figures.vague_time else figures.clock_seconds
         if seconds and last.epoch_seconds is None and number - last.line <= EPOCH_TIME_WITHIN:
             # A time that follows only the last epoch is the whole run's.
             if self._timed_epoch not in (None, last.epoch):
                 figures.epoch_seconds, figures.epoch = figures.epoch_seconds or seconds, last.epoch
             self._timed_epoch = last.epoch
-        return Role.FIGURES, figures
+        return _FIGURES, figures
 
     def _join(self, role: Role, record: Record, line: str, number: int) -> Reading:
         counter = self._pending_counter
-        if role is Role.COUNTER:
+        if role is _COUNTER:
             record.line, record.text, self._pending_counter = number, line, record
             if record.step is not None:
-                return Role.FIGURES, record
+                return _FIGURES, record
             if _HEADING.fullmatch(in_english(line[-HEADING_TAIL:])) and self._is_real_heading(record):
                 self.heading = record
             return Role.NOTHING, record
         if not counter:
             return role, record
-        if counter is not self.heading and (role in (Role.PAUSE, Role.REPORT) or number - counter.line > NEARBY):
+        if counter is not self.heading and (role in (_PAUSE, _REPORT) or number - counter.line > NEARBY):
             self._pending_counter = None
-        elif role is Role.FIGURES:
+        elif role is _FIGURES:
             counter.loss_text = line  # the last line that is added is the one with the loss
             return self._add_figures(counter, record)
         return role, record
@@ -96,9 +98,9 @@ class BlockJoiner:
             figures.step_seconds = None
         if loss is None or not loss % 1:  # a whole number is a weight or a count
             counter.fill_from(figures)
-            return (Role.FIGURES if counter is self.heading else Role.NOTHING), figures
+            return (_FIGURES if counter is self.heading else Role.NOTHING), figures
         self._pending_counter = None
         counter.absorb(figures)
         counter.vague_time |= figures.vague_time
         counter.detail = DetailLevel.EPOCH if counter.step is None else DetailLevel.FULL
-        return Role.REPORT, counter
+        return _REPORT, counter

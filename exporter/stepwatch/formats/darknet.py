@@ -25,12 +25,12 @@ class DarknetReader:
         self._data_seconds: float | None = None
 
     def read(self, line: str) -> Reading | None:
-        record = Record()
         if loaded := _LOADED.search(line):
             self._data_seconds = float(loaded[1])
-            return Role.NOTHING, record
+            return Role.NOTHING, Record()
         if " images" not in line or not (match := _REPORT.search(line)):
-            return (Role.NOTHING, record) if "Region " in line and " Avg " in line else None
+            return (Role.NOTHING, Record()) if "Region " in line and " Avg " in line else None
+        record = Record()
         record.format = record.counter_key = "darknet"
         record.step, record.loss, record.learning_rate = int(match["step"]), float(match["loss"]), float(match["rate"])
         record.step_seconds, record.data_seconds, record.excludes_data = (

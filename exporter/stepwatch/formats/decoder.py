@@ -31,7 +31,9 @@ SEARCHED_LINES, SEARCH_EVERY, SEARCH_LENGTH = 1000, 4096, 128
 WATCHED_RANKS = 8  # the first to print; holding back the lines of each of a thousand ranks would take too much memory
 
 _NAMES_EPOCH = re.compile(r"\b[Ee]poch\W{1,3}(\d{1,9})(?: ?/ ?(\d{1,9}))?")
-_PAUSE, _REPORT = Mark.PAUSE, Role.REPORT  # looking up an enum's member is slow, and these are needed for most lines
+# Looking up an enum's member is slow, and these are needed for most lines.
+_PAUSE, _FINISHED, _CLOSING, _FRAMEWORK = Mark.PAUSE, Mark.FINISHED, Mark.CLOSING, Mark.FRAMEWORK
+_REPORT, _PAUSE_ROLE, _NOTHING = Role.REPORT, Role.PAUSE, Role.NOTHING
 
 
 class Amendment(NamedTuple):
@@ -149,7 +151,7 @@ class Decoder:
                         if number % SEARCH_EVERY < self._search_length:
                             yield from self._unknown_line(readers, number, text)
                     elif matches.only_pauses:
-                        readers.progress.note_pause(text, number)
+                        readers.progress.note_pause(text, number, matches.may_be_heading)
                         yield _PAUSE
                     elif matches.only_remarks and not self._search_length:
                         self.asides.read_remark(number, text, matches.may_be_clue)
@@ -231,7 +233,7 @@ class Decoder:
         if matches.is_remark and not (is_harmless or matches.opens_traceback):
             self.asides.read_remark(number, text, matches.may_be_clue)
         if marker and not (errors.remaining and text.startswith(" ")):  # not the source lines of a traceback
-            self._has_shown_framework |= marker.mark is Mark.FRAMEWORK
+            self._has_shown_framework |= marker.mark is _FRAMEWORK
             yield from _marked(marker, text)
 
     def _timestamp_in(self, text: str) -> float | None:
@@ -241,7 +243,7 @@ class Decoder:
 
 def _is_message(text: str, matches: KeywordMatches, marker: Marker | None) -> bool:
     """An error or a closing summary may hold numbers, but it is no report."""
-    if matches.opens_traceback or (marker and marker.mark is Mark.FINISHED):
+    if matches.opens_traceback or (marker and marker.mark is _FINISHED):
         return True
     return bool(matches.signatures) and any(signature.fits(text) for signature in matches.signatures)
 
@@ -251,13 +253,13 @@ def _lesser_reading(role: Role, record: Record, rank: int | None, number: int, t
     if record.has_side_figures:
         record.line, record.text = number, text
         yield SideFigures(record.side_figures(), rank)
-    if role in (Role.PAUSE, Role.NOTHING):
-        if role is Role.PAUSE:
-            yield Mark.PAUSE
+    if role in (_PAUSE_ROLE, _NOTHING):
+        if role is _PAUSE_ROLE:
+            yield _PAUSE
         elif record.detail is DetailLevel.EPOCH and record.is_frame and record.total_epochs:
             yield Plan(Mark.PLANNED_EPOCHS, record.total_epochs)  # an empty bar over the epochs
-        if named := _NAMES_EPOCH.search(text):
-            is_heading = role is Role.NOTHING and record.epoch == int(named[1]) and not record.has_side_figures
+        if "poch" in text and (named := _NAMES_EPOCH.search(text)):
+            is_heading = role is _NOTHING and record.epoch == int(named[1]) and not record.has_side_figures
             yield EpochLine(int(named[1]), int(named[2] or 0) or None, record.timestamp if is_heading else None, rank)
     else:
         record.line, record.text = number, text
@@ -265,7 +267,7 @@ def _lesser_reading(role: Role, record: Record, rank: int | None, number: int, t
 
 
 def _marked(marker: Marker, text: str) -> Iterator[Decoded]:
-    if marker.mark in (Mark.FINISHED, Mark.CLOSING):
+    if marker.mark in (_FINISHED, _CLOSING):
         yield Ending(marker.mark, marker.phrase)
     elif marker.mark not in (Mark.PLANNED_STEPS, Mark.PLANNED_EPOCHS):
         yield marker.mark

@@ -1,10 +1,10 @@
 """Decides whether a line that holds an error's phrase reports that error, warns of it, or only mentions it."""
 
-import re
+from stepwatch.text.lazy_pattern import LazyPattern
 
 _CONTEXT_LENGTH = 400  # characters that are searched before an error's phrase, and as many after its start
 
-_QUOTED = re.compile(
+_QUOTED = LazyPattern(
     r"""(?ix)
       \b(?:prompts?|completions?|response|generated|generation|samples?|question|answer|user|assistant|human|text
         |content|instruction|inputs?|outputs?|example|prediction|reference|target|hypothesis|caption|query|decoded)
@@ -15,14 +15,14 @@ _QUOTED = re.compile(
     | ^\++\                                        # a command that `set -x` echoes
     """
 )
-_WARNING = re.compile(
+_WARNING = LazyPattern(
     r"""(?x)
       Warning:|\b(?:WARN|WARNING|INFO|DEBUG)\b|^[Ww]arning\b|\[warning\]
     | (?:^|[\[\s])[WI]\d{3,8}\ \d|\d:\ [WI]\ |\[[WI]\ |\[NeMo\ [WI]     # glog, TensorFlow, c10, NeMo
     | ^wandb:|failed\ call\ to\ cuInit                                # each goes on without what it could not have
     """
 )
-_HANDLED = re.compile(
+_HANDLED = LazyPattern(
     r"(?i)\b(?:retrying|will retry|trying again|skipping|skipped|falling back|fall(?:s|ing)? ?back to|ignoring"
     r"|(?<!try )(?<!consider )(?<!by )reducing (?:the )?batch|will be decreased)\b"
 )
@@ -31,10 +31,10 @@ _GOES_ON = (
     r"(?:retrying|will retry|trying again|skipping|skipped|falling back|ignoring|continuing"
     r"|(?:will be|is|was) (?:skipped|ignored))\b"
 )
-_PLAYS_DOWN = re.compile(rf"\bWARN(?:ING)?\b|\[W |(?i:\b{_GOES_ON})")
-_NAMES_FAILURE = re.compile(r"(?i)\b(?:error|exception|fail\w*|unable|could ?n[o']t|cannot|not available)\b")
+_PLAYS_DOWN = LazyPattern(rf"\bWARN(?:ING)?\b|\[W |(?i:\b{_GOES_ON})")
+_NAMES_FAILURE = LazyPattern(r"(?i)\b(?:error|exception|fail\w*|unable|could ?n[o']t|cannot|not available)\b")
 # The word begins a sentence or a clause, since an exception's own message may advise skipping something.
-_SAYS_IT_GOES_ON = re.compile(rf"(?i)(?:^|[\]:|,;.-] +){_GOES_ON}")
+_SAYS_IT_GOES_ON = LazyPattern(rf"(?i)(?:^|[\]:|,;.-] +){_GOES_ON}")
 
 
 def announces_handling(line: str) -> bool:

@@ -8,7 +8,9 @@ from stepwatch.formats.record import DetailLevel, Record
 
 MAX_HEADING = 120  # characters of a line that may be an evaluation's heading
 BELOW_HEADING = 2  # lines; a loss this close below the heading is the evaluation's
+HEADING_PHRASES = ("evaluat", "validat")  # every heading holds one, in lower case
 
+_REPORT = Role.REPORT  # looking up an enum's member is slow
 _HEADING = re.compile(
     r"(?i)(?:\A|[\]:|>*=#-]|INFO) *+(?:start(?:ing)? |running |begin )?"
     r"(?:evaluation|evaluating|validation|validating)(?: results?| phase| set)?\W*+\Z"
@@ -25,22 +27,19 @@ class EvaluationFilter:
         self._heading_line = -BELOW_HEADING
 
     def note_pause(self, line: str, number: int) -> bool:
-        """Notes a line that speaks of an evaluation or a checkpoint, and returns whether it heads an evaluation."""
-        if len(line) > MAX_HEADING:
-            return False
-        lowered = line.lower()  # the words are much quicker to look for than the pattern
-        if is_heading := ("evaluat" in lowered or "validat" in lowered) and _HEADING.search(line) is not None:
+        """Notes a line that holds one of HEADING_PHRASES, and returns whether it heads an evaluation."""
+        if is_heading := len(line) <= MAX_HEADING and _HEADING.search(line) is not None:
             self._heading_line = number
         return is_heading
 
     def filter(self, role: Role, record: Record, line: str, number: int) -> Reading:
         """Returns a pause in place of an evaluation's line, and any other reading as it is."""
-        last = self.last_report
-        is_same_step = role is Role.REPORT and last and record.step == last.step and record.epoch in (None, last.epoch)
+        last = self.last_report if role is _REPORT else None
+        is_same_step = last and record.step == last.step and record.epoch in (None, last.epoch)
         if number - self._heading_line <= BELOW_HEADING and (is_same_step or role is Role.FIGURES):
             if record.loss is not None and "train" not in line.lower():
                 return Role.PAUSE, Record(held_out_loss=record.loss, timestamp=record.timestamp)
-        elif role is Role.REPORT and last and _is_pass_without_loss(last, record):
+        elif last and _is_pass_without_loss(last, record):
             return Role.PAUSE, Record()
         return role, record
 

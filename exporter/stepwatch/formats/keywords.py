@@ -6,6 +6,7 @@ from functools import lru_cache
 from ahocorasick_rs import AhoCorasick, Implementation
 
 from stepwatch.formats.asides import CLUE_PHRASES, REMARK_PHRASES
+from stepwatch.formats.evaluations import HEADING_PHRASES
 from stepwatch.formats.marks import MARKERS, Mark, Marker
 from stepwatch.formats.reader import PROGRESS_HINTS
 from stepwatch.formats.signatures import HARMLESS, SIGNATURES, Signature
@@ -31,6 +32,7 @@ class KeywordMatches:
     notes: tuple[Note, ...] = ()
     is_remark: bool = False  # it holds one of REMARK_PHRASES
     may_be_clue: bool = False  # it holds one of CLUE_PHRASES
+    may_be_heading: bool = False  # it holds one of HEADING_PHRASES
 
     def marker_for(self, line: str) -> Marker | None:
         """Returns the first marker that has no pattern, or whose pattern is found in the line."""
@@ -44,10 +46,10 @@ NO_MATCHES = KeywordMatches()
 
 _PHRASES = sorted(
     {*(row.phrase for row in SIGNATURES), *(row.phrase for row in MARKERS), *TRACEBACK_PHRASES, *PROGRESS_HINTS}
-    | {*(row.phrase for row in NOTES), *REMARK_PHRASES}
+    | {*(row.phrase for row in NOTES), *REMARK_PHRASES, *HEADING_PHRASES}
 )
-# A DFA would search hardly faster, and take five times as long to build at each start.
-_find = AhoCorasick(_PHRASES, implementation=Implementation.ContiguousNFA, store_patterns=True).find_matches_as_strings
+# The DFA takes longer to build than the other automata, and makes up for that after 100,000 lines of chatter.
+_find = AhoCorasick(_PHRASES, implementation=Implementation.DFA, store_patterns=True).find_matches_as_strings
 
 
 def find_keywords(line: str) -> KeywordMatches:
@@ -78,4 +80,5 @@ def _matches(*found: str) -> KeywordMatches:
         notes=notes,
         is_remark=is_remark,
         may_be_clue=not phrases.isdisjoint(CLUE_PHRASES),
+        may_be_heading=not phrases.isdisjoint(HEADING_PHRASES),
     )

@@ -53,10 +53,11 @@ def _any_of(table: dict[str, str]) -> str:
 
 _ENGLISH = _to_english(_ANYWHERE) | _to_english(_WHOLE_WORDS) | _to_english(_ORDINAL_NOUNS)
 _ENGLISH_UNITS = _to_english(_UNITS)
-_WORD = re.compile(rf"(?i){_any_of(_ANYWHERE)}|\b(?:{_any_of(_WHOLE_WORDS)})\b")
 # Romance languages put the noun first, as in `pérdida de validación`.
 _NOUN_FIRST = re.compile(r"\b(loss|time) ++(?:(?:de|di|do|da|en|на) ++|d' *+)?(train|val)\b(?= *+[:=])")
-# These three are slow to compile and most logs never need them, so they are left to `re.sub`.
+# These are slow to compile and most logs never need them, so they are left to the functions of `re`.
+_WHOLE_WORD = rf"\b(?:{_any_of(_WHOLE_WORDS)})\b"
+_WORD = f"{_any_of(_ANYWHERE)}|{_WHOLE_WORD}"
 _UNIT = rf"(?<=[\d\0]) ?({_any_of(_UNITS)})"
 _ORDINAL = rf"(?i)第 ?\[?([\d\0]++(?: ?/ ?[\d\0]++)?)\]? ?[个個]? ?({_any_of(_ORDINAL_NOUNS)}|epoch|step|batch)次?"
 _ENGLISH_BESIDE_SCRIPT = r"(?<=[A-Za-z])(?=[\u3040-\ud7af])|(?<=[\u3040-\ud7af])(?=[A-Za-z])"
@@ -78,5 +79,6 @@ def in_english(text: str) -> str:
         text = re.sub(_ORDINAL, lambda match: f" {_english(match[2])} {match[1]} ", text.translate(_PUNCTUATION))
         text = re.sub(_UNIT, lambda match: f"{_ENGLISH_UNITS[match[1]]} ", text)
         text = re.sub(_ENGLISH_BESIDE_SCRIPT, " ", text)
-    english, words = _WORD.subn(lambda match: f" {_english(match[0])} ", text)
+    word = _WHOLE_WORD if text.isascii() else _WORD
+    english, words = re.subn(word, lambda match: f" {_english(match[0])} ", text, flags=re.IGNORECASE)
     return re.sub(" ++", " ", _NOUN_FIRST.sub(r"\2 \1", english)) if words else text

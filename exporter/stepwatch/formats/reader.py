@@ -36,7 +36,8 @@ MIN_FIRST_WORD = 3  # characters of the word that each of several joined reports
 MIN_REPORT = 20  # characters of one such report
 FIGURE_TAIL = 5  # characters at the end of a report that are searched; its last digit and a unit fit in them
 
-_REPORT, _NO_FIGURES = Role.REPORT, Record()
+_REPORT = Role.REPORT
+_NOTHING: Reading = Role.NOTHING, Record()
 _ENDS_IN_FIGURE = re.compile(r"\d(?:m?s|%|[MG]i?B)?\Z")
 
 
@@ -91,7 +92,7 @@ class Reader:
             self.generic.forget_usual()  # or the evaluation's next line would be taken for a report
         if record.beside_bar and self._bars.has_seen_bar:
             return [(Role.BESIDE, record)]
-        if role is not Role.REPORT and line.lstrip().startswith('"'):
+        if role is not _REPORT and line.lstrip().startswith('"'):
             # The line is part of indented JSON, such as a checkpoint's copy of the training history.
             return ()
         heading = self.blocks.heading
@@ -106,12 +107,12 @@ class Reader:
         if rewrite_yolo_row(line):
             self._has_yolo_rows = True
             return self._read_table(line, number)
-        return self._watch((Role.NOTHING, _NO_FIGURES), line, number, has_hint=False)
+        return self._watch(_NOTHING, line, number, has_hint=False)
 
-    def note_pause(self, line: str, number: int) -> None:
+    def note_pause(self, line: str, number: int, may_be_heading: bool) -> None:
         """Notes a line that speaks of an evaluation or a checkpoint, and holds none of PROGRESS_HINTS."""
         self.blocks.note_pause()
-        if self.evaluations.note_pause(line, number):
+        if may_be_heading and self.evaluations.note_pause(line, number):
             self.generic.forget_usual()  # so that the next line comes through `read`
 
     def _watch(self, reading: Reading, line: str, number: int, has_hint: bool = True) -> Sequence[Reading]:
@@ -131,7 +132,7 @@ class Reader:
 
     def _read_table(self, line: str, number: int) -> Sequence[Reading]:
         """Reads the line as a table's header, a row or the end of a box. Returns nothing if it is none of these."""
-        readings: Sequence[Reading] = [(Role.NOTHING, _NO_FIGURES)]
+        readings: Sequence[Reading] = [_NOTHING]
         if self._csv and (row := self._csv.read(line, number, self.generic)):
             return self._watch(row, "", number)
         if (text := self._result.add(line)) is not None:

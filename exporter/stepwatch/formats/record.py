@@ -106,7 +106,11 @@ class Record:
 
     def side_figures(self) -> "Record":
         """Returns a record with only the SIDE_FIGURES of this one, and what says where they stand."""
-        return Record(**{name: getattr(self, name) for name in (*SIDE_FIGURES, *_PLACE)})
+        side = Record(self.line, self.text)
+        side.timestamp, side.rank, side.epoch = self.timestamp, self.rank, self.epoch
+        side.epoch_seconds, side.held_out_loss = self.epoch_seconds, self.held_out_loss
+        side.host_memory_bytes = self.host_memory_bytes
+        return side
 
     def public(self) -> dict[str, Any]:
         """Returns the known figures that `stepwatch parse` prints."""
@@ -125,6 +129,5 @@ _UPDATED_BY_REDRAW = ("loss", "loss_term", "learning_rate", "gradient_norm", "me
 _TIMES = ("step_seconds", "data_seconds", "samples_per_second", "tokens_per_second")
 # These matter on whatever line they stand, be it a report, an epoch's summary or an evaluation's result.
 SIDE_FIGURES = ("epoch_seconds", "held_out_loss", "host_memory_bytes")
-_PLACE = ("line", "text", "timestamp", "rank", "epoch")
 _FIGURES = (*PUBLIC, *SIDE_FIGURES, "loss_term", "loss_scale", "skipped_steps")
 _NEVER_ZERO = frozenset(("memory_bytes", "learning_rate"))

@@ -63,7 +63,7 @@ class SeriesWatcher:
         """Returns the reports that this line brings: none, its own, or also those that were held back."""
         if self._proven == _STEPS or len(line) > MAX_LINE:
             return []
-        self._speaks_of_training = self._speaks_of_training or bool(_SPEAKS_OF_TRAINING(line))
+        self._speaks_of_training = self._speaks_of_training or _speaks_of_training(line)
         if not (_HAS_DIGIT if has_hint or self.wants_every_line else _HAS_DECIMALS)(line):
             return []
         kind = self._kind_for(line)
@@ -106,7 +106,7 @@ class SeriesWatcher:
         return held
 
     def _kind_for(self, line: str) -> _Kind:
-        key = kind_of(_NOT_FINITE.sub("", line) if self._level else line)
+        key = kind_of(_without_not_finite(line) if self._level else line)
         kind = self._kinds[key] = self._kinds.pop(key) if key in self._kinds else _Kind()
         if len(self._kinds) > MAX_WATCHED:
             del self._kinds[next(key for key, old in self._kinds.items() if not old.learnt)]
@@ -143,6 +143,16 @@ class SeriesWatcher:
                 record.line, record.text = number, line
                 reports.append(record)
         return reports
+
+
+def _speaks_of_training(line: str) -> bool:
+    lowered = line.lower()  # the words are much quicker to look for than the pattern
+    return ("train" in lowered or "epoch" in lowered or "训练" in line) and bool(_SPEAKS_OF_TRAINING(line))
+
+
+def _without_not_finite(line: str) -> str:
+    lowered = line.lower().replace("info", "")  # likewise
+    return _NOT_FINITE.sub("", line) if "nan" in lowered or "inf" in lowered else line
 
 
 _LOSSES, _EPOCHS, _STEPS = 1, 2, 3  # what a report counts: nothing, epochs or steps

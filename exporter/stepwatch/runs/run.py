@@ -41,10 +41,15 @@ class Run(RunFacts):
                 self._review(event)
             case events.Report():
                 self.add_report(event)
-            case events.OtherReport(_, record) if not self._last_report_has_loss():
-                self._note_loss(record)
-            case events.Figures(_, record) if record is self.last or not self._last_report_has_loss():
-                self._note_loss(record)
+            case events.Figures():
+                if event.record is self.last or not self._last_report_has_loss():
+                    self._note_loss(event.record)
+            case events.OtherReport():
+                if not self._last_report_has_loss():
+                    self._note_loss(event.record)
+            case events.ClosingLine():
+                if self.counter and self.last:
+                    self.closing_lines.add(event.phrase, self.counter.records)
             case events.ProcessesSeen(reading):
                 self.processes = reading
                 self.known_pids = (reading and reading.pids) or self.known_pids
@@ -52,8 +57,6 @@ class Run(RunFacts):
                 self.said_finished = True
             case events.Marked(_, Mark.BEGINS):
                 self.closing_lines = ClosingLines()  # they closed only an earlier stage
-            case events.ClosingLine(_, phrase) if self.counter and self.last:
-                self.closing_lines.add(phrase, self.counter.records)
             case events.ErrorLogged():
                 self.errors.add(event, self.records, has_stepped=self.last is not None)
             case events.ReportAfterErrors(log, record, is_last_output=True):

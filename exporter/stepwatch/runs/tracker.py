@@ -82,18 +82,18 @@ class LogTracker:
 
     def _track_other(self, item: Decoded) -> None:
         match item:
-            case Amendment(figures, rank) if selector := self._selectors.get(rank or 0):
-                selector.amend(figures)
-            case SideFigures(figures, rank) if selector := self._selector(rank):
-                selector.add_side_figures(figures)
-            case BarFigures(figures, rank) if selector := self._selector(rank):
-                selector.hold_bar_figures(figures)
+            case Amendment() if selector := self._selectors.get(item.rank or 0):
+                selector.amend(item.record)
+            case SideFigures() if selector := self._selector(item.rank):
+                selector.add_side_figures(item.record)
+            case Ending():
+                self._track_ending(item)
+            case BarFigures() if selector := self._selector(item.rank):
+                selector.hold_bar_figures(item.record)
             case EpochLine() if selector := self._selector(item.rank):
                 selector.note_epoch_line(item)
             case Plan():
                 self._track_plan(item)
-            case Ending():
-                self._track_ending(item)
             case DecodedError():
                 self._track_error(item)
             case Mark():

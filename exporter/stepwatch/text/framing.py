@@ -75,13 +75,18 @@ class Splitter:
             return enumerate(lines, first)
         frames = []
         for number, line in enumerate(lines, first):
-            for frame in [line.removesuffix("\r")] if self.wrapped else FRAME_END.split(line):
+            for frame in [line.removesuffix("\r")] if self.wrapped else _frames_of(line):
                 if self._overlong or len(frame) > MAX_LINE:
                     self._overlong = False
                     self._error_counters.drop("long_line", f"skipped a line of over {MAX_LINE:,} characters")
                 elif frame:
                     frames.append((number, ESCAPE.sub("", frame) if "\x1b" in frame and not self.wrapped else frame))
         return frames
+
+
+def _frames_of(line: str) -> list[str]:
+    """Few bars are drawn with backspaces, and any other line is split much more quickly without the pattern."""
+    return FRAME_END.split(line) if "\x08" in line else line.split("\r")
 
 
 def _has_only_short_lines(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""A regular expression for a row of a large table. Compiling all the rows would slow the start, and a log needs few."""
+"""A regular expression that most logs never need. Compiling all of these would slow every start."""
 
 import re
 from collections.abc import Callable
