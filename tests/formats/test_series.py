@@ -121,3 +121,16 @@ def test_an_update_that_stable_baselines_prints_with_an_evaluation_belongs_to_th
     text = box(iterations=8, total_timesteps=800, loss=4.5) + box(mean_reward=3.5, total_timesteps=850, loss=2.5)
     run = check(text + box(iterations=9, total_timesteps=900)).run
     assert (run["step"], run["loss"]) == (9, 2.5)
+
+
+@pytest.mark.parametrize("line", ["Step {}", "Iterations completed: {}"])
+def test_a_bare_counter_is_progress_in_a_log_that_speaks_of_learning(line):
+    counts = "".join(line.format(n) + "\n" for n in range(50, 1001, 50))
+    assert [check(before + counts).run["records"] for before in ("", "Q-learning on the maze\n")] == [0, 20]
+
+
+def test_the_mean_loss_in_a_closing_summary_is_not_the_last_loss():
+    frame = "100%|#| 9/9 [00:09<00:00, 1.00it/s]\n"
+    losses = "".join(f"{{'loss': {loss}, 'learning_rate': 0.1, 'epoch': 0.9}}\n" for loss in (8e8, 0.0))
+    run = check(frame + losses + "***** train metrics *****\n  train_loss     = 400000000.0001\n").run
+    assert (run["loss"], [finding["kind"] for finding in run["findings"]]) == (0, ["loss_nonfinite"])

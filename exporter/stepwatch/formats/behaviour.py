@@ -34,7 +34,7 @@ LEAST_SLOWING = 1.3  # times as far as in its second half it falls in its first
 
 _TRAINING = frozenset("train training trained lr learn learning epsilon".split())
 _ITERATIONS = frozenset("it iter iters iteration iterations".split())
-_BARE_COUNTER = _ITERATIONS | frozenset("step steps global current is of".split())
+_BARE_COUNTER = _ITERATIONS | frozenset("step steps global current is of completed done".split())
 # A loop over these goes through data or through a model's parts, and may print a loss for each.
 _ITEMS = frozenset(
     "sample image img file video case example item question prompt id rank class layer block channel seq top".split()

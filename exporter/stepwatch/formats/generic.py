@@ -34,6 +34,7 @@ _NO_REPORT = re.compile(
     r"| --[a-z][\w.-]++[ =]\S++ --[a-z]"  # a command line
     r"| HTTP/\d|\?\w++=[^\s&]*+&\w++="  # a request
     r"|^wandb: |^  \w++  ++=  |(?:tensorflow:|\]| -)  ++\w++ = \S++\Z"  # a closing summary, one figure per line
+    r"|^  (?:train|eval)_\w++  ++= "  # and its widest figure, which is not padded
     r"|^\s++(?:if|for|while) .*:|\w == ?\d"  # source code
     r"|^\d++ ++\| [\w.]++ ++\| [A-Z]\w++ ++\| "  # a row of Lightning's summary of the model
 )

@@ -21,7 +21,7 @@ MAX_TRIES, RETRY_EVERY = 4 * MAX_ROWS, 10_000
 FEW_TRIES = 12  # are enough for a kind without any known word in which nothing rises
 
 _NOT_FINITE = re.compile(r"(?i)\b(?:nan|inf)\b")
-_SPEAKS_OF_TRAINING = re.compile(r"(?<![a-z/])(?:[Tt]rain(?!ed)|TRAIN(?!ED)|[Ee]poch)|训练").search
+_SPEAKS_OF_TRAINING = re.compile(r"(?<![a-z/])(?:[Tt]rain(?!ed)|TRAIN(?!ED)|[Ee]poch|[Ll]earning\b)|训练").search
 _HAS_DECIMALS = re.compile(r"\.[0-9]").search
 _HAS_DIGIT = re.compile("[0-9]").search
 

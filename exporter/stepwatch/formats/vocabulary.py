@@ -29,6 +29,7 @@ VOCABULARY: dict[str, Meaning] = {
     **_keys("step", "step iter iteration itr it step_num step_id iter_num update stp", 2),
     **_keys("step", "steps iters iterations updates num_steps niter n_iter step_idx iter_idx iter_id", 1),
     **_keys("step", "total_timesteps num_timesteps total_numsteps timesteps_total", 0),
+    **_keys("step", "steps_completed steps_done iterations_completed iterations_done", 1),
     **_keys("batch", "batch batches batch_idx batch_id batch_num minibatch mini_batch batch_index batch_no"),
     **_keys("rank", "rank global_rank"),
     **_keys("total_steps", "total_steps max_steps max_iter max_iters"),
