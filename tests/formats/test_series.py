@@ -134,3 +134,16 @@ def test_the_mean_loss_in_a_closing_summary_is_not_the_last_loss():
     losses = "".join(f"{{'loss': {loss}, 'learning_rate': 0.1, 'epoch': 0.9}}\n" for loss in (8e8, 0.0))
     run = check(frame + losses + "***** train metrics *****\n  train_loss     = 400000000.0001\n").run
     assert (run["loss"], [finding["kind"] for finding in run["findings"]]) == (0, ["loss_nonfinite"])
+
+
+def test_a_kind_that_is_known_by_its_behaviour_stays_known_when_the_day_changes():
+    def line(n):
+        day = "Sun Mar 1 23" if n < 30 else "Mon Mar 2 00"
+        return f"{day}:{n:02}:00 2026 Epoch 1: [{n}/90] content: {9 / n:.3f} style: 1.000 total: {1 + 9 / n:.3f}\n"
+
+    assert check("".join(map(line, range(1, 40)))).run["step"] == 39
+
+
+def test_further_lines_of_a_step_do_not_replace_its_loss():
+    lines = (f"step {n} {name}_loss = {loss}\n" for n in (1, 2) for name, loss in (("whole", 0.9), ("ssim", 0.2)))
+    assert check("".join(lines)).run["loss"] == 0.9

@@ -178,3 +178,8 @@ def test_an_epoch_that_is_glued_to_its_short_name():
 @pytest.mark.parametrize("line", ["20260301-10:{0}0:00 loss 0.5", "loss 0.5 time: 10m 0s"])
 def test_the_line_below_an_epochs_heading_times_it(line):
     assert check("".join(f"Epoch {n}/9\n{line.format(n)}\n" for n in range(1, 6))).run["epoch_seconds"] == 600
+
+
+def test_a_time_below_only_the_last_epoch_is_the_whole_runs():
+    lines = "".join(f"Epoch {n}/6 loss 0.5\n" for n in range(1, 7)) + "Elapsed time: 4100.5\n" * 2
+    assert "epoch_seconds" not in check(lines).run

@@ -65,7 +65,7 @@ _STOPS_EARLY = (
     r"(?i)^(?!.*(?:counter|enabled|disabled|\b(?:no|not|use|using|with|without) (?:meet |an )?early"
     r"|will |(?:with |\()patience))"
     r".*(?:early[ _-]?stop(?:ping|ped|s)?"
-    r"(?:[ .!]*$|[,:]? (?:triggered|activated|reached|at|after|on epoch|due|because|best)\b)"
+    r"(?:[ .!]*(?:$|@)|[,:]? (?:triggered|activated|reached|at|after|on epoch|due|because|best)\b)"
     r"|stop(?:ping|ped)? (?:the )?(?:training )?early)"
 )
 # Chinese, Japanese, Korean, Spanish, Portuguese, French, German, Italian, Russian, Indonesian, Turkish and Vietnamese

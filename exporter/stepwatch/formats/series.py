@@ -13,13 +13,16 @@ from stepwatch.formats.generic import GenericReader, kind_of
 from stepwatch.formats.plans import MAX_VALUES, Learnt, Role
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.formats.tokens import tokenize
+from stepwatch.text.dates import MONTHS
 
 MAX_WATCHED = 32  # kinds of line; at one more, the one that was seen longest ago is forgotten
 MAX_LINE = 1000  # characters of a line that is watched, which bounds the memory of those held back
 # Of every RETRY_EVERY lines of a kind only the first MAX_TRIES are looked at, so that a kind of chatter costs little.
 MAX_TRIES, RETRY_EVERY = 4 * MAX_ROWS, 10_000
+DATE_WITHIN = 30  # characters from the start of a line
 FEW_TRIES = 12  # are enough for a kind without any known word in which nothing rises
 
+_DATE_IN_WORDS = re.compile(rf"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|{'|'.join(MONTHS)})(?=[ ,-])")
 _NOT_FINITE = re.compile(r"(?i)\b(?:nan|inf)\b")
 _SPEAKS_OF_TRAINING = re.compile(r"(?<![a-z/])(?:[Tt]rain(?!ed)|TRAIN(?!ED)|[Ee]poch|[Ll]earning\b)|训练").search
 _HAS_DECIMALS = re.compile(r"\.[0-9]").search
@@ -106,6 +109,7 @@ class SeriesWatcher:
         return held
 
     def _kind_for(self, line: str) -> _Kind:
+        line = _DATE_IN_WORDS.sub("", line[:DATE_WITHIN]) + line[DATE_WITHIN:]  # or the kind would change at midnight
         key = kind_of(_without_not_finite(line) if self._level else line)
         kind = self._kinds[key] = self._kinds.pop(key) if key in self._kinds else _Kind()
         if len(self._kinds) > MAX_WATCHED:
@@ -147,7 +151,8 @@ class SeriesWatcher:
 
 def _speaks_of_training(line: str) -> bool:
     lowered = line.lower()  # the words are much quicker to look for than the pattern
-    return ("train" in lowered or "epoch" in lowered or "训练" in line) and bool(_SPEAKS_OF_TRAINING(line))
+    has_word = "train" in lowered or "epoch" in lowered or "learning" in lowered or "训练" in line
+    return has_word and bool(_SPEAKS_OF_TRAINING(line))
 
 
 def _without_not_finite(line: str) -> str:

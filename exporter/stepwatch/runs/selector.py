@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from stepwatch.formats.blocks import NEARBY
 from stepwatch.formats.decoder import EpochLine
+from stepwatch.formats.generic import kind_of
 from stepwatch.formats.record import DetailLevel, Record
 from stepwatch.runs.comparisons import (
     is_bar_of_same_steps,
@@ -160,6 +161,8 @@ class CounterSelector:
                 self._attach_bar_figures(record)
             if record.epoch_seconds and not repeated.epoch_seconds:
                 self._time_epoch(record)
+            if repeated.loss is not None and not record.is_frame and kind_of(record.text) != kind_of(repeated.text):
+                record.loss = None  # a further line of the step gives a part of its loss
             repeated.absorb(record)
             self._emit(Figures(self._log, repeated))
             return None
@@ -196,11 +199,12 @@ class CounterSelector:
     def _take_bare_time(self, figures: Record, last: Record) -> None:
         """A time on a line of its own is that of the epoch just ended, or of the steps if each report has one."""
         assert self._counter
-        reports, self._timed_at = self._counter.records - self._timed_at, self._counter.records
+        position, records = self._counter.position, self._counter.records
+        reports, self._timed_at = records - self._timed_at, records
+        if position.is_in_last_epoch and position.earlier.count > 1 and not self._counter.epochs.timer.latest:
+            return  # the earlier epochs had none, so it is the whole run's
         above = self._summary[0] if self._summary and self._summary[0].line > last.line else None
-        if (last.step is None and last.samples is None) or (
-            not above and reports > 1 and self._counter.position.is_at_end_of_epoch
-        ):
+        if (last.step is None and last.samples is None) or (not above and reports > 1 and position.is_at_end_of_epoch):
             above = last
         if not above:
             self._bare_time = figures if reports == 1 and last.step is not None else None
