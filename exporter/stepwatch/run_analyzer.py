@@ -168,6 +168,8 @@ class RunAnalyzer:
             else:
                 run.add_report(event)
                 self._detectors.observe(event)
+            if record.host_memory_bytes:
+                self._detectors.observe(events.HostMemoryReport(record))
         else:
             self.apply(events.OtherReport(event.log, record))
         if record.rank is not None and record.data_seconds is not None:

@@ -111,7 +111,8 @@ class RunSet:
         if not chunk.is_preview:
             analyzer = candidate.analyzer
             (candidate.behind.add if chunk.is_behind else candidate.behind.discard)(file.path)
-            candidate.positions[file.path].advance(chunk)
+            if not self._machine.machine.is_offline:  # only a daemon saves its positions, and their checksums take time
+                candidate.positions[file.path].advance(chunk)
         elif candidate.behind:
             analyzer = candidate.preview = candidate.preview or self._new_analyzer(file, history_complete=False)
         else:

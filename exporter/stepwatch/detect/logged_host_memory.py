@@ -10,7 +10,7 @@ from stepwatch.detect.growth import Growth
 from stepwatch.detect.host_memory import ADVICE, HORIZON_SECONDS
 from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
-from stepwatch.runs.events import Figures, Report
+from stepwatch.runs.events import Figures, HostMemoryReport
 from stepwatch.units import size
 
 # Caches fill in healthy jobs and a log seldom gives the limit, so it takes far more growth than on a GPU.
@@ -20,14 +20,14 @@ FRAME_SECONDS = 10.0  # a bar is read this often, or its many frames would make 
 
 class LoggedHostMemory(RunDetector):
     name = "logged_host_memory_growth"
-    wants = (Report, Figures)
+    wants = (HostMemoryReport, Figures)
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self._growth = Growth()
         self._readings = self._read_at_report = 0
 
-    def observe(self, event: Report | Figures) -> None:
+    def observe(self, event: HostMemoryReport | Figures) -> None:
         if amount := event.record.host_memory_bytes:
             self._take(event.record, amount)
 

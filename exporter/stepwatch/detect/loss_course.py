@@ -106,7 +106,7 @@ class Course:
         if low <= 0 or not 0 < self.lowest <= RISING * self.opening:
             self.edge = inf
             return
-        change = median([max(a, b) / min(a, b) for a, b in pairwise(losses) if a and b])
+        change = median([a / b if a > b else b / a for a, b in pairwise(losses) if a and b])
         self.scatter = scatter = min(min(high / low, HUGE) ** QUARTILE_POWER, min(change, HUGE) ** CHANGE_POWER)
         worse = max(WORSE_THAN_UNTRAINED * self.top, FAR_IF_FLAT * self.lowest, scatter * self.lowest)
         self.edge = min(max(OFF_COURSE, scatter) * self.usual, worse)

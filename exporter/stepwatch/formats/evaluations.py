@@ -11,10 +11,8 @@ BELOW_HEADING = 2  # lines; a loss this close below the heading is the evaluatio
 HEADING_PHRASES = ("evaluat", "validat")  # every heading holds one, in lower case
 
 _REPORT = Role.REPORT  # looking up an enum's member is slow
-_HEADING = re.compile(
-    r"(?i)(?:\A|[\]:|>*=#-]|INFO) *+(?:start(?:ing)? |running |begin )?"
-    r"(?:evaluation|evaluating|validation|validating)(?: results?| phase| set)?\W*+\Z"
-)
+_LAST_WORDS = re.compile(r"(?:evaluation|evaluating|validation|validating)(?: results?| phase| set)?\W*+\Z")
+_HEADING = re.compile(rf"(?i)(?:\A|[\]:|>*=#-]|INFO) *+(?:start(?:ing)? |running |begin )?{_LAST_WORDS.pattern}")
 
 
 class EvaluationFilter:
@@ -28,7 +26,9 @@ class EvaluationFilter:
 
     def note_pause(self, line: str, number: int) -> bool:
         """Notes a line that holds one of HEADING_PHRASES, and returns whether it heads an evaluation."""
-        if is_heading := len(line) <= MAX_HEADING and _HEADING.search(line) is not None:
+        if len(line) > MAX_HEADING or not _LAST_WORDS.search(line.lower()):  # much quicker than the whole pattern
+            return False
+        if is_heading := _HEADING.search(line) is not None:
             self._heading_line = number
         return is_heading
 

@@ -35,7 +35,9 @@ class ColumnTable:
     @classmethod
     def for_header(cls, line: str) -> "ColumnTable | None":
         """Returns a reader for the table that this line heads, or None if the line is not such a header."""
-        text = line.strip(_EDGES)
+        text, lowered = line.strip(_EDGES), line.lower()
+        if not ("loss" in lowered or "acc" in lowered or "reward" in lowered):  # much quicker than the patterns
+            return None
         if not (_is_counted_table(text) or _HEADER_OF_LOSSES.fullmatch(text)):
             return None
         text = _BRACKETS.sub(_join_unit, text)

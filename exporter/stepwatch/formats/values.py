@@ -21,12 +21,12 @@ _HOURS = {text: 3600.0 * hour for hour in range(100) for text in (str(hour), f"{
 
 def clock_seconds(text: str) -> float:
     """Converts a duration such as `1 day, 2:03:04`, `03:04` or `2h 3m` to seconds."""
-    # Most reports have an ETA of the form H:MM:SS, or MM:SS in a bar, so tables make those cases quick.
-    if text in _MINUTES_AND_SECONDS:
-        return _MINUTES_AND_SECONDS[text]
     hours, _, rest = text.partition(":")
+    # Most reports have an ETA of the form H:MM:SS, or MM:SS in a bar, so tables make those cases quick.
     if hours in _HOURS and rest in _MINUTES_AND_SECONDS:
         return _HOURS[hours] + _MINUTES_AND_SECONDS[rest]
+    if text in _MINUTES_AND_SECONDS:
+        return _MINUTES_AND_SECONDS[text]
     if text[-1].isalpha():
         return sum(float(amount) * SECONDS[unit] for amount, unit in _AMOUNT_AND_UNIT.findall(text))
     if ", " in text:

@@ -51,6 +51,12 @@ class RankWait(NamedTuple):
     seconds: float
 
 
+class HostMemoryReport(NamedTuple):
+    """Follows a Report that gives the host's memory. Few do, so its detector need not be shown them all."""
+
+    record: Record
+
+
 class Figures(NamedTuple):
     """A loss or the like, from a line that adds to the last report or stands beside it."""
 
