@@ -183,3 +183,18 @@ def test_the_line_below_an_epochs_heading_times_it(line):
 def test_a_time_below_only_the_last_epoch_is_the_whole_runs():
     lines = "".join(f"Epoch {n}/6 loss 0.5\n" for n in range(1, 7)) + "Elapsed time: 4100.5\n" * 2
     assert "epoch_seconds" not in check(lines).run
+
+
+def test_a_total_in_brackets_of_its_own_is_no_step():
+    run = check("Epoch [3]/[9] loss 0.5\n").run
+    assert (run["epoch"], run["progress_ratio"], "step" in run) == (3, pytest.approx(1 / 3), False)
+
+
+def test_an_epochs_only_report_is_not_expected_at_every_step():
+    lines = "".join(f"epoch: {n} step: 600, loss is 0.5, step time: 0.5 s\n" for n in range(1, 5))
+    assert check(lines).analyzer.run.report_gap == 300
+
+
+def test_a_bar_without_a_total_that_prepared_the_data_gives_way_to_the_epochs():
+    lines = "train files: 7it [00:01, 7.00it/s]\n" + "".join(f"Epoch {n}/9 loss 0.5\n" for n in range(1, 5))
+    assert check(lines).run["records"] == 4

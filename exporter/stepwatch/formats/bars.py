@@ -63,7 +63,7 @@ _WORDS = re.compile(r"[a-z]++(?:[_/][a-z]++)*+")
 _ONLY_FIGURES = re.compile(r"(?:\W*+[A-Za-z][\w/()]{0,20}+ ?[:=] *+-?\d++\.\d++(?:e[-+]?\d++)?){2,}+\W*+")
 _TRAINING = STEP_NOUNS | frozenset("train training epoch epochs ep finetune finetuning pretrain pretraining".split())
 _OTHER_WORK = frozenset(
-    "class loading writing saving downloading fetching map filter generating sampling scanning caching "
+    "class loading reading writing saving downloading fetching map filter generating sampling scanning caching "
     "tokenizing extracting computing converting preprocessing capturing".split()
 )
 # Chinese has no spaces between words, so these are looked for anywhere in a label.

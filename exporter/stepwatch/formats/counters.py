@@ -60,7 +60,8 @@ class CounterResolver:
         if index + 1 == len(self._slots):
             return False
         slot = self._slots[index + 1]
-        return slot.separator == separator and slot.shape == "integer" and not self._meanings[index + 1].field
+        is_separated = slot.separator in (separator, f"]{separator}[")  # as in `[3]/[10]`
+        return is_separated and slot.shape == "integer" and not self._meanings[index + 1].field
 
     def _take_limit(self, index: int, field: str) -> bool:
         """Chooses the b of `a/b` for the field, where a is at `index`. Returns whether there is such a limit."""
@@ -82,7 +83,7 @@ class CounterResolver:
             slot = self._slots[index]
             if slot.shape != "integer" or self._meanings[index].field or slot.unit or (found and slot.key):
                 break
-            if slot.separator != "/":
+            if slot.separator not in ("/", "]/["):
                 found.append(index)
         return found
 

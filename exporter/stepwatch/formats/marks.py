@@ -110,7 +110,9 @@ MARKERS = (
     _with_pattern(Mark.FINISHED, "best metric", r"\*\*\* Best metric: "),
     _ends_whole("training", _TRAINING_IS_OVER),
     _ends_whole("tuning", _TRAINING_IS_OVER),
-    _ends_whole("train ", r"(?:finish(?:ed)?|end) train *[.!]|train (?:is )?(?:finished|completed?|done|over|end)\W*$"),
+    _ends_whole(
+        "train ", r"(?:finish(?:ed)?|end) train *[.!]|train (?:is )?(?:finished|completed?|done|over|end|success)\W*$"
+    ),
     _ends_whole("optimization finished", r"optimization finished"),
     *(_ends_whole(phrase, _IS_OVER_IN_OTHER_LANGUAGES) for phrase in _IN_OTHER_LANGUAGES),
     _with_pattern(Mark.FINISHED, "exiting program", r"\[exiting program (?:after|at iteration) "),

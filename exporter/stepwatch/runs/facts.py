@@ -243,7 +243,11 @@ class RunFacts:
         """The usual time from one report to the next."""
         if not self.counter or not (step_seconds := self.step_seconds):
             return None
-        return step_seconds * (self.counter.position.stride or self.counter.position.advance or 1)
+        position = self.counter.position
+        if steps := position.stride or position.advance:
+            return step_seconds * steps
+        # An epoch's only report may name its last step.
+        return step_seconds * (position.earlier.final_step or 1)
 
     @property
     def silence_limit(self) -> float:

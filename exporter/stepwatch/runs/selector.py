@@ -261,7 +261,7 @@ class CounterSelector:
             return None
         before, self._summary = self._summary, (summary, counter.records)
         last = counter.position.last
-        is_idle_bar = last and last.is_frame and last.epoch is None and last.step == last.step_limit
+        is_idle_bar = last and last.is_frame and last.epoch is None and last.step_limit in (None, last.step)
         if before and is_idle_bar and counter.detail is DetailLevel.COUNTER:
             first, records_then = before
             if records_then == counter.records and (first.epoch or 0) <= min(1, (summary.epoch or 0) - 1):
