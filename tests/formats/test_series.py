@@ -147,3 +147,10 @@ def test_a_kind_that_is_known_by_its_behaviour_stays_known_when_the_day_changes(
 def test_further_lines_of_a_step_do_not_replace_its_loss():
     lines = (f"step {n} {name}_loss = {loss}\n" for n in (1, 2) for name, loss in (("whole", 0.9), ("ssim", 0.2)))
     assert check("".join(lines)).run["loss"] == 0.9
+
+
+@pytest.mark.parametrize("prefix", ["2026-03-01 10:0{}:00 [INFO]: ", "2026-03-01 10:0{}:00,000 - INFO - "])
+def test_a_table_that_is_printed_through_a_logger(prefix):
+    rows = ["Step   Acc    Loss", *(f"{n}0     0.50   0.{9 - n}0" for n in range(1, 6))]
+    run = check("".join(f"{prefix.format(n)}{row}\n" for n, row in enumerate(rows))).run
+    assert (run["step"], run["loss"], run["step_seconds"]) == (50, 0.4, 6)

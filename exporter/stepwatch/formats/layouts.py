@@ -18,6 +18,7 @@ _BOX_ROW = re.compile(r"\| ++([\w/.-]{1,60}+) *+\| ++([^\s|]{0,30}+) *+\|")
 _TUNE_ROW = re.compile(
     r" ++((?:training_iteration|time_this_iter_s|timestamp|cur_lr|(?:total_|train_|val_|mean_)?loss): [-+.\w]{1,30}+)"
 )
+_LOGGER_PREFIX = re.compile(r".{0,100}?\bINFO\b(?::\w++)?[\]:| -]++")
 _EDGES = "|│┃ \t"
 # A row of the `results.txt` of YOLOv3, v5 and v7: epoch, memory, three losses, their sum, and six or more figures.
 _YOLO_ROW = re.compile(r" *+(\d{1,5})/(\d{1,5}) ++([\d.]++G)(?: ++\S++){3} ++(\S++)(?: ++[-+.\dnaife]++){6,20}+ *+")
@@ -35,9 +36,10 @@ class ColumnTable:
     @classmethod
     def for_header(cls, line: str) -> "ColumnTable | None":
         """Returns a reader for the table that this line heads, or None if the line is not such a header."""
-        text, lowered = line.strip(_EDGES), line.lower()
+        lowered = line.lower()
         if not ("loss" in lowered or "acc" in lowered or "reward" in lowered):  # much quicker than the patterns
             return None
+        _, text = _split_logger_prefix(line)
         if not (_is_counted_table(text) or _HEADER_OF_LOSSES.fullmatch(text)):
             return None
         text = _BRACKETS.sub(_join_unit, text)
@@ -58,10 +60,10 @@ class ColumnTable:
 
     def rewrite(self, line: str) -> str | None:
         """Returns the row as `name: cell | name: cell`, or None if the line is not a row of this table."""
-        text = line.strip(_EDGES)
+        prefix, text = _split_logger_prefix(line)
         if not text[:1].isdigit() or len(cells := self._delimiter.split(text)) != len(self._names):
             return None
-        return " | ".join(f"{name}: {cell}" for name, cell in zip(self._names, cells, strict=True))
+        return prefix + " | ".join(f"{name}: {cell}" for name, cell in zip(self._names, cells, strict=True))
 
 
 def rewrite_yolo_row(line: str) -> str | None:
@@ -70,6 +72,12 @@ def rewrite_yolo_row(line: str) -> str | None:
         # The row gives the number of the last epoch, and they count from 0.
         return f"epoch: {row[1]}/{int(row[2]) + 1} | gpu_mem: {row[3]} | loss: {row[4]}"
     return None
+
+
+def _split_logger_prefix(line: str) -> tuple[str, str]:
+    """A table may be printed through a logger. Its prefix is kept for the timestamp."""
+    end = prefix.end() if "INFO" in line and (prefix := _LOGGER_PREFIX.match(line)) else 0
+    return line[:end], line[end:].strip(_EDGES)
 
 
 def _join_unit(brackets: re.Match[str]) -> str:

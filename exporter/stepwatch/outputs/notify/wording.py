@@ -143,6 +143,8 @@ def _cause(alert: Alert, evidence: Evidence) -> str:
     reason = alert.summary.partition("; ")[2]
     if kind == "stall" and "silent_seconds" in details:
         return f"no progress for {duration(details['silent_seconds'])}; {reason}"
+    if kind == "loss_diverged":
+        return alert.summary.partition(": ")[2] or alert.summary
     if kind == "crash" and evidence.is_exception:
         return evidence.short_error
     return reason if reason and "run" in alert.labels else alert.summary
