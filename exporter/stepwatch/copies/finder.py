@@ -102,12 +102,15 @@ class CopyFinder:
                 yield Link.of(candidate, other, reason)
 
 
+def _end_together(one: RunFacts, other: RunFacts) -> bool:
+    return abs(one.written_at - other.written_at) < SAME_END_SECONDS
+
+
 def _end_alike(one: RunFacts, other: RunFacts) -> bool:
     events = one if one.write_delay else other
     if not (events.counter and one.step and other.step):
         return False
-    is_near = abs(one.written_at - other.written_at) < SAME_END_SECONDS
-    return is_near and abs(one.step - other.step) <= events.counter.position.stride + 1
+    return _end_together(one, other) and abs(one.step - other.step) <= events.counter.position.stride + 1
 
 
 def _places_of(candidate: RunCandidate) -> Iterator[Place]:
@@ -133,6 +136,5 @@ def _places_of(candidate: RunCandidate) -> Iterator[Place]:
 
 def _fit(one: RunCandidate, other: RunCandidate, reason: Reason) -> bool:
     if reason == "error":  # W&B's copy of a console that has too few losses to be known by
-        is_near = abs(one.run.written_at - other.run.written_at) < SAME_END_SECONDS
-        return is_near and one.run.step == other.run.step and one.run.loss == other.run.loss
+        return _end_together(one.run, other.run) and one.run.step == other.run.step and one.run.loss == other.run.loss
     return reason != "series" or overlap_in_time(one.run, other.run)

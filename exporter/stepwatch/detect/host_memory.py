@@ -7,6 +7,7 @@ from typing import Any
 
 from stepwatch.detect.base import HOST_MEMORY, RunContext, RunDetector
 from stepwatch.detect.growth import Growth
+from stepwatch.runs.facts import RunFacts
 from stepwatch.units import duration, size
 
 READ_EVERY_SECONDS = 10.0  # so that a window of readings covers minutes
@@ -16,6 +17,11 @@ ADVICE = (
     "Look for results or samples that are kept from step to step, and for a data set held in Python "
     "lists, which each loader worker slowly copies."
 )
+
+
+def horizon_of(run: RunFacts) -> float:
+    """The seconds within which running out of memory would matter to the run."""
+    return min(run.seconds_left or HORIZON_SECONDS, HORIZON_SECONDS)
 
 
 class HostMemory(RunDetector):
@@ -51,7 +57,7 @@ class HostMemory(RunDetector):
             self.finding = None
             return
         left = processes.room_bytes / growth.slope
-        is_urgent = left < min(run.seconds_left or HORIZON_SECONDS, HORIZON_SECONDS)
+        is_urgent = left < horizon_of(run)
         if is_urgent and not self.finding and not self.findings.get(HOST_MEMORY):  # the log may have shown it first
             self.finding = self.open("memory_growth", processes.at, source="process", subject=HOST_MEMORY)
         if finding := self.finding:

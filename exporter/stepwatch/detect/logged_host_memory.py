@@ -7,7 +7,7 @@ from typing import Any
 
 from stepwatch.detect.base import HOST_MEMORY, RunContext, RunDetector
 from stepwatch.detect.growth import Growth
-from stepwatch.detect.host_memory import ADVICE, HORIZON_SECONDS
+from stepwatch.detect.host_memory import ADVICE, horizon_of
 from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
 from stepwatch.runs.events import Figures, HostMemoryReport
@@ -64,7 +64,7 @@ class LoggedHostMemory(RunDetector):
 
     def _matters(self) -> bool:
         growth, left = self._growth, self._seconds_until_full()
-        if left is not None and left > min(self.run.seconds_left or HORIZON_SECONDS, HORIZON_SECONDS):
+        if left is not None and left > horizon_of(self.run):
             return False
         least = max(LEAST_RATIO * growth.origin.amount, growth.origin.amount + LEAST_BYTES)
         is_still_rising = growth.latest.position == self.run.records

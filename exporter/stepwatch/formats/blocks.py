@@ -56,7 +56,7 @@ class BlockJoiner:
             report = replace(figures, epoch=last.epoch, total_epochs=last.total_epochs, step_seconds=None)
             report.line, report.text, report.detail, report.counter_key = number, line, last.detail, last.counter_key
             return _REPORT, report
-        seconds = figures.step_seconds if figures.vague_time else figures.clock_seconds
+        seconds = figures.plain_seconds
         if seconds and last.epoch_seconds is None and number - last.line <= EPOCH_TIME_WITHIN:
             # A time that follows only the last epoch is the whole run's.
             if self._timed_epoch not in (None, last.epoch):
@@ -93,8 +93,7 @@ class BlockJoiner:
         loss = figures.loss if figures.loss is not None or _SETTING.fullmatch(counter.text) else figures.loss_term
         if counter.step is None:
             if loss is not None:  # under an epoch's counter, a plain time is the whole epoch's
-                plain = figures.step_seconds if figures.vague_time else figures.clock_seconds
-                figures.epoch_seconds = figures.epoch_seconds or plain
+                figures.epoch_seconds = figures.epoch_seconds or figures.plain_seconds
             figures.step_seconds = None
         if loss is None or not loss % 1:  # a whole number is a weight or a count
             counter.fill_from(figures)

@@ -101,6 +101,11 @@ class Record:
                 setattr(self, name, getattr(other, name))
 
     @property
+    def plain_seconds(self) -> float | None:
+        """The figure that is only called a time, without saying of what."""
+        return self.step_seconds if self.vague_time else self.clock_seconds
+
+    @property
     def has_side_figures(self) -> bool:
         return not (self.epoch_seconds is None and self.held_out_loss is None and self.host_memory_bytes is None)
 

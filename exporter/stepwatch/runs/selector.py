@@ -209,8 +209,7 @@ class CounterSelector:
         if not above:
             self._bare_time = figures if reports == 1 and last.step is not None else None
         elif figures.line - above.line <= EPOCH_TIME_WITHIN and not (above.epoch_seconds or figures.epoch_seconds):
-            seconds = figures.step_seconds if figures.vague_time else figures.clock_seconds
-            self._time_epoch(Record(line=figures.line, text=figures.text, epoch_seconds=seconds))
+            self._time_epoch(Record(line=figures.line, text=figures.text, epoch_seconds=figures.plain_seconds))
 
     def _lend_bare_time(self, figures: Record, record: Record) -> None:
         """Gives it to the next report, if that has no clock, so that it is checked like a time on a report's line."""

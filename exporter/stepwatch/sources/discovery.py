@@ -1,12 +1,10 @@
 """Decides which folders are searched and when, and hands the logs that they hold to `KnownLogs`."""
 
-import os
-
 from stepwatch.instant import Instant
 from stepwatch.monitor import Monitor
 from stepwatch.sources.known_logs import OLD, KnownLog, KnownLogs
 from stepwatch.sources.overlaps import Overlaps
-from stepwatch.sources.roots import Listing, Root, roots_of
+from stepwatch.sources.roots import Listing, Root, parent_of, roots_of
 from stepwatch.sources.scan_budget import MAX_FOLDERS, MAX_LOGS, ScanBudget
 from stepwatch.sources.schedule import Schedule
 from stepwatch.sources.tasks import RECENT, Extent, FolderTask, LogTask, Task
@@ -88,7 +86,7 @@ class Discovery:
             folder.look_again()
         if not self._logs.is_old(task.changed_at, now):
             path = task.path
-            while path != folder.root.base and (above := self.folders.get((folder.root, _parent(path)))):
+            while path != folder.root.base and (above := self.folders.get((folder.root, parent_of(path)))):
                 above.expects_runs, path = True, above.path
 
     def drop_log(self, path: str, now: Instant) -> None:
@@ -223,7 +221,3 @@ class Discovery:
         for folders in self.active, self._overfull, self._unreported, self._searching:
             folders.discard(task)
         self._budget.return_folder(task.root, task.path)
-
-
-def _parent(path: str) -> str:
-    return os.path.dirname(path) or "."

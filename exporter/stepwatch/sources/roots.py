@@ -178,6 +178,10 @@ def oldest_first(rotations: Iterable[str]) -> list[tuple[str, os.stat_result]]:
     return sorted(found, key=age)
 
 
+def parent_of(path: str) -> str:
+    return os.path.dirname(path) or "."
+
+
 def _join(folder: str, name: str) -> str:
     return name if folder == "." else os.path.join(folder, name)
 

@@ -6,7 +6,7 @@ Each folder directly below a PATH has an allowance of files and subfolders, whic
 import os
 from collections import Counter
 
-from stepwatch.sources.roots import Root
+from stepwatch.sources.roots import Root, parent_of
 
 FILES, FILES_PER_RUN = 100, 20  # .txt, .json and .csv files that only their extension suggests
 FOLDERS, FOLDERS_PER_RUN = 2000, 50
@@ -30,11 +30,11 @@ class ScanBudget:
             self._with_logs.add(folder)
             freed.append(folder)
             if len(folder) > len(root.base) or root.base == ".":
-                folder = os.path.dirname(folder) or "."
+                folder = parent_of(folder)
         return freed
 
     def note_run(self, root: Root, path: str) -> None:
-        folder = os.path.dirname(path) or "."
+        folder = parent_of(path)
         self._runs[_top_folder(root, folder)] += 1
         self.note_logs(root, folder)
 
@@ -47,7 +47,7 @@ class ScanBudget:
 
     def take_folder(self, root: Root, path: str) -> bool:
         """Counts one more subfolder if the allowance has room or its parent holds logs, and returns whether it did."""
-        top, parent = _top_folder(root, path), os.path.dirname(path) or "."
+        top, parent = _top_folder(root, path), parent_of(path)
         is_allowed = parent in self._with_logs or self._folders[top] < FOLDERS + FOLDERS_PER_RUN * self._runs[top]
         self._folders[top] += is_allowed
         return is_allowed

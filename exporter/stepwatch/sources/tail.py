@@ -16,7 +16,7 @@ from typing import NamedTuple
 from stepwatch.events import Opens, Place
 from stepwatch.runs.naming import COMPRESSED, live_name
 from stepwatch.sources.files import UnreadableError, decompressed
-from stepwatch.sources.roots import oldest_first
+from stepwatch.sources.roots import oldest_first, parent_of
 
 CHUNK = 256 * 1024
 FINGERPRINT = 256  # bytes kept from the start of the file and from just before the offset
@@ -167,7 +167,7 @@ class Tail:
         return [(path, True) for path in paths]
 
     def _has_folder_changed(self) -> bool:
-        return _state_of(os.path.dirname(self.path) or ".") != self._folder_state
+        return _state_of(parent_of(self.path)) != self._folder_state
 
     def _rotations(self) -> Sequence[str]:
         folder, name = os.path.split(self.path)

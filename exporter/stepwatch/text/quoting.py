@@ -38,8 +38,12 @@ def quote(line: str) -> str:
         # The cut may have split a secret, which is then not recognised. Masking has shortened the text so much that the
         # cut could show, so the last word is dropped.
         text = text.rpartition(" ")[0] + " …"
-    text = printable(text)
-    return text if len(text) <= MAX_QUOTE else text[: MAX_QUOTE - 1] + "…"
+    return truncate(printable(text), MAX_QUOTE)
+
+
+def truncate(text: str, limit: int) -> str:
+    """Cuts the text to `limit` characters, the last of which then shows the cut."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def without_password(url: str) -> str:

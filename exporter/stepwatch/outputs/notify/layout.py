@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stepwatch.outputs.notify.evidence import without_numbers
 from stepwatch.outputs.notify.route import DaemonInfo
 from stepwatch.outputs.notify.wording import LATE_SECONDS, News, Tone, Wording, location, shorten_name, word
-from stepwatch.text.quoting import printable
+from stepwatch.text.quoting import printable, truncate
 
 MAX_TITLE = 150  # characters
 TITLE_NAME = 60  # characters of a run's name in a title, which leaves room for the cause
@@ -79,7 +79,7 @@ class Layout(NamedTuple):
         else:
             quoted = "\n".join(self._clean(f"│ {line}") for line in first.wording.evidence.rest)
             body = "\n\n".join(filter(None, [self._full(first), self._advice(first), quoted]))  # the end may be cut off
-        return Message(self._title(entries), _truncate(body, self.limit), first.wording.tone)
+        return Message(self._title(entries), truncate(body, self.limit), first.wording.tone)
 
     def _bundle(self, entries: list[Entry]) -> str:
         """Each piece of advice is given once, to the gravest entries first, for as long as there is room."""
@@ -104,12 +104,12 @@ class Layout(NamedTuple):
         also = ", ".join(entry.wording.heading + f": {entry.who}" * (entry.who != first.who) for entry in others)
         if len(also) > TITLE_NAME:
             counts = Counter(entry.wording.heading for entry in others for _ in entry.news)
-            also = _truncate(", ".join(what + f" ({n:,})" * (n > 1) for what, n in counts.items()), TITLE_NAME)
+            also = truncate(", ".join(what + f" ({n:,})" * (n > 1) for what, n in counts.items()), TITLE_NAME)
         place = wording.evidence.short_place
         end = self._clean(f"; also {also}" if also else f" ({place})" if place else "")
         room = max(MAX_TITLE - len(start + end), TITLE_NAME // 2)
-        gist = _truncate(self._clean(f" - {wording.gist.removesuffix('.')}"), room) if wording.gist else ""
-        return _truncate(start + gist + end, MAX_TITLE)
+        gist = truncate(self._clean(f" - {wording.gist.removesuffix('.')}"), room) if wording.gist else ""
+        return truncate(start + gist + end, MAX_TITLE)
 
     def _full(self, entry: Entry) -> str:
         """The start of a message that tells of nothing else."""
@@ -133,10 +133,10 @@ class Layout(NamedTuple):
         linked = "".join(f"\n· {name} {self.daemon.link(labels)}" for name, labels in zip(names, runs, strict=True))
         if len(linked) <= room:
             return linked
-        return _truncate(f"\nThe {entry.who}: {', '.join(names)}", room) if room > TITLE_NAME else ""
+        return truncate(f"\nThe {entry.who}: {', '.join(names)}", room) if room > TITLE_NAME else ""
 
     def _with_link(self, lines: list[str], link: str, room: int) -> str:
-        return _truncate("\n".join(map(self._clean, lines)), max(room - len(link) - 1, MAX_TITLE)) + f"\n{link}"
+        return truncate("\n".join(map(self._clean, lines)), max(room - len(link) - 1, MAX_TITLE)) + f"\n{link}"
 
     def _sender(self, entry: Entry) -> str:
         return self._clean(f"From stepwatch on {entry.labels.get('site') or entry.labels['host']}")
@@ -155,7 +155,3 @@ def _job(labels: Mapping[str, str]) -> str:
         return f", Slurm job {job}"
     pod = labels.get("workload_pod")
     return f", pod {pod}" if pod and pod not in labels["run"] else ""
-
-
-def _truncate(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
