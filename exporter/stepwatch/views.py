@@ -20,6 +20,7 @@ from stepwatch.settings import Settings
 from stepwatch.stacks.sampling import Attention
 from stepwatch.stacks.summary import StackSummary
 from stepwatch.stats import middle
+from stepwatch.time_use.account import TimeAccount
 
 FAR_SLOWER = 1.4  # times the baseline
 
@@ -115,6 +116,7 @@ class RunView(NamedTuple):
     hidden_kinds: tuple[str, ...]  # of the active warnings and critical findings that the settings turn off
     history: History
     harmless: tuple[HarmlessView, ...] = ()
+    time_account: TimeAccount | None = None
 
     @property
     def is_over(self) -> bool:
