@@ -1,7 +1,5 @@
 """Fills the templates. Everything that is put into them is escaped."""
 
-import base64
-import hashlib
 import os
 import time
 from functools import cache
@@ -13,7 +11,7 @@ from stepwatch import __version__
 from stepwatch.findings.titles import title_of
 from stepwatch.gpus.problems import explain
 from stepwatch.outputs.labels import cost, outcome, summary_of
-from stepwatch.outputs.page import attention
+from stepwatch.outputs.page import assets, attention
 from stepwatch.outputs.page.charts import Charts, number, sparkline
 from stepwatch.outputs.verdict import caveat, memory_gap, verdict
 from stepwatch.stacks.wording import PROBLEMS
@@ -33,18 +31,6 @@ def render(template: str, snapshot: Snapshot, *, is_live: bool, quotes: bool, **
     """
     page = _environment().get_template(template)
     return page.render(snapshot=snapshot, now=snapshot.at, is_live=is_live, quotes=quotes, **values)
-
-
-@cache
-def security_policy() -> str:
-    """The Content-Security-Policy. It allows the page's own style and script, by hash, and refetching the page."""
-    style, script = (
-        base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode() for name in ("page.css", "page.js")
-    )
-    return (
-        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
-        "connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'"
-    )
 
 
 def run_link(name: str) -> str:
@@ -69,7 +55,7 @@ def _prose(text: str) -> Any:
 
 
 @cache
-def _asset(name: str) -> str:
+def _template(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
 
@@ -78,7 +64,7 @@ def _environment() -> "jinja2.Environment":
     import jinja2  # imported late, since most daemons are only scraped and never asked for the page
 
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
+        loader=jinja2.FunctionLoader(_template),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -100,14 +86,13 @@ def _environment() -> "jinja2.Environment":
     environment.globals.update(
         Charts=Charts,
         title_of=title_of,
-        asset=_asset,
+        assets=assets,
         caveat=caveat,
         cost=cost,
         explain=explain,
         memory_gap=memory_gap,
         outcome=outcome,
         run_link=run_link,
-        security_policy=security_policy,
         sparkline=sparkline,
         summary_of=summary_of,
         stack_problems=PROBLEMS,
