@@ -16,7 +16,7 @@ _FIGURES = "loss learning_rate gradient_norm memory_bytes samples_per_second tok
 def report(snapshot: Snapshot, quotes: bool = True) -> dict[str, Any]:
     """The runs, and the machine's findings and GPUs. `quotes` says whether the report may hold log lines."""
     return {
-        "runs": [_run_report(run, quotes) for run in snapshot.runs],
+        "runs": [run_report(run, quotes) for run in snapshot.runs],
         "findings": [_finding_report(finding, quotes) for finding in snapshot.machine.findings],
         "gpus": [_gpu_report(gpu) for gpu in snapshot.machine.gpus] or None,
         "simulated": snapshot.is_simulated or None,
@@ -27,7 +27,7 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(_without_unknown(value), indent=indent)
 
 
-def _run_report(run: RunView, quotes: bool) -> dict[str, Any]:
+def run_report(run: RunView, quotes: bool) -> dict[str, Any]:
     utilizations = [gpu.utilization for gpu in run.gpus if gpu.utilization is not None]
     return {
         "name": run.name,
