@@ -13,6 +13,12 @@ os.environ["TZ"] = "UTC"
 time.tzset()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _state_home_of_session(tmp_path_factory):
+    """No test, and no fixture that several share, may write to the user's own state and history."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state-home"))
+
+
 @pytest.fixture
 def start(tmp_path):
     """Starts a program, which is killed when the test ends."""

@@ -18,7 +18,7 @@ from support.logs import steps
 from support.programs import ROOT
 
 SOURCE = ROOT / "exporter/stepwatch"
-EDGES = ("sources", "outputs", "commands", "demo", "daemon", "status", "wrapper")
+EDGES = ("sources", "outputs", "commands", "demo", "daemon", "status", "wrapper", "past_runs")
 CORE = (
     *("text", "formats", "runs", "gpus", "detect", "findings", "restart", "stacks", "time_use"),
     *("candidate", "copies", "eviction", "job_runs", "run_set"),
@@ -73,7 +73,8 @@ def test_the_core_does_no_io_and_reads_no_clock():
 
 def test_the_edges_use_only_the_cores_interface():
     for name, tree in modules(*EDGES).items():
-        if name != "commands.parse":  # it prints one file's records, and has no run
+        # The first prints one file's records, and has no run. The second builds views again, from their parts.
+        if name not in ("commands.parse", "past_runs.stored_view"):
             inner = [module for module in own_imports(tree) if is_in(module, CORE) and not is_in(module, OPEN_TO_EDGES)]
             assert inner == [], name
         assert not re.search(r"monitor\._", ast.unparse(tree)), name

@@ -9,8 +9,9 @@ import psutil
 import pytest
 
 from stepwatch.errors import UserError
-from stepwatch.state import Store, default_folder
+from stepwatch.state import Store
 from stepwatch.state_file import FILE, VERSION
+from stepwatch.state_folders import default_folder
 from support.logs import OUT_OF_MEMORY, steps
 from support.programs import PATIENCE, eventually, patched, stepwatch
 from support.receivers import Endpoint

@@ -5,6 +5,7 @@ import logging
 import signal
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stepwatch import __version__, clock, early_signals
@@ -18,6 +19,7 @@ from stepwatch.outputs.notify.addresses import routes_of
 from stepwatch.outputs.notify.notifier import Notifier
 from stepwatch.outputs.notify.route import Route
 from stepwatch.outputs.web_config import load_policy
+from stepwatch.past_runs.reader import HistoryReader
 from stepwatch.service import Service
 from stepwatch.settings import Settings
 from stepwatch.sources.file_events import FileEvents
@@ -47,10 +49,16 @@ CANCEL_SECONDS, DRAIN_SECONDS = 0.3, 1.0  # of the five that SIGTERM allows; mos
 
 class Daemon:
     def __init__(
-        self, monitor: Monitor, store: Store, load_settings: Callable[[], Settings], extra: Sequence[Service] = ()
+        self,
+        monitor: Monitor,
+        store: Store,
+        history_file: Path,
+        load_settings: Callable[[], Settings],
+        extra: Sequence[Service] = (),
     ) -> None:
         """`load_settings` reads the settings anew, for SIGHUP. `extra` services run beside the usual ones."""
         self._monitor, self._store, self._load_settings = monitor, store, load_settings
+        self._history = HistoryReader(history_file)
         self._reload_wanted, self._has_reloaded = asyncio.Event(), True
         self._keeper = StateKeeper(monitor, store, clock.boot(), now := clock.now())
         self._follower = Follower(monitor, now)

@@ -2,8 +2,6 @@
 
 import json
 import logging
-import os
-import socket
 import sqlite3
 import threading
 import time
@@ -20,14 +18,6 @@ RUN = "run "  # begins the name of each run's value
 RETRY_SECONDS = 3.0  # after a write has failed
 HUNG_SECONDS = 10.0  # for which a write may take before the state counts as not being saved
 CLOSE_SECONDS = 0.5  # for the last write; what is left of the five seconds that SIGTERM allows
-
-
-def default_folder(port: int) -> Path:
-    """One for each daemon, also where several machines share a home folder."""
-    if given := os.environ.get("STATE_DIRECTORY"):  # by systemd
-        return Path(given.split(":")[0])
-    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return Path(home, "stepwatch", f"{socket.gethostname()}-{port}")
 
 
 class Store:

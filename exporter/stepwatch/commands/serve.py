@@ -14,6 +14,7 @@ from stepwatch.monitor import Monitor
 from stepwatch.service import Service
 from stepwatch.settings import Settings, split_address
 from stepwatch.sources.roots import roots_of
+from stepwatch.state_folders import default_folder, history_file, service_folder
 from stepwatch.text.quoting import printable
 
 
@@ -46,13 +47,13 @@ def serve(monitor: Monitor, reload: Callable[[], Settings], extra: Sequence[Serv
     if sys.platform != "linux":
         raise UserError("the daemon needs Linux; `stepwatch check` works anywhere")
     from stepwatch.daemon import Daemon
-    from stepwatch.state import Store, default_folder
+    from stepwatch.state import Store
 
     settings = monitor.settings
     logging.getLogger("stepwatch").setLevel(settings.log.level.upper())
 
     async def main(store: Store) -> None:
-        await Daemon(monitor, store, reload, extra).run()
+        await Daemon(monitor, store, history_file(settings.state_dir or service_folder()), reload, extra).run()
 
     with closing(Store(settings.state_dir or default_folder(split_address(settings.web.listen_address)[1]))) as store:
         asyncio.run(main(store))

@@ -16,6 +16,7 @@ from stepwatch.outputs.report import report, to_json
 from stepwatch.settings import Settings
 from stepwatch.sources.jobs.tree_files import TreeFiles
 from stepwatch.state import Store
+from stepwatch.state_folders import history_file
 from stepwatch.text.quoting import printable
 from stepwatch.threads import in_thread
 from stepwatch.views import Snapshot
@@ -43,7 +44,7 @@ class JobDaemon(Daemon):
         routes, bad_routes = usable_routes(settings)
         began, is_first_rank = instant_of(start.started_at), all(os.environ.get(name, "0") == "0" for name in RANKS)
         monitor = self._job_monitor = JobMonitor(settings.model_copy(update=NO_MESSAGES), began.wall, is_first_rank)
-        super().__init__(monitor, store, lambda: settings)
+        super().__init__(monitor, store, history_file(settings.state_dir), lambda: settings)
         self._start, self._mistakes, self._display = start, mistakes + bad_routes, Display(start.is_terminal)
         self._job = RelaySource(monitor, start, _run_name(start, settings), relay)
         self._services += [("logs", self._job), ("logs", TreeFiles(monitor, self._follower, self._job.file))]
