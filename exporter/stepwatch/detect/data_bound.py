@@ -70,6 +70,7 @@ class DataBound(RunDetector):
         self._lasted = self._lost = 0.0  # the seconds of the waiting samples, and the part of them that was the wait
         self._onset: tuple[float | None, int | None] = None, None  # the time and the step
         self._explained_by: Window | None = None
+        self._is_waiting = True  # in the latest sample; otherwise the figures are left as they were
 
     def observe(self, event: Report) -> None:
         sample = event.sample
@@ -80,7 +81,8 @@ class DataBound(RunDetector):
             return
         if is_wait_hidden(self.run, HIDDEN_AGAIN_RATIO if self.finding else RECOVERY_RATIO):
             share = 0.0
-        if share >= threshold:
+        self._is_waiting = share >= threshold
+        if self._is_waiting:
             self._add_waiting_sample(event.record, sample, sample.data_seconds)
         elif self._score and (not self.finding or share < RECOVERY_RATIO * threshold):
             self._score = max(self._score - (1 if self.finding else GOOD_SAMPLE_PENALTY), 0)
@@ -93,7 +95,7 @@ class DataBound(RunDetector):
         if finding and finding.active and not finding.is_due(now) and is_wait_hidden(self.run):
             self.findings.withdraw(finding)
             self.finding, self._score, self._lasted = None, 0, 0.0
-        elif finding:
+        elif finding and self._is_waiting:
             self._update_figures(finding)
 
     def save(self) -> dict[str, Any]:

@@ -35,6 +35,8 @@ class SlowGpuCause(RunDetector):
         has_slowed = clock and current and max(clock, current) < CAPPED_CLOCK * best
         if not reason or (reason == "power_cap" and not has_slowed):
             return None
+        if (known := self.run.slow_gpu) and known.uuid == gpu.uuid and not gpu.throttle(readings=1, share=1):
+            return known  # the latest reading is not throttled, so its temperature and clock would explain nothing
         usual = best if current and current < CAPPED_CLOCK * best else gpu.values.get("max_clock_hertz:sm")
         return SlowGpu("gpu_throttled", gpu.uuid, gpu.describe_throttle(reason, usual), throttle_advice(reason))
 

@@ -100,6 +100,8 @@ class Slowdown(RunDetector):
         saved["baseline"], saved["notice"] = self._baseline.save(), self._notice and self._notice.id
         if self._causes.sampled and self.finding:
             saved["explanation"] = self._causes.sampled
+        if self._causes.given and self.finding:
+            saved["given_explanation"] = self._causes.given
         if self._opening:
             saved["opening"] = self._opening
         if self._ramp:
@@ -114,6 +116,7 @@ class Slowdown(RunDetector):
         super().restore(saved)
         self._notice = self.findings.with_id(saved["notice"])
         self._causes.sampled = Explanation(*saved["explanation"]) if "explanation" in saved else None
+        self._causes.given = Explanation(*saved["given_explanation"]) if "given_explanation" in saved else None
         if saved["count"] == self._count:
             return  # the log has given the same samples again
         self._count, self._unit, self._previous_attempt = saved["count"], saved["unit"], saved["previous_attempt"]
@@ -160,6 +163,7 @@ class Slowdown(RunDetector):
             self._onset, self._lasted, self._lost = Onset(record.timestamp, self.run.step, record.text), 0.0, 0.0
             self._slow.clear()
         was_slow = self._score > STILL_SLOW * self._limit
+        self._causes.note_sample(is_slow=excess > self._allowance)
         clipped = min(max(excess, -self._clip), self._clip)
         self._score = min(max(self._score + clipped - self._allowance, 0), self._limit)
         if excess > self._allowance or not self.finding:

@@ -21,6 +21,9 @@ MAIN_SHARE = 0.5  # of the growth; whatever accounts for more is the cause
 PHASE_SHARE = 0.15  # of the growth, from which a phase is worth naming
 LOOK = LookWanted(samplings=6, workers=WORKERS)  # enough to explain a slowdown of a tenth
 LOOK_AGAIN_SECONDS = 600.0  # between such looks at a noisy run, whose steps only seem to slow
+# The GPUs and the processes recover before the log shows it, by up to the length of a printed moving mean. So a cause
+# that they gave is dropped only after this many more slow samples.
+SLOW_SAMPLES_TO_DROP = 24
 
 ADVICE = {
     "data": "Look at the input first: slower storage, a cold cache, or loader workers that now share their CPUs.",
@@ -53,6 +56,13 @@ class Explanation(NamedTuple):
     advice: str
     details: dict[str, Any]
 
+    @property
+    def precision(self) -> int:
+        """How closely the GPUs or the processes have shown the cause; 0 if it rests on the log alone."""
+        return max((_PRECISIONS.get(key, 0) for key in self.details), default=0)
+
+
+_PRECISIONS = {"activity": 1, "function": 1, "cpu_wait_share": 2, "uuid": 3}  # by the detail that names the cause
 
 UNKNOWN = Explanation("unknown", "", ADVICE["unknown"], {})
 DETAILS = ("activity", "function", "location", "rank", "pid", "cpu_wait_share")  # that an explanation may have
@@ -69,6 +79,9 @@ class SlowdownCause:
         self._comparison: Comparison | None = None
         self.sampled: Explanation | None = None  # the last that the processes gave of the present slowdown
         self._samples = CURRENT_SAMPLES  # behind that; an earlier daemon's is taken to have had enough
+        self.given: Explanation | None = None  # the one that the present slowdown has been given
+        self._is_slow = True  # the latest sample
+        self._slow_samples = 0  # since that explanation was last borne out
 
     def watch(self, now: float, is_slowing: bool) -> None:
         """Call at every tick. The look begins before the slowdown is certain, so that its alert has the cause."""
@@ -81,12 +94,25 @@ class SlowdownCause:
 
     def begin(self, wants_look: bool) -> None:
         """Call when a slowdown is found."""
-        self.sampled = None
+        self.sampled = self.given = None
         if wants_look:
             self._conclude(LOOK)
 
+    def note_sample(self, is_slow: bool) -> None:
+        self._is_slow = is_slow
+        self._slow_samples += is_slow
+
     def explain(self, before: Level, now: Level, onset: float | None, is_ramp: bool) -> Explanation:
         """`is_ramp`: the run has been slowing since its first steps, which no GPU is blamed for."""
+        fresh, given = self._explain_afresh(before, now, onset, is_ramp), self.given
+        if given and given.precision and not is_ramp:
+            may_be_ending = fresh.precision < given.precision and self._slow_samples < SLOW_SAMPLES_TO_DROP
+            if may_be_ending or not self._is_slow:
+                return given
+        self.given, self._slow_samples = fresh, 0
+        return fresh
+
+    def _explain_afresh(self, before: Level, now: Level, onset: float | None, is_ramp: bool) -> Explanation:
         printed, gpu = _by_timers(before, now), None if is_ramp else self._run.slow_gpu
         if gpu and printed.cause != "data":
             return Explanation(gpu.cause, gpu.clause, gpu.advice, {"uuid": gpu.uuid})

@@ -1,11 +1,13 @@
 """The few words, and the colour, that stand beside a run or a finding in the terminal and on the page."""
 
+import re
 from typing import Literal, NamedTuple
 
 from stepwatch.units import duration
 from stepwatch.views import Exit, FindingView, RunView, Status
 
 LEAST_COST = 1.0  # seconds; a smaller loss of time is not worth a figure
+_FORECAST = re.compile(r", which adds [^,;]+ to the time left")
 
 
 class Label(NamedTuple):
@@ -62,8 +64,13 @@ def exit_in_words(exit: Exit) -> str:
 def summary_of(finding: FindingView, quotes: bool) -> str:
     """The finding's summary, with a failure's own text where `quotes` allows text from the log."""
     if not (quotes and finding.error):
-        return finding.summary
+        return finding.summary if finding.active else without_forecast(finding.summary)
     return f"{finding.summary} {'Its last line' if finding.source == 'process' else 'The error'}: {finding.error}"
+
+
+def without_forecast(summary: str) -> str:
+    """What a slowdown would add to the time left is void once it is over."""
+    return _FORECAST.sub("", summary)
 
 
 def lasted_to_the_end(finding: FindingView, run: RunView) -> bool:

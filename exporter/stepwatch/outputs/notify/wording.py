@@ -1,12 +1,12 @@
 """Words one piece of news: a headline that says what happened to which job and why, and the sentences below it."""
 
-import re
 import time
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from stepwatch.findings.alerts import Alert
 from stepwatch.findings.titles import title_of
+from stepwatch.outputs.labels import without_forecast
 from stepwatch.outputs.notify.evidence import Evidence, evidence_of
 from stepwatch.outputs.notify.notification import Notification, Outcome
 from stepwatch.units import duration
@@ -14,8 +14,6 @@ from stepwatch.units import duration
 MAX_NAME = 100  # characters of a run's name, so that the rest still fits
 MAX_RUNS = 8  # that are named as being on a GPU
 LATE_SECONDS = 120.0  # a message that is delayed by more than this says when the event happened
-
-_FORECAST = re.compile(r", which adds [^,;]+ to the time left")  # in a slowdown's summary, and void once that is over
 
 Tone = Literal["failure", "warning", "success", "info"]
 
@@ -184,7 +182,7 @@ def _word_ending(item: Notification, now: float, is_whole: bool = False) -> Word
         cost = f" It lasted {lasted}" + (f" and cost {duration(lost)} of training time." if lost else ".")
     when = f" That was from {format_time(began)} to {format_time(ended)}." if is_whole else _when(item, now)
     tone: Tone = "success" if outcome in ("recovered", "survived") and not is_whole else "info"
-    sentences = f"{ending.sentence}{cost}{when} At the time: {_FORECAST.sub('', alert.summary)}"
+    sentences = f"{ending.sentence}{cost}{when} At the time: {without_forecast(alert.summary)}"
     return Wording(heading, name_of(alert), gist, sentences, tone)
 
 
