@@ -15,6 +15,7 @@ from stepwatch.instant import Instant
 from stepwatch.machine_analyzer import MachineAnalyzer
 from stepwatch.run_analyzer import RunAnalyzer
 from stepwatch.runs.facts import RunFacts
+from stepwatch.runs.job_size import batch_of, gpu_count_of
 from stepwatch.runs.readings import ProcessReading
 from stepwatch.runs.standing import standing_of
 from stepwatch.views import AlertsView, FindingView, GpuView, HarmlessView, MachineView, RunView
@@ -23,7 +24,7 @@ from stepwatch.views import AlertsView, FindingView, GpuView, HarmlessView, Mach
 _BORROWED = (
     *("planned_steps", "share_done", "epoch", "epoch_seconds", "data_seconds", "loss", "learning_rate"),
     *("gradient_norm", "memory_bytes", "samples_per_second", "tokens_per_second", "mfu_ratio"),
-    *("resident_bytes", "cpu_seconds", "cpu_wait_seconds", "exit"),
+    *("resident_bytes", "cpu_seconds", "cpu_wait_seconds", "exit", "peak_resident_bytes", "peak_gpu_memory_bytes"),
 )
 
 
@@ -37,6 +38,7 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
     # A file that was copied, or that has had other output since, is newer than its last report.
     is_older = standing.silence.is_file_newer and not standing.silence.may_be_time_zone
     reported_at = now.monotonic - standing.silence.seconds if is_older else run.reported_at
+    batch = batch_of(run)
     return RunView(
         name=run.name,
         files=tuple(run.files),
@@ -87,6 +89,12 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
         hidden_kinds=_hidden_kinds(analyzer) if has_findings and run.rule.disable else (),
         history=run.history,
         harmless=_harmless(analyzer),
+        batch_size=batch.size,
+        is_batch_global=batch.is_global,
+        gpu_count=gpu_count_of(run),
+        peak_resident_bytes=run.peak_resident_bytes or None,
+        peak_gpu_memory_bytes=run.peak_gpu_memory_bytes or None,
+        step_activities=run.stacks.step_activities,
     )
 
 
@@ -124,8 +132,13 @@ def group_view(group: Group, labels: dict[str, str], now: Instant) -> RunView:
     planned = next((one for one in others if one.planned_steps and one.step is not None), None)
     if view.seconds_left is None and planned and planned.planned_steps and view.step_seconds:
         view = view._replace(seconds_left=(planned.planned_steps - (planned.step or 0)) * view.step_seconds)
+    with_batch = max(views, key=lambda one: (one.is_batch_global, one.batch_size is not None))
     return view._replace(
         **borrowed,
+        batch_size=with_batch.batch_size,
+        is_batch_global=with_batch.is_batch_global,
+        gpu_count=max(one.gpu_count or 0 for one in views) or None,
+        step_activities=max((one.step_activities for one in views), key=len),
         files=tuple(path for one in dict.fromkeys([group.holder, *group.members]) for path in one.run.files),
         attempt=group.attempt,
         said_finished=any(one.said_finished for one in views),

@@ -117,6 +117,12 @@ class RunView(NamedTuple):
     history: History
     harmless: tuple[HarmlessView, ...] = ()
     time_account: TimeAccount | None = None
+    batch_size: int | None = None
+    is_batch_global: bool = False  # it is known to count a whole step, over all ranks and accumulated passes
+    gpu_count: int | None = None  # that the whole job is known to hold
+    peak_resident_bytes: int | None = None
+    peak_gpu_memory_bytes: int | None = None  # on any one GPU, by NVML
+    step_activities: tuple[Mapping[str, float], ...] = ()  # the shares of a step, in each sampling that is kept
 
     @property
     def is_over(self) -> bool:

@@ -121,6 +121,7 @@ class Profiler(RunDetector):
             steps=tuple(self._steps),
             current=current,
             activities=profiles.activities_in(profiles.merged(everything)),
+            step_activities=tuple(map(_activities_in, self._steps)),
             data_share=data_share_in(current) if current and self._knows_loader else None,
             uses_gpu=any(process.uses_gpu for process in sampling.processes),
             worked_at=window.ended if has_worked else summary.worked_at,
@@ -190,6 +191,10 @@ class Profiler(RunDetector):
 def data_share_in(window: Window) -> float:
     """Of the middle rank, or the lesser of two. One that waits longer than its peers is a straggler."""
     return median_low(share_of(trainer.profile, Meaning.DATA) for trainer in window.trainers)
+
+
+def _activities_in(window: Window) -> dict[str, float]:
+    return profiles.activities_in(profiles.merged(trainer.profile for trainer in window.trainers))
 
 
 def _is_same_pace(window: Window, step_seconds: float | None) -> bool:

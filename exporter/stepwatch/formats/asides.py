@@ -8,6 +8,7 @@ from stepwatch.formats.error_context import announces_handling, is_quoted
 from stepwatch.formats.error_line import Clue, ErrorLine
 from stepwatch.formats.signatures import Weight
 from stepwatch.formats.signatures.notes import Note
+from stepwatch.formats.sizes import StatedSizes
 from stepwatch.text.quoting import quote
 
 MAX_READ = 1000  # characters of a line that are searched
@@ -45,6 +46,7 @@ class Asides:
     def __init__(self) -> None:
         self.harmless: dict[str, Harmless] = {}  # the first of each kind
         self.vendor: str | None = None
+        self.sizes = StatedSizes()
         self._remark = 0, ""  # the latest line with one of REMARK_PHRASES, and its number
         self._clue: Clue | None = None
         self._burst_end = 0  # the line of the latest complaint

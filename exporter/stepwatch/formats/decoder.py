@@ -209,6 +209,8 @@ class Decoder:
             return
         errors, marker = readers.errors, matches.marker_for(text) if matches.markers else None
         is_read = False
+        if matches.size_rules and not errors.remaining:
+            self.asides.sizes.read(matches.size_rules, number, text)
         is_harmless = matches.notes and self.asides.read_notes(matches.notes, number, text)
         if matches.hints_progress or readers.progress.wants_every_line or self._custom:
             is_message = _is_message(text, matches, marker)

@@ -11,6 +11,7 @@ from stepwatch.formats.marks import MARKERS, Mark, Marker
 from stepwatch.formats.reader import PROGRESS_HINTS
 from stepwatch.formats.signatures import HARMLESS, SIGNATURES, Signature
 from stepwatch.formats.signatures.notes import NOTES, Note
+from stepwatch.formats.sizes import SIZE_PHRASES, SIZE_RULES, SizeRule
 from stepwatch.formats.tracebacks import TRACEBACK_PHRASES
 from stepwatch.text.quoting import OWN_PREFIX
 
@@ -34,6 +35,7 @@ class KeywordMatches:
     is_remark: bool = False  # it holds one of REMARK_PHRASES
     may_be_clue: bool = False  # it holds one of CLUE_PHRASES
     may_be_heading: bool = False  # it holds one of HEADING_PHRASES
+    size_rules: tuple[SizeRule, ...] = ()
 
     def marker_for(self, line: str) -> Marker | None:
         """Returns the first marker that has no pattern, or whose pattern is found in the line."""
@@ -47,7 +49,7 @@ NO_MATCHES = KeywordMatches()
 
 _PHRASES = sorted(
     {*(row.phrase for row in SIGNATURES), *(row.phrase for row in MARKERS), *TRACEBACK_PHRASES, *PROGRESS_HINTS}
-    | {*(row.phrase for row in NOTES), *REMARK_PHRASES, *HEADING_PHRASES, OWN_PREFIX}
+    | {*(row.phrase for row in NOTES), *REMARK_PHRASES, *HEADING_PHRASES, *SIZE_PHRASES, OWN_PREFIX}
 )
 # The DFA takes longer to build than the other automata, and makes up for that after 100,000 lines of chatter.
 _find = AhoCorasick(_PHRASES, implementation=Implementation.DFA, store_patterns=True).find_matches_as_strings
@@ -70,7 +72,8 @@ def _matches(*found: str) -> KeywordMatches:
     only = markers[0].mark if markers and not markers[0].pattern and is_harmless and not (opens or hints) else None
     notes, is_remark = tuple(row for row in NOTES if row.phrase in phrases), not phrases.isdisjoint(REMARK_PHRASES)
     may_be_own = OWN_PREFIX in phrases  # such a line takes no short cut, so that the decoder can pass over it
-    only = None if notes or is_remark or may_be_own else only
+    sizes = tuple(rule for rule in SIZE_RULES if not phrases.isdisjoint(rule.phrases))
+    only = None if notes or sizes or is_remark or may_be_own else only
     return KeywordMatches(
         signatures,
         markers,
@@ -78,9 +81,10 @@ def _matches(*found: str) -> KeywordMatches:
         hints,
         only_pauses=only is Mark.PAUSE,
         only_shows_framework=only is Mark.FRAMEWORK,
-        only_remarks=is_remark and not (signatures or markers or opens or hints or notes or may_be_own),
+        only_remarks=is_remark and not (signatures or markers or opens or hints or notes or sizes or may_be_own),
         notes=notes,
         is_remark=is_remark,
         may_be_clue=not phrases.isdisjoint(CLUE_PHRASES),
         may_be_heading=not phrases.isdisjoint(HEADING_PHRASES),
+        size_rules=sizes,
     )

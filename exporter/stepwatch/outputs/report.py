@@ -52,6 +52,8 @@ def run_report(run: RunView, quotes: bool) -> dict[str, Any]:
         "data_seconds": run.data_seconds,
         "phases": dict(run.phases) or None,
         **{name: getattr(run, name) for name in _FIGURES},
+        "batch_size": run.batch_size,
+        "gpu_count": run.gpu_count,
         "last_step_at": run.reported_at,
         "expected_end_at": run.expected_end,
         "overdue_seconds": run.overdue_seconds,

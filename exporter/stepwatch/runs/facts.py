@@ -12,7 +12,8 @@ from stepwatch.runs.errors import ErrorLog
 from stepwatch.runs.history import History
 from stepwatch.runs.log_state import LogState
 from stepwatch.runs.loss_sample import LossSample
-from stepwatch.runs.readings import Exit, GpuUse, ProcessReading, SlowGpu
+from stepwatch.runs.readings import Exit, GpuUse, ProcessReading, SlowGpu, World
+from stepwatch.runs.stretches import StretchMeter
 from stepwatch.runs.timing import Sample
 from stepwatch.settings import RunRule, Settings, Thresholds
 from stepwatch.stacks.summary import StackSummary
@@ -62,6 +63,7 @@ class RunFacts:
     log: LogState | None = None  # and their file
     earlier_records: int = 0  # of the counters of earlier attempts
     history: History = field(default_factory=History)
+    stretch: StretchMeter = field(default_factory=StretchMeter)  # the steps since the history's last point
     losses: LossSample = field(default_factory=LossSample)
     has_timed_arrivals: bool = False  # some of the history's step times are from when its lines arrived
     reported_at: float | None = None
@@ -72,6 +74,9 @@ class RunFacts:
     known_pids: frozenset[int] = frozenset()  # the last that were seen alive
     has_trainer: bool = False  # one of them is known to train, whatever its files show
     gpus: tuple[GpuUse, ...] = ()
+    world: World = field(default_factory=World)
+    peak_resident_bytes: int = 0
+    peak_gpu_memory_bytes: int = 0  # on any one GPU, by NVML
     slow_gpu: SlowGpu | None = None
     gpu_idle_share: float | None = None  # of the latest steps; known only if the run has its GPUs to itself
 

@@ -1,17 +1,21 @@
-"""Keeps a run's past in a fixed amount of memory, for charts and medians."""
+"""Keeps a run's past in a fixed amount of memory, for charts, medians and comparisons."""
 
 from array import array
 from base64 import b64decode, b64encode
 from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from math import isnan, nan
 from struct import Struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from stepwatch.runs.stretches import TIMING, Stretch, joined
 
 POINTS = 240  # about one for every few pixels of a chart
 
 
 class Point(NamedTuple):
-    """NaN stands for a figure that is not known."""
+    """The figures of one report. NaN stands for one that is not known."""
 
     report: float  # counts the run's reports from 1
     step: float
@@ -20,55 +24,120 @@ class Point(NamedTuple):
     data_seconds: float
     loss: float
     memory_bytes: float
+    attempt: float
 
 
-_WIDTH = len(Point._fields)
-_POINT = Struct(f"{_WIDTH}d")
+_WIDTH, _STRETCH_WIDTH = len(Point._fields), len(Stretch._fields)
+_POINT, _STRETCH = Struct(f"{_WIDTH}d"), Struct(f"{_STRETCH_WIDTH}f")
 _SAVED_POINT = Struct("<Iff")  # its report, step time and baseline
+_SAVED_STRETCH = Struct(f"<I{len(TIMING)}f")  # its point's report, and its timing
+SAVED_DIGITS = 6  # significant ones, of a figure that counts nothing
+_COUNTS = ("report", "step", "attempt")
 
 
 class History(NamedTuple):
-    """Holds every n-th report, and doubles n whenever it is full. It is immutable, so a view can share it."""
+    """Holds every n-th report, and doubles n whenever it is full. It is immutable, so a view can share it.
+
+    Each point comes with the stretch of steps that led up to it.
+    """
 
     packed: bytes = b""  # the points' figures, as doubles
     every: int = 1
     due: int = 0  # the next report to keep
+    packed_stretches: bytes = b""  # as floats, which are precise enough and take half the memory
+    phase_names: tuple[str, ...] = ()  # of the stretches' phases
 
-    def with_point(self, report: int, *figures: float | None) -> "History":
-        packed, every = self.packed + _POINT.pack(report, *[nan if f is None else f for f in figures]), self.every
-        if len(packed) >= POINTS * _POINT.size:
-            every_other = range(_POINT.size, len(packed), 2 * _POINT.size)
-            packed, every = b"".join(packed[start : start + _POINT.size] for start in every_other), 2 * every
-        return History(packed, every, report + every)
+    def with_point(self, stretch: Stretch, phase_names: tuple[str, ...], *figures: float | None) -> "History":
+        """`figures` are those of a Point."""
+        point = Point._make(nan if figure is None else figure for figure in figures)
+        packed, stretches = self.packed + _POINT.pack(*point), self.packed_stretches + _pack("f", [stretch])
+        history = History(packed, self.every, int(point.report) + self.every, stretches, phase_names)
+        return history._halved() if len(packed) >= POINTS * _POINT.size else history
 
-    def without(self, *names: str) -> "History":
-        values = array("d", self.packed)
-        for name in names:
-            for index in range(Point._fields.index(name), len(values), _WIDTH):
-                values[index] = nan
-        return self._replace(packed=values.tobytes())
+    def _halved(self) -> "History":
+        points, stretches = self.points(), self.stretches()
+        # A stretch never spans two attempts, so that each attempt's warm-up stays in its first one.
+        pairs = (
+            joined(stretches[at - 1], stretches[at]) if points[at - 1].attempt == points[at].attempt else stretches[at]
+            for at in range(1, len(points), 2)
+        )
+        history = self._replace(packed=_pack("d", points[1::2]), packed_stretches=_pack("f", pairs))
+        return history._replace(every=2 * self.every, due=self.due + self.every)
+
+    def without_step_times(self) -> "History":
+        points = (point._replace(step_seconds=nan, data_seconds=nan) for point in self.points())
+        stretches = (Stretch(loss=stretch.loss) for stretch in self.stretches())
+        return self._replace(packed=_pack("d", points), packed_stretches=_pack("f", stretches))
 
     def save_step_times(self) -> str:
         points = _POINT.iter_unpack(self.packed)
         return b64encode(b"".join(_SAVED_POINT.pack(int(point[0]), *point[2:4]) for point in points)).decode()
 
     def with_step_times(self, saved: str) -> "History":
-        """Each point takes the figures of the saved one at its report or, if they are spaced otherwise, before it."""
-        known = list(_SAVED_POINT.iter_unpack(b64decode(saved)))
-        reports, points = [report for report, _, _ in known], []
-        for point in self.points():
-            _, seconds, baseline = known[index - 1] if (index := bisect_right(reports, point.report)) else (0, nan, nan)
-            points.append(point._replace(step_seconds=seconds, baseline_seconds=baseline))
-        return self._replace(packed=b"".join(_POINT.pack(*point) for point in points))
+        points = (
+            point._replace(step_seconds=times[0], baseline_seconds=times[1])
+            for point, times in zip(self.points(), self._matched(_SAVED_POINT, saved, (nan, nan)), strict=True)
+        )
+        return self._replace(packed=_pack("d", points))
+
+    def save_stretch_times(self) -> str:
+        rows = zip(self.column("report"), self.stretches(), strict=True)
+        return b64encode(b"".join(_SAVED_STRETCH.pack(int(at), *one[: len(TIMING)]) for at, one in rows)).decode()
+
+    def with_stretch_times(self, saved: str) -> "History":
+        timings = self._matched(_SAVED_STRETCH, saved, Stretch()[: len(TIMING)])
+        stretches = ((*timing, *one[len(TIMING) :]) for timing, one in zip(timings, self.stretches(), strict=True))
+        return self._replace(packed_stretches=_pack("f", stretches))
+
+    def _matched(self, layout: Struct, saved: str, unknown: Sequence[float]) -> Iterator[Sequence[float]]:
+        """For each point, the saved figures at its report or, if they are spaced otherwise, before it."""
+        rows = list(layout.iter_unpack(b64decode(saved)))
+        reports = [row[0] for row in rows]
+        for report in self.column("report"):
+            yield rows[index - 1][1:] if (index := bisect_right(reports, report)) else unknown
 
     def renumbered(self, earlier_reports: int) -> "History":
         """For a run that had this many more reports before its first point."""
-        packed = b"".join(_POINT.pack(report + earlier_reports, *figures) for report, *figures in self.points())
-        return History(packed, self.every, self.due + earlier_reports)
+        points = (point._replace(report=point.report + earlier_reports) for point in self.points())
+        return self._replace(packed=_pack("d", points), due=self.due + earlier_reports)
 
     def points(self) -> list[Point]:
         return [Point(*figures) for figures in _POINT.iter_unpack(self.packed)]
 
+    def stretches(self) -> list[Stretch]:
+        """One for each point."""
+        return [Stretch(*figures) for figures in _STRETCH.iter_unpack(self.packed_stretches)]
+
     def column(self, name: str) -> list[float]:
-        """The known values of one figure."""
+        """The known values of one of the points' figures."""
         return [value for value in array("d", self.packed)[Point._fields.index(name) :: _WIDTH] if not isnan(value)]
+
+    def save(self) -> dict[str, Any]:
+        """All of it, as plain values. The columns are named, so that a later release may add some."""
+        points, stretches = _columns(Point._fields, self.points()), _columns(Stretch._fields, self.stretches())
+        return {"every": self.every, "points": points, "stretches": stretches, "phase_names": list(self.phase_names)}
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> "History":
+        length = len(saved["points"].get("report", ()))
+        points = _pack("d", _rows(Point._fields, saved["points"], length))
+        stretches = _pack("f", _rows(Stretch._fields, saved["stretches"], length))
+        return cls(points, saved["every"], 0, stretches, tuple(saved["phase_names"]))
+
+
+def _pack(type_code: str, rows: Iterable[Sequence[float]]) -> bytes:
+    return array(type_code, chain.from_iterable(rows)).tobytes()
+
+
+def _columns(names: Sequence[str], rows: Sequence[Sequence[float]]) -> dict[str, list[float | None]]:
+    """Leaves out those of which nothing is known."""
+    return {
+        name: [None if isnan(one) else one if name in _COUNTS else float(f"{one:.{SAVED_DIGITS}g}") for one in column]
+        for name, column in zip(names, zip(*rows, strict=True), strict=False)
+        if not all(map(isnan, column))
+    }
+
+
+def _rows(names: Sequence[str], columns: Mapping[str, list[float | None]], length: int) -> Iterable[Sequence[float]]:
+    filled = ([nan if one is None else one for one in columns.get(name, [None] * length)] for name in names)
+    return zip(*filled, strict=True)

@@ -25,6 +25,7 @@ class LogState:
         self.planned_epochs: int | None = None
         self.has_new_plan = False  # one of those two was set after the last report
         self.shows_framework = self.shows_server = self.has_counter = False
+        self.reporting_ranks: set[int] = set()
         self.asides = decoder.asides
         self.shows_training = False  # a line other than a report has shown that the job trains
         self.ending: str | None = None  # the phrase of a closing message since the last report

@@ -62,6 +62,13 @@ class Quota(NamedTuple):
     throttled_periods: int
 
 
+class World(NamedTuple):
+    """The whole job, as its launcher has told the ranks. 0 stands for a number that is not known."""
+
+    size: int = 0  # its ranks
+    nodes: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class ProcessReading:
     """The job's processes on this machine, at one moment. No pids means that all have gone."""
@@ -81,6 +88,7 @@ class ProcessReading:
     is_restored: bool = False  # taken by an earlier daemon, and not yet confirmed; it has no figures
     members: tuple[Process, ...] = ()  # those of `pids`
     quota: Quota | None = None
+    world: World = World()  # noqa: RUF009
 
 
 class GpuUse(NamedTuple):

@@ -17,6 +17,7 @@ from stepwatch.runs.log_state import LogState
 from stepwatch.runs.loss_sample import LossSample
 from stepwatch.runs.readings import Exit, GpuUse, ProcessReading
 from stepwatch.runs.saved import PLAIN_FACTS
+from stepwatch.runs.stretches import BATCH, StretchMeter
 from stepwatch.runs.timing import restore_samples
 from stepwatch.settings import Settings, Thresholds
 from stepwatch.stacks.summary import StackSummary
@@ -57,6 +58,9 @@ class Run(RunFacts):
             case events.ProcessesSeen(reading):
                 self.processes, self.pids_at_start = reading, frozenset()
                 self.known_pids = (reading and reading.pids) or self.known_pids
+                if reading:
+                    self.world = reading.world if reading.world.size else self.world
+                    self.peak_resident_bytes = max(self.peak_resident_bytes, reading.resident_bytes)
             case events.Marked(_, Mark.FINISHED):
                 self.said_finished = True
             case events.Marked(_, Mark.BEGINS):
@@ -79,6 +83,7 @@ class Run(RunFacts):
                 self.baseline_seconds = seconds
             case events.GpusLocated(_, uses, gpus):
                 self.gpus = uses
+                self.peak_gpu_memory_bytes = max([self.peak_gpu_memory_bytes, *(use.memory_bytes or 0 for use in uses)])
                 self.attempt_gpus.update(gpu.key for gpu in gpus)
             case events.StacksSummarized(summary):
                 self.stacks = summary
@@ -117,7 +122,7 @@ class Run(RunFacts):
                 self.has_cumulative_timer = True
             case events.StepTimesDiscarded():
                 self.samples.clear()
-                self.history = self.history.without("step_seconds", "data_seconds")
+                self.history, self.stretch = self.history.without_step_times(), StretchMeter()
             case events.LogAdded(log):
                 self.logs[log.file.path] = log
             case events.NewerLogWritten(log):
@@ -154,6 +159,10 @@ class Run(RunFacts):
         self.last, self.said_finished = record, False
         if sample:
             self.samples.append(sample)
+        if timed := sample or (record.step is None and not self.samples and report.counter.epochs.fresh):
+            (unsummed := self.stretch.samples).append(timed)
+            if len(unsummed) >= BATCH:
+                self.stretch.add_up(record, self.loss)
         if record.loss is not None:
             self.figures = record
             if report.counter.records >= self.losses.due:
@@ -162,6 +171,8 @@ class Run(RunFacts):
             latest = sample or report.counter.clock.latest
             self.has_timed_arrivals |= latest is not None and latest.basis == "arrival"
             self.history = self.history.with_point(
+                self.stretch.close(record, self.loss),
+                self.stretch.phase_names,
                 self.records,
                 self.step if record.step is not None else record.epoch,
                 latest.seconds if latest else None,
@@ -169,6 +180,7 @@ class Run(RunFacts):
                 latest.data_seconds if latest else record.data_seconds,
                 self.loss,
                 record.memory_bytes or None,
+                self.attempt,
             )
 
     def _configure(self, name: str, settings: Settings) -> None:
@@ -263,6 +275,7 @@ class Run(RunFacts):
 
     def _start_attempt(self, event: events.AttemptStarted) -> None:
         self.attempt, self.losses.due = self.attempt + 1, 0
+        self.stretch = StretchMeter(self.history.phase_names)
         self.own_ending = self.copies = None
         self.alive_at = max(self.alive_at, event.log.seen)
         self.earlier_baseline_seconds, self.restored_baseline_seconds = self.baseline_seconds, None
@@ -299,6 +312,8 @@ class Run(RunFacts):
             self.gpus, self.attempt_gpus = tuple(GpuUse(*gpu) for gpu in saved["gpus"]), set(saved["attempt_gpus"])
         if "step_times" in saved:
             self.history, self.has_timed_arrivals = self.history.with_step_times(saved["step_times"]), True
+        if "stretch_times" in saved:
+            self.history = self.history.with_stretch_times(saved["stretch_times"])
         if self.counter:
             self.counter.epochs.restore(saved.get("epochs", []))
         if self.counter and "samples" in saved:
@@ -308,6 +323,7 @@ class Run(RunFacts):
     def _follow(self, event: events.CounterChosen) -> None:
         if not event.is_next_attempt:
             self.history, self.losses, self.last = History(), LossSample(), None
+            self.stretch = StretchMeter()
         elif self.counter:
             self.earlier_records += self.counter.records
         self.log, self.counter, self.closing_lines = event.log, event.counter, ClosingLines()

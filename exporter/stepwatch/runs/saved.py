@@ -27,6 +27,7 @@ def saved_facts(run: RunFacts) -> dict[str, Any]:
         saved["samples"] = save_samples(run.samples)
     if run.has_timed_arrivals:
         saved["step_times"] = run.history.save_step_times()
+        saved["stretch_times"] = run.history.save_stretch_times()
     if run.counter and (epochs := run.counter.epochs.save()):
         saved["epochs"] = epochs
     return saved

@@ -161,6 +161,7 @@ class LogTracker:
                 return None
             selectors.popitem()
         self._lowest_rank = min(rank, self._lowest_rank) if selectors else rank
+        self.log.reporting_ranks.add(rank)
         selectors[rank] = CounterSelector(self.log, self._emit)
         return selectors[rank]
 

@@ -12,10 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from stepwatch.runs.readings import World
+
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
 # The global rank, as torchrun, Open MPI and MPICH give it. Lightning gives only the one on the machine.
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK")
+# The job's number of ranks and the number on this machine, as torchrun and Open MPI give them.
+WORLD_VARIABLES = (("WORLD_SIZE", "LOCAL_WORLD_SIZE"), ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"))
 
 _POD = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
 _SLURM_JOB = re.compile(r"slurm.*/job_(\d+)")
@@ -182,6 +186,15 @@ class Proc:
         is_slurm_rank = (self.variable(pid, "SLURM_STEP_NUM_TASKS") or "1") != "1"
         values = (self.variable(pid, name) or "" for name in (*RANK_VARIABLES, *["SLURM_PROCID"] * is_slurm_rank))
         return next((int(value) for value in values if re.fullmatch(r"[0-9]{1,9}", value)), None)
+
+    def world(self, pid: int) -> World:
+        for names in WORLD_VARIABLES:
+            if size := self._count(pid, names[0]):
+                return World(size, size // local if (local := self._count(pid, names[1])) else 0)
+        return World()
+
+    def _count(self, pid: int, variable: str) -> int:
+        return int(value) if re.fullmatch(r"[0-9]{1,9}", value := self.variable(pid, variable) or "") else 0
 
     def workload(self, pid: int) -> Workload:
         """Returns the pod and the Slurm job that the process belongs to."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepwatch.runs.naming import workload_labels
-from stepwatch.runs.readings import Exit, Process, ProcessReading
+from stepwatch.runs.readings import Exit, Process, ProcessReading, World
 from stepwatch.sources.cgroups import Cgroups
 from stepwatch.sources.job_exits import JobExits
 from stepwatch.sources.members import IDLE_SHARE, REMOTE_LAUNCHERS, SHELL_TOOLS, SHELLS, Member
@@ -30,6 +30,7 @@ class ProcessTree:
         self._has_program = False  # something other than a shell has been seen
         self._room_at = self._freezer_at = 0.0
         self._was_frozen = False
+        self._world = World()
         self._exits = JobExits(proc)
         self.reading: ProcessReading | None = None
 
@@ -87,6 +88,7 @@ class ProcessTree:
                 for pid, member in living.items()
             ),
             quota=quota,
+            world=self._world,
         )
 
     def _is_frozen(self, pid: int, cpu_seconds: float, now: float) -> bool:
@@ -112,6 +114,8 @@ class ProcessTree:
             is_worker = before.is_worker if before else self._is_worker(pid, status)
             name = before.name if before and before.status.name == status.name else self._name_of(pid, status)
             member = members[pid] = Member(status, name, self._proc.io_bytes(pid), is_worker, before is not None)
+            if before and not (before.is_confirmed or self._world.nodes):  # by now, a new process runs its own program
+                self._world = max(self._world, self._proc.world(pid))
             todo += children.get(pid, ())
             if not is_first:
                 used = status.cpu_seconds - (before.status.cpu_seconds if before else 0)

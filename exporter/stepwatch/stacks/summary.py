@@ -18,6 +18,7 @@ class StackSummary(NamedTuple):
     steps: tuple[Window, ...] = ()  # those in which it took steps, without their evaluations and checkpoints
     current: Window | None = None  # the last of those joined, as far back as its pace has been the same
     activities: Mapping[str, float] = MappingProxyType({})  # shares of its time now
+    step_activities: tuple[Mapping[str, float], ...] = ()  # shares of a step, in each of `steps`
     data_share: float | None = None  # of a step; None unless its loader was recognised
     uses_gpu: bool = False
     worked_at: float = 0.0  # when it was last seen in a model or a compiler, and moving
