@@ -16,8 +16,9 @@ from stepwatch.outputs.page.standalone import standalone_page
 from stepwatch.outputs.terminal import show
 from stepwatch.runs.naming import log_file_of
 from stepwatch.runs.readings import ProcessReading
+from stepwatch.status.rows import rows_of
 from support.core import START, Simulation, check, log_file
-from support.logs import HANDLED, OUT_OF_MEMORY, steps
+from support.logs import HANDLED, OUT_OF_MEMORY, steps, traceback
 
 STEADY = steps(1, 200, 0.5, total=100_000)
 SLOWING = steps(1, 150, total=400) + steps(151, 300, 0.9, total=400)
@@ -216,6 +217,32 @@ def test_a_run_that_ends_while_slow_has_not_recovered():
         assert "cost 2.08 min" in output
     assert GREEN not in terminal(simulation)
     assert headline(simulation) == "1 run finished in trouble"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda job: job.exit(0),
+        lambda job: job.write(traceback("KeyboardInterrupt")),
+        lambda job: job.exit(0).wait(2).write(steps(301, 301, 0.9)),
+        lambda job: job.exit(0).wait(2).write(steps(301, 305, 0.9)),
+    ],
+    ids=["it exits", "it is stopped", "its last line is read after its exit", "its last lines are"],
+)
+def test_every_output_shows_a_slowdown_that_lasted_to_the_end(ending):
+    job = ending(Simulation().play(steps(1, 150), 0.4).play(steps(151, 300, 0.9), 0.9)).wait(100)
+    (row,) = rows_of({"runs": [job.run], "findings": []})
+
+    assert job.finding("slowdown")["lasted_to_end"] is True
+    assert "with trouble that lasted to the end: slowdown" in job.run["verdict"]
+    assert (run_label(job.view).tone, row.tone) == ("warning", "warning")
+    assert row.text.endswith("from 400 ms to 900 ms; the wait for data is still 10 ms.")
+
+
+def test_a_slowdown_that_a_restart_has_ended_did_not_last_to_the_end():
+    simulation = check(SLOWING + OUT_OF_MEMORY + steps(1, 100, total=100))
+    assert "lasted_to_end" not in simulation.finding("slowdown")
+    assert run_label(simulation.view) == ("finished", "good")
 
 
 def test_a_run_that_ends_with_a_nan_says_both():

@@ -176,7 +176,7 @@ class Slowdown(RunDetector):
             self.finding.details["lost_seconds"] = self._lost
             if was_slow and self._score <= STILL_SLOW * self._limit:
                 self._describe(self.finding)
-            if not self._score or not self.finding.active:
+            if not (self._score and self.unless_ended(self.finding)):
                 self._recover(self.finding, record)
             elif self.finding.severity == "info" and not self._count % BLOCK:
                 self._review_wobble(self.finding, record)

@@ -1,12 +1,14 @@
 """The few words, and the colour, that stand beside a run or a finding in the terminal and on the page."""
 
 import re
+from math import inf
 from typing import Literal, NamedTuple
 
 from stepwatch.units import duration
 from stepwatch.views import Exit, FindingView, RunView, Status
 
 LEAST_COST = 1.0  # seconds; a smaller loss of time is not worth a figure
+LATE_OUTPUT_SECONDS = 30.0  # by which a job's last reports may be read after its end was seen
 _FORECAST = re.compile(r", which adds [^,;]+ to the time left")
 
 
@@ -49,10 +51,10 @@ def run_label(run: RunView) -> Label:
     status = run.standing.status
     is_about_file = status in ("not_training", "empty", "unreadable")  # and then the run's state means nothing
     label = _BY_STATE[run.state] if run.is_over and not is_about_file else _BY_STATUS[status]
+    if (label.tone == "good" or run.state == "stopped") and unresolved_troubles(run):
+        return label._replace(tone="warning")
     if label.tone != "good":
         return label
-    if any(f.severity != "info" and (f.active or lasted_to_the_end(f, run)) for f in run.findings):
-        return label._replace(tone="warning")
     is_unsure = run.hidden_kinds or not run.history_complete or (run.is_slower_now and not run.is_over)
     return label._replace(tone="quiet") if is_unsure else label
 
@@ -77,8 +79,17 @@ def lasted_to_the_end(finding: FindingView, run: RunView) -> bool:
     """Whether it has ended only because the run has."""
     if finding.active or finding.has_recovered or not run.is_over:
         return False
-    is_of_last_attempt = run.has_stepped or run.attempt == 1
-    return is_of_last_attempt and (finding.ended_report or finding.report or 0) >= run.records
+    if (finding.ended_report or finding.report or 0) >= run.records:
+        return run.has_stepped or run.attempt == 1  # otherwise a restart has ended it
+    ended_at, reported_at = finding.ended_at or -inf, run.reported_at or inf
+    if finding.report is None:  # it was found in another of the job's files, whose reports are not the run's
+        return run.attempt == 1 or ended_at >= reported_at
+    return run.attempt == 1 and ended_at + LATE_OUTPUT_SECONDS >= reported_at
+
+
+def unresolved_troubles(run: RunView) -> list[FindingView]:
+    """The run's warnings and critical findings that still hold, or that held when it ended. The oldest is first."""
+    return [f for f in run.findings if f.severity != "info" and (f.active or lasted_to_the_end(f, run))]
 
 
 def outcome(finding: FindingView, run: RunView | None) -> str:

@@ -5,7 +5,7 @@ from math import isfinite
 from statistics import fmean
 from typing import Any
 
-from stepwatch.outputs.labels import summary_of
+from stepwatch.outputs.labels import lasted_to_the_end, summary_of
 from stepwatch.outputs.verdict import verdict
 from stepwatch.views import FindingView, GpuView, RunView, Snapshot
 
@@ -64,7 +64,7 @@ def run_report(run: RunView, quotes: bool) -> dict[str, Any]:
         "exit_code": run.exit and run.exit.code,
         "signal": run.exit and run.exit.signal,
         "root_cause": run.root_cause,
-        "findings": [_finding_report(finding, quotes) for finding in run.findings],
+        "findings": [_finding_report(finding, quotes, run) for finding in run.findings],
         "harmless": [{**m._asdict(), "text": m.text if quotes else None} for m in run.harmless] or None,
     }
 
@@ -81,11 +81,12 @@ def _gpu_report(gpu: GpuView) -> dict[str, Any]:
     }
 
 
-def _finding_report(finding: FindingView, quotes: bool) -> dict[str, Any]:
+def _finding_report(finding: FindingView, quotes: bool, run: RunView | None = None) -> dict[str, Any]:
     fields = {key: getattr(finding, key) for key in _FINDING_KEYS}
     fields["summary"] = summary_of(finding, quotes)
     fields["path"] = finding.path or None
     fields["has_recovered"] = None if finding.active else finding.has_recovered
+    fields["lasted_to_end"] = True if run and lasted_to_the_end(finding, run) else None
     return {**fields, "evidence": list(finding.evidence) if quotes else [], "details": dict(finding.details)}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from stepwatch.findings.kinds import KINDS, SEVERITIES
 from stepwatch.outputs.doubts import doubt, unreadable_stacks
-from stepwatch.outputs.labels import cost, exit_in_words, lasted_to_the_end, summary_of
+from stepwatch.outputs.labels import cost, exit_in_words, summary_of, unresolved_troubles
 from stepwatch.units import duration, roughly, size
 from stepwatch.views import FindingView, RunView
 
@@ -19,6 +19,12 @@ def worst(findings: Sequence[FindingView]) -> FindingView | None:
     """The active finding that most needs attention; of equals, the latest."""
     active = [finding for finding in reversed(findings) if finding.active and finding.severity != "info"]
     return max(active, key=lambda finding: SEVERITIES.index(finding.severity), default=None)
+
+
+def worst_trouble(run: RunView) -> FindingView | None:
+    """Like `worst`. A run with no active trouble may still have one that lasted until it ended."""
+    latest_first = reversed(unresolved_troubles(run))
+    return max(latest_first, key=lambda finding: (finding.active, SEVERITIES.index(finding.severity)), default=None)
 
 
 def verdict(run: RunView, quotes: bool = False) -> str:
@@ -55,7 +61,7 @@ def _ending(run: RunView, trouble: FindingView | None) -> str | None:
     if run.state == "failed" and trouble:
         return None  # the failure's summary says it all
     ending = _ENDINGS[run.state] + (f" at {run.position}" if run.has_stepped else "") + _by_exit(run)
-    lasting = [finding for finding in run.findings if finding.severity != "info" and lasted_to_the_end(finding, run)]
+    lasting = [finding for finding in unresolved_troubles(run) if not finding.active]
     costs = {in_sentence(finding.kind): cost(finding) for finding in lasting}
     troubles = ", ".join(f"{title} ({lost})" if lost else title for title, lost in costs.items())
     return f"{ending}, with trouble that lasted to the end: {troubles}." if troubles else f"{ending}."

@@ -20,7 +20,7 @@ class Row(NamedTuple):
     name: str
     word: str
     text: str
-    severity: str | None = None  # of its worst active trouble
+    severity: str | None = None  # of its worst trouble that holds, or held when the run ended
 
     @property
     def tone(self) -> str:
@@ -52,7 +52,10 @@ def _run_row(run: Json) -> Row:
     findings = [finding for finding in run["findings"] if finding["severity"] != "info"]
     trouble = _worst(findings)
     word = "overdue" if "overdue_seconds" in run else run["state"]
-    sentences = [f"{_title(trouble)}:" if trouble else None, run.get("verdict"), *_others(findings, trouble)]
+    sentences = [f"{_title(trouble)}:" if trouble else None, run.get("verdict")]
+    if trouble and not trouble["active"]:  # the verdict names it, and does not give its cause
+        sentences = [run.get("verdict"), trouble["summary"]]
+    sentences += _others(findings, trouble)
     if run["state"] == "running" and "step" in run and not trouble:
         planned = f" of {run['planned_steps']:,}" if "planned_steps" in run else ""
         sentences.insert(0, f"Step {run['step']:,}{planned}.")
@@ -84,14 +87,19 @@ def _machine_row(finding: Json, name: str) -> Row:
 
 
 def _worst(findings: Sequence[Json]) -> Json | None:
-    """Of the active ones; of equals, the latest, which is the one that a run's verdict tells of."""
-    active = [finding for finding in reversed(findings) if finding["active"]]
-    return max(active, key=lambda finding: SEVERITIES.index(finding["severity"]), default=None)
+    """Of the unresolved ones; of equals, the latest, which is the one that a run's verdict tells of."""
+    unresolved = filter(_is_unresolved, reversed(findings))
+    return max(unresolved, key=lambda one: (one["active"], SEVERITIES.index(one["severity"])), default=None)
+
+
+def _is_unresolved(finding: Json) -> bool:
+    return bool(finding["active"] or finding.get("lasted_to_end"))
 
 
 def _others(findings: Sequence[Json], trouble: Json | None) -> Iterator[str]:
-    for heading, is_active in ("Also", True), ("Earlier", False):
-        titles = dict.fromkeys(_title(one) for one in findings if one["active"] == is_active and one is not trouble)
+    others = [finding for finding in findings if finding is not trouble]
+    for heading, is_unresolved in ("Also", True), ("Earlier", False):
+        titles = dict.fromkeys(_title(one) for one in others if _is_unresolved(one) == is_unresolved)
         if titles:
             yield f"{heading}: {', '.join(titles)}."
 
