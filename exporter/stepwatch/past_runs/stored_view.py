@@ -4,14 +4,12 @@ Everything is stored by name. A field or a column that a stored run lacks is unk
 know is passed over. A field whose value is no JSON needs a row in `_CODECS`.
 """
 
-from array import array
 from collections.abc import Callable, Mapping
 from dataclasses import fields
-from math import isnan, nan
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
-from stepwatch.runs.history import History, Point
+from stepwatch.runs.history import History
 from stepwatch.runs.readings import Exit, GpuUse
 from stepwatch.runs.standing import Pace, Silence, Standing
 from stepwatch.stacks.summary import StackSummary
@@ -54,21 +52,6 @@ def _load_finding(saved: Json) -> FindingView:
     values: dict[str, Any] = {name: saved.get(name) for name in _FINDING_FIELDS}
     values.update(evidence=tuple(saved["evidence"]), details=MappingProxyType(saved["details"]))
     return FindingView(**values)
-
-
-def _save_series(history: History) -> Json:
-    points = history.points()
-    columns = {name: [getattr(point, name) for point in points] for name in Point._fields}
-    known = {name: values for name, values in columns.items() if not all(map(isnan, values))}
-    return {"every": history.every, "due": history.due, "columns": known}
-
-
-def _load_series(saved: Json) -> History:
-    columns = saved["columns"]
-    unknown = [nan] * len(columns.get("report", ()))
-    points = zip(*(columns.get(name, unknown) for name in Point._fields), strict=True)
-    packed = array("d", [figure for point in points for figure in point]).tobytes()
-    return History(packed, saved["every"], saved["due"])
 
 
 def _save_standing(standing: Standing) -> Json:
@@ -120,7 +103,8 @@ _CODECS = {
     "findings": _tuple_of(Codec(_save_finding, _load_finding)),
     "active_kinds": Codec(sorted, frozenset),
     "hidden_kinds": Codec(list, tuple),
-    "history": Codec(_save_series, _load_series),
+    "history": Codec(History.save, History.from_saved),
+    "step_activities": _tuple_of(Codec(dict, MappingProxyType)),
     "harmless": _tuple_of(_named_tuple(HarmlessView)),
     "time_account": Codec(_save_account, _load_account),
 }

@@ -31,8 +31,7 @@ _WIDTH, _STRETCH_WIDTH = len(Point._fields), len(Stretch._fields)
 _POINT, _STRETCH = Struct(f"{_WIDTH}d"), Struct(f"{_STRETCH_WIDTH}f")
 _SAVED_POINT = Struct("<Iff")  # its report, step time and baseline
 _SAVED_STRETCH = Struct(f"<I{len(TIMING)}f")  # its point's report, and its timing
-SAVED_DIGITS = 6  # significant ones, of a figure that counts nothing
-_COUNTS = ("report", "step", "attempt")
+FLOAT_DIGITS = 9  # significant ones, which give a stretch's figure back exactly
 
 
 class History(NamedTuple):
@@ -114,30 +113,27 @@ class History(NamedTuple):
 
     def save(self) -> dict[str, Any]:
         """All of it, as plain values. The columns are named, so that a later release may add some."""
-        points, stretches = _columns(Point._fields, self.points()), _columns(Stretch._fields, self.stretches())
-        return {"every": self.every, "points": points, "stretches": stretches, "phase_names": list(self.phase_names)}
+        stretches = [[float(f"{figure:.{FLOAT_DIGITS}g}") for figure in stretch] for stretch in self.stretches()]
+        columns = {"columns": _columns(Point._fields, self.points()), "stretches": _columns(Stretch._fields, stretches)}
+        return {"every": self.every, "due": self.due, "phase_names": list(self.phase_names), **columns}
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any]) -> "History":
-        length = len(saved["points"].get("report", ()))
-        points = _pack("d", _rows(Point._fields, saved["points"], length))
+        length = len(saved["columns"].get("report", ()))
+        points = _pack("d", _rows(Point._fields, saved["columns"], length))
         stretches = _pack("f", _rows(Stretch._fields, saved["stretches"], length))
-        return cls(points, saved["every"], 0, stretches, tuple(saved["phase_names"]))
+        return cls(points, saved["every"], saved["due"], stretches, tuple(saved["phase_names"]))
 
 
 def _pack(type_code: str, rows: Iterable[Sequence[float]]) -> bytes:
     return array(type_code, chain.from_iterable(rows)).tobytes()
 
 
-def _columns(names: Sequence[str], rows: Sequence[Sequence[float]]) -> dict[str, list[float | None]]:
+def _columns(names: Sequence[str], rows: Sequence[Sequence[float]]) -> dict[str, list[float]]:
     """Leaves out those of which nothing is known."""
-    return {
-        name: [None if isnan(one) else one if name in _COUNTS else float(f"{one:.{SAVED_DIGITS}g}") for one in column]
-        for name, column in zip(names, zip(*rows, strict=True), strict=False)
-        if not all(map(isnan, column))
-    }
+    columns = {name: [row[index] for row in rows] for index, name in enumerate(names)}
+    return {name: column for name, column in columns.items() if not all(map(isnan, column))}
 
 
-def _rows(names: Sequence[str], columns: Mapping[str, list[float | None]], length: int) -> Iterable[Sequence[float]]:
-    filled = ([nan if one is None else one for one in columns.get(name, [None] * length)] for name in names)
-    return zip(*filled, strict=True)
+def _rows(names: Sequence[str], columns: Mapping[str, list[float]], length: int) -> Iterable[Sequence[float]]:
+    return zip(*(columns.get(name, [nan] * length) for name in names), strict=True)
