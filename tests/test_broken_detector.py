@@ -34,6 +34,7 @@ REPORTED_BY = {
     "gpu_attribution": {("slows", "slowdown", "gpu_throttled"), ("starves", "data_bound", None)},
     "slow_gpu": {("slows", "slowdown", "gpu_throttled")},
     "gpu_idleness": set(),  # it only keeps a finding away
+    "time_account": set(),  # it only adds costs
     "starved_gpus": {("starves", "data_bound", None)},
     "uneven_gpus": {("limps", "straggler", None)},
     "slowdown": {("slows", "slowdown", "gpu_throttled")},

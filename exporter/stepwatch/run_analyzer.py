@@ -27,6 +27,8 @@ from stepwatch.runs.run import TAIL_BYTES, Run
 from stepwatch.runs.saved import saved_facts
 from stepwatch.runs.tracker import LogTracker
 from stepwatch.settings import Settings
+from stepwatch.time_use.account import TimeAccount, Use
+from stepwatch.time_use.keeper import TimeKeeper
 
 MAX_FINDINGS = 100  # of one run
 
@@ -137,6 +139,15 @@ class RunAnalyzer:
         self.findings.restore(saved["findings"], paths)
         self._detectors.restore(saved["detectors"])
 
+    def time_account(self, now: float) -> tuple[TimeAccount | None, Mapping[Use, float]]:
+        """The account up to now, and the same as counters. A fault in it must not hide the run."""
+        try:
+            keeper = self._detectors.get(TimeKeeper)
+            return keeper.account(now) if keeper else (None, {})
+        except Exception:
+            self._error_counters.detector_error(TimeKeeper.name)
+            return None, {}
+
     def shown_findings(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.kind not in self.run.rule.disable]
 
@@ -218,7 +229,7 @@ class RunAnalyzer:
         is_newer_file = run.log is not None and log.file.generation > run.log.file.generation
         if run.log and succeeds(log, run.log):
             is_newer_file = True
-            self._start_attempt(log)
+            self._start_attempt(log, report)
         is_next_attempt = run.log is not None and (report.counter.position.restarted or is_newer_file)
         if run.counter and not is_next_attempt:
             self._reset_learning()
@@ -238,12 +249,12 @@ class RunAnalyzer:
         rule = rule_for(report, self.run)
         match rule and rule.outcome:
             case Outcome.NEW_ATTEMPT:
-                self._start_attempt(log)
+                self._start_attempt(log, report)
             case Outcome.NEW_ATTEMPT_ERRORS_HANDLED:
                 self.apply(events.ErrorsDismissed(errors.pending))
-                self._start_attempt(log)
+                self._start_attempt(log, report)
             case Outcome.NEW_ATTEMPT_ERRORS_AHEAD:
-                self._start_attempt(log, keeps_errors=True)
+                self._start_attempt(log, report, keeps_errors=True)
             case Outcome.LAST_OUTPUT:
                 self.apply(events.ReportAfterErrors(log, record, is_last_output=True))
             case Outcome.CARRIED_ON:
@@ -262,7 +273,9 @@ class RunAnalyzer:
             self.apply(events.DeathAssessed(death))
         return death
 
-    def _start_attempt(self, log: LogState, keeps_errors: bool = False, at: float | None = None) -> None:
+    def _start_attempt(
+        self, log: LogState, report: Report | None = None, keeps_errors: bool = False, at: float | None = None
+    ) -> None:
         """`at` is given where the processes show the start. Otherwise it is when the log was written."""
         at = at or (log.seen if log.is_news else None)
         if not keeps_errors:
@@ -270,12 +283,11 @@ class RunAnalyzer:
         failure = self.findings.get(FAILURE)
         for finding in self.findings:
             if finding.active and not (keeps_errors and finding is failure):
-                report = finding.report if finding is failure else self.run.records
-                self.findings.end(finding, at, report)
+                self.findings.end(finding, at, finding.report if finding is failure else self.run.records)
                 if at is None:
                     self.findings.release(finding)  # when it happened is not known, only that it is over
         self.is_routine = False
-        self.apply(events.AttemptStarted(log, keeps_errors))
+        self.apply(events.AttemptStarted(log, keeps_errors, at, report))
         self._renew_detectors(Lifetime.ATTEMPT)
 
     def _reset_learning(self) -> None:

@@ -39,6 +39,9 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
     is_older = standing.silence.is_file_newer and not standing.silence.may_be_time_zone
     reported_at = now.monotonic - standing.silence.seconds if is_older else run.reported_at
     batch = batch_of(run)
+    account, counters = analyzer.time_account(now.monotonic)
+    if account and now.wall_offset:
+        account = account._replace(started_at=now.to_wall(account.started_at))
     return RunView(
         name=run.name,
         files=tuple(run.files),
@@ -95,6 +98,8 @@ def run_view(analyzer: RunAnalyzer, labels: dict[str, str], now: Instant) -> Run
         peak_resident_bytes=run.peak_resident_bytes or None,
         peak_gpu_memory_bytes=run.peak_gpu_memory_bytes or None,
         step_activities=run.stacks.step_activities,
+        time_account=account,
+        time_counters=counters,
     )
 
 
@@ -132,6 +137,7 @@ def group_view(group: Group, labels: dict[str, str], now: Instant) -> RunView:
     planned = next((one for one in others if one.planned_steps and one.step is not None), None)
     if view.seconds_left is None and planned and planned.planned_steps and view.step_seconds:
         view = view._replace(seconds_left=(planned.planned_steps - (planned.step or 0)) * view.step_seconds)
+    best_timed = max(views, key=lambda one: one.time_account.told_seconds if one.time_account else 0.0)
     with_batch = max(views, key=lambda one: (one.is_batch_global, one.batch_size is not None))
     return view._replace(
         **borrowed,
@@ -139,6 +145,8 @@ def group_view(group: Group, labels: dict[str, str], now: Instant) -> RunView:
         is_batch_global=with_batch.is_batch_global,
         gpu_count=max(one.gpu_count or 0 for one in views) or None,
         step_activities=max((one.step_activities for one in views), key=len),
+        time_account=best_timed.time_account,
+        time_counters=best_timed.time_counters,
         files=tuple(path for one in dict.fromkeys([group.holder, *group.members]) for path in one.run.files),
         attempt=group.attempt,
         said_finished=any(one.said_finished for one in views),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import median
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from stepwatch.findings.alerts import Alert
@@ -20,7 +21,7 @@ from stepwatch.settings import Settings
 from stepwatch.stacks.sampling import Attention
 from stepwatch.stacks.summary import StackSummary
 from stepwatch.stats import middle
-from stepwatch.time_use.account import TimeAccount
+from stepwatch.time_use.account import TimeAccount, Use
 
 FAR_SLOWER = 1.4  # times the baseline
 
@@ -123,6 +124,7 @@ class RunView(NamedTuple):
     peak_resident_bytes: int | None = None
     peak_gpu_memory_bytes: int | None = None  # on any one GPU, by NVML
     step_activities: tuple[Mapping[str, float], ...] = ()  # the shares of a step, in each sampling that is kept
+    time_counters: Mapping[Use, float] = MappingProxyType({})  # the most that the account has ever given each use
 
     @property
     def is_over(self) -> bool:

@@ -54,6 +54,7 @@ class RunDetector(Detector):
         what = (FAILURE,) if subject == FAILURE else (kind, severity)
         finding = self.findings.open((run.name, run.attempt, *what, run.records), kind, severity, source, subject)
         finding.path, finding.started_at, finding.report = run.main_log.file.path, at, run.records
+        finding.attempt = run.attempt
         self.findings.publish_condition(finding, since=at)
         return finding
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from stepwatch.errors import ErrorCounters
 
@@ -30,6 +30,9 @@ class Detector:
         """Takes that up after a restart, once it has been given the logs again. Its findings have been replaced."""
 
 
+Chosen = TypeVar("Chosen", bound=Detector)
+
+
 class DetectorSet:
     """Calls detectors in the order in which they were first started, and counts the exceptions of each."""
 
@@ -52,6 +55,11 @@ class DetectorSet:
         for detector in self._detectors.values():
             for wanted in detector.wants:
                 self._observers.setdefault(wanted, []).append(detector.observe)
+
+    def get(self, detector_class: type[Chosen]) -> Chosen | None:
+        """None if it could not be made."""
+        detector = self._detectors.get(detector_class.name)
+        return detector if isinstance(detector, detector_class) else None
 
     def observe(self, event: object) -> None:
         for observe in self._observers.get(type(event), ()):

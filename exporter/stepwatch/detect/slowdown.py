@@ -5,6 +5,7 @@ allowance. Clipping means that no spike can fire it, however large: only a dozen
 """
 
 from collections import deque
+from dataclasses import asdict
 from math import exp, log, sqrt
 from typing import Any, NamedTuple
 
@@ -12,11 +13,12 @@ from stepwatch.detect import slowdown_summary
 from stepwatch.detect.base import RunContext, RunDetector
 from stepwatch.detect.baseline import BLOCK, Baseline, Level, level_of
 from stepwatch.detect.early_ramp import EARLY_SAMPLES, LARGE_RISE, EarlyRamp
+from stepwatch.detect.slow_time import SlowTime
 from stepwatch.detect.slowdown_cause import Explanation, SlowdownCause
 from stepwatch.detect.wobble import is_wobble
 from stepwatch.findings.finding import Finding
 from stepwatch.formats.record import Record
-from stepwatch.runs.events import BaselineLearnt, BaselineRestored, Configured, Report
+from stepwatch.runs.events import BaselineLearnt, BaselineRestored, Configured, Report, SlowStepsCounted
 from stepwatch.runs.timing import Sample, restore_samples, save_samples
 from stepwatch.text.quoting import quote
 
@@ -63,7 +65,7 @@ class Slowdown(RunDetector):
         self._ramp: EarlyRamp | None = EarlyRamp()  # until the run is past its start
         self._opening: Level | None = None  # the step time before a gradual rise that was let pass
         self._slow: deque[Sample] = deque(maxlen=SLOW_SAMPLES)  # since the score left zero
-        self._lasted = self._lost = 0.0  # the seconds of those samples, and the part of them above the baseline
+        self._time = SlowTime()  # of those samples
         self._onset = Onset(None, None, "")
         self._notice: Finding | None = None  # an info finding: a gradual rise, or a slower attempt
         self._causes = SlowdownCause(self.run, self.conclude)
@@ -108,7 +110,7 @@ class Slowdown(RunDetector):
             saved["ramp"] = self._ramp.save()
         if self._score:
             onset = self._onset._replace(text=quote(self._onset.text))._asdict()
-            figures = {"share": self._score / self._limit, "lasted": self._lasted, "lost": self._lost}
+            figures = {"share": self._score / self._limit, "time": asdict(self._time)}
             saved["slow"] = {**figures, "onset": onset, "samples": save_samples(self._slow)}
         return saved
 
@@ -126,7 +128,7 @@ class Slowdown(RunDetector):
         self.conclude(BaselineLearnt(None))
         self._take_settings()
         if slow := saved.get("slow"):
-            self._score, self._lasted, self._lost = slow["share"] * self._limit, slow["lasted"], slow["lost"]
+            self._score, self._time = slow["share"] * self._limit, SlowTime(**slow["time"])
             self._onset = Onset(**slow["onset"])
             self._slow = deque(restore_samples(slow["samples"]), SLOW_SAMPLES)
 
@@ -160,27 +162,26 @@ class Slowdown(RunDetector):
 
     def _score_sample(self, record: Record, sample: Sample, excess: float) -> None:
         if not self._score:
-            self._onset, self._lasted, self._lost = Onset(record.timestamp, self.run.step, record.text), 0.0, 0.0
+            self._onset, self._time = Onset(record.timestamp, self.run.step, record.text), SlowTime()
             self._slow.clear()
         was_slow = self._score > STILL_SLOW * self._limit
         self._causes.note_sample(is_slow=excess > self._allowance)
         clipped = min(max(excess, -self._clip), self._clip)
         self._score = min(max(self._score + clipped - self._allowance, 0), self._limit)
-        if excess > self._allowance or not self.finding:
+        if self._level and (excess > self._allowance or not self.finding):
             self._slow.append(sample)
-            self._lasted += sample.span
-            self._lost += sample.span * (1 - exp(-excess))
+            self._time.add(sample, self._level)
         if self._unit == "epoch" and not self.finding and self._are_epochs_far_slower():
             self._score = self._limit
         if self.finding:
-            self.finding.details["lost_seconds"] = self._lost
+            self._count_cost(self.finding)
             if was_slow and self._score <= STILL_SLOW * self._limit:
                 self._describe(self.finding)
             if not (self._score and self.unless_ended(self.finding)):
                 self._recover(self.finding, record)
             elif self.finding.severity == "info" and not self._count % BLOCK:
                 self._review_wobble(self.finding, record)
-        elif self._score >= self._limit and self._lasted >= LEAST_SECONDS:
+        elif self._score >= self._limit and self._time.lasted >= LEAST_SECONDS:
             if self._ramp and self._ramp.is_settling_in():
                 self._accept_ramp(self._ramp, record)
             else:
@@ -200,14 +201,22 @@ class Slowdown(RunDetector):
         is_drift = self._return_to_opening()
         is_mild = self._is_pace_loose() or (not (is_drift or self.finding) and self._is_wobble(reports=0))
         finding = self.finding = self.open_at("slowdown", record, severity="info" if is_mild else "warning")
-        finding.details["lost_seconds"] = self._lost
         stamp, step, text = self._onset
         is_stamp_believed = stamp and finding.started_at == record.timestamp
-        finding.started_at = stamp if is_stamp_believed else finding.started_at and finding.started_at - self._lasted
+        finding.started_at = (
+            stamp if is_stamp_believed else finding.started_at and finding.started_at - self._time.lasted
+        )
         finding.evidence.insert(0, quote(text))
         finding.details.update({} if step is None or is_drift else {"since_step": step})
         self._causes.begin(wants_look=not is_mild)
         self._describe(finding)
+        self._count_cost(finding)
+
+    def _count_cost(self, finding: Finding) -> None:
+        """The time account has the wait for data from the stacks already, where the log does not print it."""
+        finding.details["lost_seconds"], seconds = self._time.lost, self._time.take_uncounted()
+        if seconds and not (finding.details.get("cause") == "data" and self.run.data_seconds is None):
+            self.conclude(SlowStepsCounted(seconds))
 
     def _return_to_opening(self) -> bool:
         """If an early rise that was let pass has never stopped, makes the time before it the baseline again."""
@@ -252,7 +261,7 @@ class Slowdown(RunDetector):
 
     def _recover(self, finding: Finding, record: Record) -> None:
         self.recover_at(finding, record)
-        if self._lasted < self.run.settings.alerts.condition_settle:
+        if self._time.lasted < self.run.settings.alerts.condition_settle:
             finding.severity = "info"  # too short to have been an alert
         self.finding = self._opening = None
 

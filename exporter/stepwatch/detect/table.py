@@ -27,6 +27,7 @@ from stepwatch.detect.straggler import Straggler
 from stepwatch.detect.timer import TimerNotReset
 from stepwatch.detect.uneven_gpus import UnevenGpus
 from stepwatch.detect.vanished import VanishedProcesses
+from stepwatch.time_use.keeper import TimeKeeper
 
 
 class Lifetime(IntEnum):
@@ -63,6 +64,7 @@ DETECTORS: tuple[tuple[type[RunDetector], Lifetime], ...] = (
     (NonFiniteSigns, Lifetime.ATTEMPT),
     (Straggler, Lifetime.ATTEMPT),
     (SampledStraggler, Lifetime.ATTEMPT),
+    (TimeKeeper, Lifetime.RUN),
 )
 
 

@@ -31,6 +31,7 @@ class Finding:
     line: int | None = None
     started_at: float | None = None
     report: int | None = None  # the run's count of reports when it was raised, which places it on a chart
+    attempt: int | None = None  # of the run, when it was raised
 
     # Only the FindingLog changes these.
     subject: Hashable = None  # by which it can be looked up while it is active

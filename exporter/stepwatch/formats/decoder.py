@@ -98,6 +98,9 @@ class Decoder:
         """`rank` is that of the lines that have no prefix, where the file's name tells it."""
         self.lines = 0
         self.asides = Asides()
+        # The lines of the text in hand that are not the usual report, each with `_received`. The time account looks at
+        # them only where a report came late, and empties the list.
+        self.other_lines: list[tuple[str, float | None]] = []
         self._name, self._custom, self._error_counters = name, custom, error_counters
         self._timestamps, self._readers_made = Timestamps(), 0
         self._framer = Framer(self._timestamps, error_counters)
@@ -116,6 +119,7 @@ class Decoder:
         `written_at` supplies the year or the day where a timestamp lacks one.
         """
         self._timestamps.written = written_at
+        self.other_lines.clear()
         return self._decode(self._framer.feed(data))
 
     def finish(self) -> Iterator[Decoded]:
@@ -129,9 +133,13 @@ class Decoder:
         else:
             self._framer = Framer(self._timestamps, self._error_counters)
 
+    def copy_timestamps(self) -> Timestamps:
+        """A reader of timestamps that knows what this one has learnt, and that cannot mislead it."""
+        return self._timestamps.copy()
+
     def _decode(self, batches: Iterable[Batch]) -> Iterator[Decoded]:
         """Every line passes through this loop, so the two usual cases are dealt with here: a report, and chatter."""
-        plain = self._plain
+        plain, note_other = self._plain, self.other_lines.append
         plain_generic = plain.progress.generic
         for lines, self._received in batches:
             number = self.lines
@@ -146,7 +154,9 @@ class Decoder:
                         match = generic.usual.match(text)
                     if match and (record := generic.fill(generic.usual.plan, match.groups())):
                         yield self._complete(readers, record, number, text)
-                    elif readers.errors.remaining or readers.progress.wants_every_line or self._custom:
+                        continue
+                    note_other((text, self._received))
+                    if readers.errors.remaining or readers.progress.wants_every_line or self._custom:
                         yield from self._other_line(readers, number, text, find_keywords(text))
                     elif (matches := find_keywords(text)) is NO_MATCHES:
                         if number % SEARCH_EVERY < self._search_length:

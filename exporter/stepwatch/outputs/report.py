@@ -29,6 +29,7 @@ def to_json(value: Any, indent: int | None = None) -> str:
 
 def run_report(run: RunView, quotes: bool) -> dict[str, Any]:
     utilizations = [gpu.utilization for gpu in run.gpus if gpu.utilization is not None]
+    account = run.time_account
     return {
         "name": run.name,
         "path": run.files[0] if run.files else None,
@@ -61,6 +62,10 @@ def run_report(run: RunView, quotes: bool) -> dict[str, Any]:
         "gpu_memory_bytes": max((gpu.memory_bytes or 0 for gpu in run.gpus), default=0) or None,
         "gpu_utilization_ratio": fmean(utilizations) if utilizations else None,
         "activities": dict(run.stacks.activities) or None,
+        "started_at": account and account.started_at,
+        "time": account and dict(account.seconds),
+        "goodput_ratio": account and account.goodput_ratio,
+        "time_advice": (account and account.advice) or None,
         "exit_code": run.exit and run.exit.code,
         "signal": run.exit and run.exit.signal,
         "root_cause": run.root_cause,

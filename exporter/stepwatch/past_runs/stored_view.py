@@ -106,5 +106,6 @@ _CODECS = {
     "history": Codec(History.save, History.from_saved),
     "step_activities": _tuple_of(Codec(dict, MappingProxyType)),
     "harmless": _tuple_of(_named_tuple(HarmlessView)),
+    "time_counters": Codec(dict, MappingProxyType),
     "time_account": Codec(_save_account, _load_account),
 }

@@ -201,6 +201,8 @@ class LearningReset(NamedTuple):
 class AttemptStarted(NamedTuple):
     log: LogState
     keeps_errors: bool  # they were read early, from another file, and belong to the new attempt
+    at: float | None  # when it was seen to start
+    report: Report | None  # its first, if that is what showed it
 
 
 class ReportAfterErrors(NamedTuple):
@@ -237,6 +239,12 @@ class RootCauseFound(NamedTuple):
 
 class BaselineLearnt(NamedTuple):
     seconds: float | None
+
+
+class SlowStepsCounted(NamedTuple):
+    """A slowdown has cost this much more than was last said, apart from any longer wait for data."""
+
+    seconds: float
 
 
 class BufferingChanged(NamedTuple):

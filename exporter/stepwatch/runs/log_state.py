@@ -5,6 +5,7 @@ from collections import Counter
 from stepwatch.formats.decoder import Decoder
 from stepwatch.formats.tensorboard.decoder import EventDecoder
 from stepwatch.runs.naming import LogFile
+from stepwatch.text.timestamps import Timestamps
 
 # A line that was seen arriving was stamped at most this many seconds before, even if a buffer held it, or after, by a
 # clock that runs ahead. Any other stamp is in another time zone, or was misread.
@@ -31,6 +32,8 @@ class LogState:
         self.ending: str | None = None  # the phrase of a closing message since the last report
         self.outlived_endings: Counter[str] = Counter()  # how often the steps went on after each
         self.events = decoder if isinstance(decoder, EventDecoder) else None
+        self.other_lines = decoder.other_lines if isinstance(decoder, Decoder) else []
+        self.wall_offset = 0.0  # is taken off the times that the log gives, to put them on the core's clock
         self._decoder = decoder
 
     @property
@@ -46,6 +49,9 @@ class LogState:
     def is_news(self) -> bool:
         """Whether the latest text is known to be new, whatever its timestamps say."""
         return self.live or self.is_recent
+
+    def copy_timestamps(self) -> Timestamps:
+        return self._decoder.copy_timestamps() if isinstance(self._decoder, Decoder) else Timestamps()
 
     def time_of(self, stamp: float | None) -> float | None:
         """When a line of the latest text with this timestamp was written. None if that cannot be told."""

@@ -46,12 +46,11 @@ class LogTracker:
         self._emit, self._error_counters = emit, error_counters
         self._selectors: dict[int, CounterSelector] = {}  # by rank
         self._lowest_rank = 0  # of those
-        self._wall_offset = 0.0
 
     def feed(self, data: bytes, seen: float, live: bool, wall_offset: float = 0.0) -> None:
         """`wall_offset` is taken off the times that the log gives, to put them on the core's clock."""
         self.note_time(seen, live)
-        self._wall_offset = wall_offset
+        self.log.wall_offset = wall_offset
         self._track(self._decoder.feed(data, seen + wall_offset))
 
     def note_time(self, seen: float, live: bool) -> None:
@@ -64,7 +63,7 @@ class LogTracker:
         self._decoder.next_file(continues)
 
     def _track(self, items: Iterable[Decoded]) -> None:
-        selectors, wall_offset, pause = self._selectors, self._wall_offset, Mark.PAUSE
+        selectors, wall_offset, pause = self._selectors, self.log.wall_offset, Mark.PAUSE
         for item in items:
             try:
                 if type(item) is Record:
@@ -166,4 +165,4 @@ class LogTracker:
         return selectors[rank]
 
     def _on_own_clock(self, wall: float | None) -> float | None:
-        return wall and wall - self._wall_offset
+        return wall and wall - self.log.wall_offset

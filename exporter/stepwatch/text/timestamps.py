@@ -1,6 +1,7 @@
 """Converts the times that loggers print to Unix seconds. A time without a zone is taken as local time."""
 
 import re
+from copy import copy, deepcopy
 from datetime import datetime, timedelta, timezone
 
 from stepwatch.text.dates import MONTHS, Dates
@@ -38,6 +39,11 @@ class Timestamps:
         self._last = 0.0
         self._dates = Dates()
         self._unknown_minutes = 0
+
+    def copy(self) -> "Timestamps":
+        other = copy(self)
+        other._dates = deepcopy(self._dates)
+        return other
 
     def read(self, text: str) -> float | None:
         """Returns the Unix time of text that `find_timestamp` matched, or None if it is not valid or not known."""

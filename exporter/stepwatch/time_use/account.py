@@ -40,5 +40,10 @@ class TimeAccount(NamedTuple):
         return sum(self.seconds.values())
 
     @property
+    def told_seconds(self) -> float:
+        """Those whose use is known."""
+        return self.wall_seconds - self.seconds.get("other", 0.0)
+
+    @property
     def goodput_ratio(self) -> float:
         return self.seconds.get("training", 0.0) / self.wall_seconds

@@ -1,0 +1,228 @@
+"""Enters each measured gap in the ledger, and keeps the figures that the next gaps and the advice depend on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from stepwatch.runs.arrival import is_burst
+from stepwatch.time_use import gaps
+from stepwatch.time_use.account import Use
+from stepwatch.time_use.gaps import Limits, Piece, Placed
+from stepwatch.time_use.kept_steps import Point, Points, back_to, with_point
+from stepwatch.time_use.ledger import STEP_USES, Ledger
+
+NEW_PACE = 1.25  # if the steps after an unusual gap are slower or quicker by this factor, so were the gap's own
+PACE_MEMORY = 0.5  # the weight that earlier steps keep whenever more are entered
+LONGEST_UNSAMPLED = 120.0  # seconds of steps before a sampling of the stacks, for which it may speak
+MAX_RESTARTS = 100  # whose costs are kept
+RESTART_USES: tuple[Use, ...] = ("down", "startup")
+LEAST_DOWNTIME = 60.0  # seconds; a run that starts from scratch sooner, and without an error, may be the next trial
+
+# How an attempt ended: `unfinished` is short of its planned steps, with no error.
+Ending = Literal["finished", "died", "unfinished", "unclear"]
+
+
+class Place(NamedTuple):
+    """Where a run stands."""
+
+    attempt: int
+    epoch: int = 0  # these two are as in a Point
+    step: int = 0
+    overall: float | None = None  # the step over the whole run, or else the epoch
+    counts_steps: bool = True
+
+
+class Gap(NamedTuple):
+    """The time up to a report. Reports that the clock cannot tell from it belong to the same gap."""
+
+    seconds: float
+    steps: int
+    place: Place
+    signs: tuple[Placed, ...] = ()
+    reports: int = 1
+    printed_pace: float | None = None  # seconds a step, by the trainer's own timer
+    wait_share: float | None = None  # of a step, where the trainer prints its wait for data
+    opens_attempt: bool = False  # then `steps` leaves out those of its first report, which are not known yet
+    is_new_epoch: bool = False
+    is_opaque: bool = False  # it holds a restart that nothing dates
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether nothing speaks of a pause in it."""
+        is_special = self.opens_attempt or self.is_opaque
+        return not (is_special or any(sign.use or sign.kind == "stall" for _, sign in self.signs))
+
+
+@dataclass(slots=True)
+class Books:
+    ledger: Ledger = field(default_factory=Ledger)
+    kept: Points = ()
+    kept_attempt: int = 1  # that took the last of those steps
+    paced_seconds: float = 0.0  # these two are of recent steps without a pause
+    paced_steps: float = 0.0
+    printed_wait: float | None = None  # the share of a step that was last printed as a wait for data
+    sampled_wait: float | None = None  # and that the stacks show
+    is_wait_hidden: bool = False  # the GPUs work meanwhile, so it costs nothing
+    unsampled_seconds: float = 0.0  # of the latest steps, whose wait is not known
+    slow_seconds: float = 0.0  # that a slowdown has cost, and that are not yet entered
+    checkpoints: int = 0
+    saved_seconds: float | None = None  # of the kept steps, up to the last checkpoint
+    can_tell_redone: bool = True  # not if the epochs were only inferred, since a resume counts them from the start
+    ending: Ending = "unclear"  # of the last attempt that took steps
+    interruptions: int = 0  # attempts that ended without finishing
+    resumes: int = 0  # that threw steps away
+    restart_costs: dict[int, float] = field(default_factory=dict)  # by the attempt that had ended
+
+    @property
+    def pace(self) -> float | None:
+        """The seconds that a step takes now, on the clock that the gaps are measured by."""
+        return self.paced_seconds / self.paced_steps if self.paced_seconds else None
+
+    @property
+    def kept_seconds(self) -> float:
+        return self.kept[-1].seconds if self.kept else 0.0
+
+    def copy(self) -> "Books":
+        return replace(self, ledger=self.ledger.copy(), restart_costs=self.restart_costs.copy())
+
+    def enter_steps(self, seconds: float, steps: int, place: Place, wait_share: float | None) -> None:
+        """Enters a stretch that held nothing but steps."""
+        self.paced_seconds = PACE_MEMORY * self.paced_seconds + seconds
+        self.paced_steps = PACE_MEMORY * self.paced_steps + steps
+        self.enter([("training", seconds)], place, wait_share)
+
+    def enter_gap(self, gap: Gap, following: Gap | None, limits: Limits) -> None:
+        """`following` is the next gap, which tells a pause from the beginning of a slowdown."""
+        is_silence = gap.seconds >= limits.unannounced or (following and following.seconds >= limits.unannounced)
+        if following and following.is_quiet and following.seconds and not is_silence:
+            expected = (self.pace or 0.0) * following.steps
+            has_changed = following.seconds > NEW_PACE * expected or following.seconds < expected / NEW_PACE
+            if has_changed and not self.is_usual(gap):
+                self.paced_seconds, self.paced_steps = following.seconds, following.steps
+        if gap.opens_attempt:
+            gap = gap._replace(steps=gap.steps + _first_steps(gap, following))
+        work = self._work_in(gap)
+        signs = _without_burst_times(gap) if is_burst(gap.reports, gap.seconds) else gap.signs
+        if gap.opens_attempt:
+            self._enter_start_up(gap, signs, work or 0.0, limits)
+        elif gap.is_opaque:
+            steps = min(work or 0.0, gap.seconds)
+            self.enter([("other", gap.seconds - steps), ("training", steps)], gap.place, gap.wait_share)
+        elif gap.is_quiet and (work is None or gaps.is_usual(gap.seconds, work)):
+            self.enter_steps(gap.seconds, gap.steps, gap.place, gap.wait_share)
+        else:
+            if gap.is_new_epoch:  # many a run evaluates there without a word, however long that takes
+                limits = limits._replace(unannounced=float("inf"))
+            self.enter(gaps.between_reports(signs, gap.seconds, work, limits), gap.place, gap.wait_share)
+            self.note_checkpoints(signs)
+
+    def is_usual(self, gap: Gap) -> bool:
+        return bool(self.pace and gap.is_quiet and gaps.is_usual(gap.seconds, self._work_in(gap) or 0.0))
+
+    def enter(self, pieces: Iterable[Piece], place: Place, wait_share: float | None = None) -> None:
+        for use, seconds in pieces:
+            if use == "training" and seconds > 0:
+                self.ledger.add(self._divide_steps(seconds, wait_share), place.attempt, place.overall)
+                self._keep(seconds, place)
+            elif seconds > 0:
+                self.ledger.add({use: seconds}, place.attempt, place.overall)
+                if use in RESTART_USES and place.attempt > 1:
+                    self._charge(place.attempt - 1, seconds)
+
+    def enter_slowdown(self) -> None:
+        """A slowdown is found only after it has begun, so its cost is taken from the steps that were last entered."""
+        if self.slow_seconds > 0:
+            self.ledger.move(self.slow_seconds, ["training"], "slowdown", self.kept_attempt)
+        self.slow_seconds = 0.0
+
+    def take_sampled_wait(self, share: float | None) -> None:
+        if share and not self.is_wait_hidden:
+            self.ledger.move(share * min(self.unsampled_seconds, LONGEST_UNSAMPLED), ["training"], "data_wait")
+        self.sampled_wait = share
+        if share is not None:
+            self.unsampled_seconds = 0.0
+
+    def note_checkpoints(self, signs: Iterable[Placed]) -> None:
+        if any(sign.use == "checkpoint" for _, sign in signs):
+            self.checkpoints, self.saved_seconds = self.checkpoints + 1, self.kept_seconds
+
+    def end_attempt(self, ending: Ending | None, down_seconds: float) -> None:
+        """`ending` is None for one that took no step."""
+        self.enter_slowdown()
+        self.paced_seconds = self.paced_steps = self.unsampled_seconds = 0.0
+        self.printed_wait = self.sampled_wait = None
+        if ending:
+            self.ending = "unclear" if ending == "unfinished" and down_seconds < LEAST_DOWNTIME else ending
+            self.interruptions += ending != "finished"
+
+    def save(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in self.__slots__}
+        return plain | {"ledger": self.ledger.save(), "restart_costs": list(self.restart_costs.items())}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> "Books":
+        ledger, kept = Ledger.from_saved(saved["ledger"]), tuple(Point(*point) for point in saved["kept"])
+        return replace(cls(**saved), ledger=ledger, kept=kept, restart_costs=dict(saved["restart_costs"]))
+
+    def _work_in(self, gap: Gap) -> float | None:
+        """A trainer that prints its wait for data times each step, so its figure explains a slow one."""
+        pace = self.pace or gap.printed_pace
+        if pace and gap.printed_pace and gap.wait_share is not None and gap.is_quiet:
+            pace = max(pace, gap.printed_pace)
+        return pace and pace * gap.steps
+
+    def _enter_start_up(self, gap: Gap, signs: tuple[Placed, ...], work: float, limits: Limits) -> None:
+        attempt, origin = gap.place.attempt, _origin_of(gap)
+        is_resume = self.kept and (self.ending != "unclear" or origin > self.kept[0][:2])
+        if is_resume and self.ending != "finished" and self.can_tell_redone:
+            self._throw_away(*origin)
+        else:
+            self.kept, self.saved_seconds = (Point(*origin, 0.0),), None
+        self.enter(gaps.before_first_report(signs, gap.seconds, work, limits), gap.place, gap.wait_share)
+        # An attempt that printed nothing before this report took its first steps in what seemed to be downtime.
+        if early := self.ledger.move(max(work - gap.seconds, 0.0), ["down"], "training", attempt):
+            self._charge(attempt - 1, -early)
+            self._keep(early, gap.place)
+
+    def _throw_away(self, epoch: int, step: int) -> None:
+        before, self.kept = self.kept_seconds, back_to(self.kept, epoch, step)
+        if redone := self.ledger.move(before - self.kept_seconds, STEP_USES, "redone"):
+            self.resumes += 1
+            self._charge(self.kept_attempt, redone)
+        self.saved_seconds = self.kept_seconds
+
+    def _divide_steps(self, seconds: float, wait_share: float | None) -> dict[Use, float]:
+        share = self.sampled_wait if wait_share is None else wait_share
+        if share is None:
+            self.unsampled_seconds += seconds
+        wait = 0.0 if self.is_wait_hidden else seconds * min(share or 0.0, 1.0)
+        return {"training": seconds - wait, "data_wait": wait}
+
+    def _keep(self, seconds: float, place: Place) -> None:
+        point, self.kept_attempt = Point(place.epoch, place.step, self.kept_seconds + seconds), place.attempt
+        is_further = not self.kept or point[:2] > self.kept[-1][:2]
+        self.kept = with_point(self.kept, point) if is_further else (*self.kept[:-1], point)
+
+    def _charge(self, attempt: int, seconds: float) -> None:
+        self.restart_costs[attempt] = self.restart_costs.get(attempt, 0.0) + seconds
+        if len(self.restart_costs) > MAX_RESTARTS:
+            del self.restart_costs[min(self.restart_costs)]
+
+
+def _without_burst_times(gap: Gap) -> tuple[Placed, ...]:
+    """A line that a buffer held back was printed at some time before it arrived."""
+    return tuple((None if at == gap.seconds and sign.moment.stamped_at is None else at, sign) for at, sign in gap.signs)
+
+
+def _first_steps(gap: Gap, following: Gap | None) -> int:
+    """Those of an attempt's first report. They are as many as the next report's, unless it counts fewer in all."""
+    if not gap.place.counts_steps:
+        return 0
+    usual = following.steps // following.reports if following else 1
+    return max(min(usual, gap.place.step - gap.steps), 1)
+
+
+def _origin_of(gap: Gap) -> tuple[int, int]:
+    """The epoch and the step at which the steps of this gap began."""
+    place = gap.place
+    return (place.epoch, max(place.step - gap.steps, 0)) if place.counts_steps else (place.epoch - gap.steps, 0)

@@ -1,0 +1,232 @@
+"""Keeps a run's time account from its events. It is called like a detector, so that a fault in it silences none."""
+
+import re
+from typing import Any
+
+from stepwatch.detect.base import RunContext, RunDetector
+from stepwatch.detect.data_bound import is_wait_hidden
+from stepwatch.detect.sampled_data_bound import is_sampled_wait_hidden
+from stepwatch.formats.marks import Mark
+from stepwatch.formats.record import DetailLevel
+from stepwatch.runs import events
+from stepwatch.runs.events import Report
+from stepwatch.runs.log_state import LogState
+from stepwatch.stacks.meanings import Meaning
+from stepwatch.stacks.profile import share_of
+from stepwatch.time_use.account import USES, TimeAccount, Use
+from stepwatch.time_use.advice import advice_on
+from stepwatch.time_use.books import Books, Ending
+from stepwatch.time_use.costs import write_costs
+from stepwatch.time_use.gaps import seconds_until_last
+from stepwatch.time_use.ledger import STEP_USES
+from stepwatch.time_use.lines import layout_in
+from stepwatch.time_use.moments import Moment
+from stepwatch.time_use.reports import ReportTimer
+from stepwatch.time_use.signs import Sign
+
+ALL_OF_SAMPLING = 0.9  # the share of a sampling that an evaluation or a checkpoint must fill to show a pause
+RECENTLY_ALIVE = 30.0  # seconds before the reading that finds its processes gone, for that to date their end
+
+_PAUSES: tuple[tuple[Meaning, Use], ...] = (Meaning.EVALUATION, "evaluation"), (Meaning.CHECKPOINT, "checkpoint")
+_TIMED_OUT = re.compile(r"(?i)timed? ?out")
+
+
+class TimeKeeper(RunDetector):
+    name = "time_account"
+    wants = (
+        *(Report, events.LogWritten, events.LogEnded, events.Marked, events.ErrorLogged, events.Figures),
+        *(events.ProcessesSeen, events.TrainerSeen, events.ExitSeen, events.StacksSeen, events.Stalled),
+        *(events.AttemptStarted, events.CounterChosen, events.SlowStepsCounted),
+    )
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._timer = ReportTimer(self.run)
+        self._followed: tuple[LogState, bool] | None = None  # the log, and whether its counter was a bare one
+        self._has_finished = False  # the attempt has said so, or has exited with 0
+        self._alive_at: float | None = None  # when its processes were last seen
+        self._report_written_at: float | None = None  # judged from the file's time, if it was not seen arriving
+        self._death_elsewhere: Sign | None = None  # in a file that was not read in step with the reports
+        self._counted: dict[Use, float] = dict.fromkeys(USES, 0.0)
+
+    def observe(self, event: Any) -> None:
+        if type(event) is Report:
+            self._timer.add(event)
+            return
+        match event:
+            case events.Figures(log, record):
+                if log.events and record.held_out_loss is not None:  # an event file has no lines that would say so
+                    self._timer.add_sign(Sign(Moment(record.timestamp), "ends", "evaluation"))
+            case events.LogWritten(log) | events.LogEnded(log):
+                self._take_text(log)
+            case events.Marked(_, Mark.FINISHED):
+                self._has_finished = True
+            case events.ErrorLogged() if event.error.is_sure:
+                self._take_death(event)
+            case events.SlowStepsCounted(seconds):
+                self._timer.recorder.books.slow_seconds += seconds
+            case events.AttemptStarted():
+                self._start_attempt(event)
+            case events.CounterChosen():
+                self._follow(event)
+            case _:
+                self._take_process_event(event)
+
+    def tick(self, now: float) -> None:
+        run, books = self.run, self._timer.recorder.books
+        window = run.stacks.current if run.data_seconds is None else None
+        is_hidden = is_sampled_wait_hidden(window, run.thresholds.data_bound) if window else is_wait_hidden(run)
+        books.is_wait_hidden = is_hidden
+        self._has_finished &= run.said_finished or run.exit is not None
+        if self.findings:
+            write_costs(self.findings, run, lambda: self._closed_books(now)[0])
+
+    def account(self, now: float) -> tuple[TimeAccount | None, dict[Use, float]]:
+        """The account up to now, and the same as counters, which never fall."""
+        run = self.run
+        books, started_at, undecided = self._closed_books(now)
+        seconds = books.ledger.seconds
+        never_trained = run.state not in ("starting", "failed") and not any(use in seconds for use in STEP_USES)
+        if not seconds or (never_trained and "redone" not in seconds):
+            return None, {}
+        for use, amount in seconds.items():
+            settled = amount - undecided if use == "other" and not run.is_over else amount
+            self._counted[use] = max(self._counted[use], settled)
+        in_order = {use: seconds[use] for use in USES if use in seconds}
+        return TimeAccount(in_order, tuple(books.ledger.periods), started_at, advice_on(books)), self._counted.copy()
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "reports": self._timer.save(),
+            "has_finished": self._has_finished,
+            "alive_at": self._alive_at,
+            "report_written_at": self._report_written_at,
+            "counted": self._counted,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        if saved:
+            self._timer.restore(saved["reports"])
+            self._has_finished, self._alive_at = saved["has_finished"], saved["alive_at"]
+            self._report_written_at, self._counted = saved["report_written_at"], dict(saved["counted"])
+
+    def _closed_books(self, now: float) -> tuple[Books, float | None, float]:
+        run, recorder = self.run, self._timer.catch_up()
+        books = recorder.books.copy()
+        self._timer.enter_stretch(books)
+        is_alive = run.awaits_reports and (not run.is_over or run.has_stalled) and not run.has_ended
+        until = now if is_alive else self._alive_at if run.has_processes and run.errors.pending else None
+        later = [*filter(None, [self._death_elsewhere]), *([Sign(Moment(None, until))] if until else [])]
+        has_steps_left = run.state != "finished" and not self._has_finished
+        return recorder.close(books, self._timer.limits, has_steps_left, later, self._report_written_at)
+
+    def _is_in_order(self, log: LogState) -> bool:
+        """Files that are already written are read one after the other, so only the reports' own is in their order."""
+        return log.live or log is self.run.log or not self.run.last
+
+    def _take_text(self, log: LogState) -> None:
+        timer = self._timer
+        recorder = timer.catch_up()
+        if not self._is_in_order(log) or (recorder.since is None and recorder.has_stepped):
+            log.other_lines.clear()
+            return
+        is_opening = recorder.since is None
+        timer.lines.read(log, recorder.signs, is_opening, self.run.last.text if self.run.last else "")
+        if any(sign.use for sign in recorder.signs):
+            timer.look_closely()
+        if log.live or not (since := recorder.since):
+            return
+        if since.arrived_at is None:
+            self._report_written_at = log.seen - seconds_until_last(since, recorder.signs)
+        elif log.seen > since.arrived_at and since.stamped_at is None:
+            recorder.add_sign(Sign(Moment(None, log.seen)))
+
+    def _take_death(self, event: events.ErrorLogged) -> None:
+        log, text = event.log, event.error.text
+        is_stamped = event.timestamp != log.seen
+        moment = Moment(event.timestamp if is_stamped else None, log.seen if log.live else None, None, layout_in(text))
+        if log.other_lines and (received := log.other_lines[-1][1]):
+            moment = moment._replace(stamped_at=None if moment.stamped_at == received else moment.stamped_at)
+            moment = moment._replace(arrived_at=received)
+        sign = Sign(moment, "timeout" if _TIMED_OUT.search(text) else "death")
+        if self._is_in_order(log):
+            self._take_text(log)
+            self._timer.add_sign(sign)
+        if moment.stamped_at and not (log.live or log is self.run.log):
+            self._death_elsewhere = sign
+
+    def _take_process_event(self, event: object) -> None:
+        timer = self._timer
+        match event:
+            case events.ProcessesSeen(reading) if reading and reading.pids:
+                self._note_alive(reading.at)
+            case events.TrainerSeen(at):
+                self._note_alive(at)
+            case events.ProcessesSeen(reading) if reading and self._alive_at:
+                is_dated = reading.at < self._alive_at + RECENTLY_ALIVE
+                self._note_gone(reading.at if is_dated else self._alive_at)
+            case events.ExitSeen(exit, at):
+                self._has_finished |= exit.is_clean and exit.is_direct
+                self._note_gone(at)
+            case events.Stalled():
+                timer.add_sign(Sign(Moment(), "stall"))
+            case events.StacksSeen():
+                self._take_stacks()
+
+    def _note_alive(self, at: float) -> None:
+        """Only the first is a sign. A script that starts the job again lives on while the job is down."""
+        if self._alive_at is None and not self._timer.recorder.has_stepped:
+            self._timer.add_sign(Sign(Moment(None, at), "start"))
+        self._alive_at = at
+
+    def _note_gone(self, at: float) -> None:
+        self._alive_at = None
+        self._timer.add_sign(Sign(Moment(None, at), "death"))
+
+    def _take_stacks(self) -> None:
+        stacks, recorder = self.run.stacks, self._timer.recorder
+        if stacks.data_share != recorder.books.sampled_wait:
+            recorder.books.take_sampled_wait(stacks.data_share)
+            self._timer.close_stretch()
+        if not (window := stacks.latest) or window.began < (self.run.reported_at or 0):
+            return
+        use: Use | None = "training" if not (self.run.last or stacks.is_without_steps) else None
+        for meaning, pause in _PAUSES:
+            if any(share_of(trainer.profile, meaning) >= ALL_OF_SAMPLING for trainer in window.trainers):
+                use = pause
+        if use:
+            self._timer.add_sign(Sign(Moment(None, window.began), "within", use))
+
+    def _start_attempt(self, event: events.AttemptStarted) -> None:
+        timer, log = self._timer, event.log
+        recorder = timer.close_stretch()
+        if self._is_in_order(log):
+            timer.lines.read(log, recorder.signs, False, event.report.record.text if event.report else "")
+        if event.report:
+            moment = timer.moment_of(event.report)
+        else:
+            moment = Moment(None, event.at) if event.at and (log.live or not log.is_news) else Moment()
+        recorder.restart(self.run.attempt, moment, timer.limits, self._ending())
+        timer.start_attempt()
+        self._has_finished, self._death_elsewhere = False, None
+
+    def _ending(self) -> Ending:
+        recorder, position = self._timer.recorder, self.run.counter.position if self.run.counter else None
+        planned, reached = position and position.total_steps, (recorder.place.overall or 0) + recorder.stride
+        if self._has_finished or (planned and reached > planned):
+            return "finished"
+        has_died = self._death_elsewhere or any(sign.kind in ("death", "timeout") for sign in recorder.signs)
+        return "died" if has_died else "unfinished" if planned else "unclear"
+
+    def _follow(self, event: events.CounterChosen) -> None:
+        """A better counter takes over. What the one before it showed may have been wrong."""
+        before, self._followed = self._followed, (event.log, event.counter.detail is DetailLevel.COUNTER)
+        if event.is_next_attempt or not (before and self._timer.recorder.has_stepped):
+            return
+        log, was_bare = before
+        if event.log is not log and not event.log.live:  # this file tells the same time again, from its start
+            self._timer = ReportTimer(self.run)
+            self._timer.recorder.place = self._timer.recorder.place._replace(attempt=self.run.attempt)
+        else:
+            self._timer.close_stretch().count_anew(self._timer.limits, were_steps=not was_bare)
+            self._timer.start_attempt()

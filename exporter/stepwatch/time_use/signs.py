@@ -1,0 +1,119 @@
+"""The signs of life between two reports, and what the wording of a line says about the time before and after it."""
+
+import re
+from typing import Any, Literal, NamedTuple
+
+from stepwatch.text.lazy_pattern import LazyPattern
+from stepwatch.time_use.account import Use
+from stepwatch.time_use.moments import Moment
+
+Kind = Literal[
+    "life",  # any other line, or a living process
+    "begins",  # its use begins here
+    "within",  # its use is under way
+    "ends",  # its use ends here
+    "start",  # a line of the kind that a program prints as it starts
+    "resume",  # a checkpoint is being resumed from
+    "restart",  # the run's next attempt had begun by here
+    "death",  # a fatal error, or the end of its processes
+    "timeout",  # a fatal error that says the job had been waiting in vain
+    "stall",  # the silence after the sign before this one has been found to be a stall
+]
+
+MAX_SIGNS = 256  # between two reports
+EDGE_SIGNS = 32  # at either end, which are kept when the rest are thinned
+WORDING_WITHIN = 300  # characters from the start of a line
+SHAPE_LENGTH = 60  # characters
+
+_EVALUATION = r"(?:eval(?:uat\w+)?|val(?:id(?:at\w+)?)?|test(?:ing)?|dev)"
+_CHECKPOINT = r"(?:check ?point|ckpt|snapshot)"
+_IS_OVER = r"(?:done|finish|complet|end(?:ed)?\b|took|written|succe)"
+_RESULT = r"\d\.\d|\bnan\b"
+
+# The first row that fits a line in lower case decides.
+_WORDING: tuple[tuple[Use | None, Kind, str], ...] = (
+    (None, "resume", r"(?<!to )\bresum(?:e|ed|ing)\b(?!\W*(?:none|false|null|$))|continuing training from"),
+    (
+        "checkpoint",
+        "ends",
+        rf"\b(?:saved|wrote)\b|(?:{_CHECKPOINT}|\bsav(?:e|ing))\w*\W+(?:\S+ ){{0,3}}{_IS_OVER}"
+        rf"|{_IS_OVER}\w*\W+(?:saving|writing|{_CHECKPOINT})|已保存|保存成功",
+    ),
+    (
+        "checkpoint",
+        "begins",
+        rf"\bsaving\b|snapshotting|checkpointing\W*(?:$|at|to|model)|保存"
+        rf"|\b(?:save|writ(?:e|ing)|dump(?:ing)?|creating) (?:\w+ ){{0,2}}(?:{_CHECKPOINT}|model|weights|state)",
+    ),
+    (
+        "evaluation",
+        "begins",
+        rf"(?:\b(?:start|begin|run)\w* (?:the )?(?:{_EVALUATION}|inference)|eval_start|testing net)"
+        r"|开始(?:验证|评估|测试)"
+        rf"|(?<![a-z]){_EVALUATION}(?![a-z])(?:(?!epoch)\D){{0,24}}(?:\d+%\D*)?(?<![\d.])[01] ?/ ?\d+(?![\d.])",
+    ),
+    (
+        "evaluation",
+        "within",
+        rf"(?<![a-z])(?:{_EVALUATION}|inference)(?![a-z])(?:(?!epoch|step|loss|acc)\D|\[\d+\]|\d+%| \d:){{0,40}}"
+        r"(?<![\d.])(\d+) ?/ ?(?!\1\b)\d+(?![\d.])",
+    ),
+    (
+        "evaluation",
+        "ends",
+        rf"(?<![a-z]){_EVALUATION}(?![a-z]).*(?:{_RESULT}|{_IS_OVER}|result|100%)"
+        rf"|{_IS_OVER}\w* (?:the )?{_EVALUATION}\b"
+        rf"|(?:average (?:precision|recall)|^\W*acc@1|\* +(?:acc|prec)@1|验证|测试).*(?:{_RESULT})",
+    ),
+    ("evaluation", "begins", r"\b(?:evaluat(?:e|ing|ion)|validat(?:e|ing|ion)|testing|eval)\b"),
+    (
+        None,
+        "start",
+        r"\b(?:start(?:ing|ed)?|launch\w*|initiali[sz]\w+|init|load(?:ing|ed)?|restor\w+|building|config\w*|namespace"
+        r"|arg(?:ument)?s|environment|world.size|seed|using)\b",
+    ),
+)
+_ROWS = [(use, kind, LazyPattern(pattern)) for use, kind, pattern in _WORDING]
+_NUMBER = re.compile(r"\d+")
+_TRAINING_BAR = re.compile(r"^(?!.*(?:val|test)[^|]*%\|).*%\|")
+
+
+class Sign(NamedTuple):
+    moment: Moment
+    kind: Kind = "life"
+    use: Use | None = None
+
+    def save(self) -> dict[str, Any]:
+        return {"kind": self.kind, "use": self.use, **self.moment._asdict()}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> "Sign":
+        return cls(Moment(*(saved[name] for name in Moment._fields)), saved["kind"], saved["use"])
+
+
+def sign_of(message: str, moment: Moment) -> Sign:
+    """`message` is a line without its timestamp."""
+    text = message[:WORDING_WITHIN].lower()
+    if not ("%|" in text and _TRAINING_BAR.match(text)):  # such a bar keeps showing the last evaluation's result
+        for use, kind, pattern in _ROWS:
+            if pattern.search(text):
+                return Sign(moment, kind, use)
+    return Sign(moment)
+
+
+def shape_of(message: str) -> str:
+    """What stays the same when a program prints this line again."""
+    return _NUMBER.sub("0", message[: 2 * SHAPE_LENGTH])[:SHAPE_LENGTH]
+
+
+def add_sign(signs: list[Sign], sign: Sign) -> None:
+    """Keeps the list short, and keeps the first and the last of each series of like signs."""
+    if not sign.moment.is_timed and (sign.kind == "life" or (signs and signs[-1] == sign)):
+        return
+    signs.append(sign)
+    if len(signs) > MAX_SIGNS:
+        middle = range(EDGE_SIGNS, len(signs) - EDGE_SIGNS)
+        alike = [i for i in middle if signs[i - 1][1:] == signs[i][1:] == signs[i + 1][1:]]
+        spare = alike if len(alike) >= EDGE_SIGNS else [i for i in middle if signs[i].kind != "restart"]
+        for index in reversed(spare[::2]):
+            del signs[index]
