@@ -1,5 +1,6 @@
 import os
 import time
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
@@ -50,6 +51,23 @@ def serve(tmp_path):
     for daemon in daemons:
         daemon.kill()
     assert not any("Traceback" in daemon.said for daemon in daemons), daemons[-1].said
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from support.browser import Browser  # selenium is slow to import, and few tests need it
+
+    with Browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def site(tmp_path):
+    """Serves the status page of a simulation, with `tmp_path/history.db` as its history."""
+    from support.site import Site
+
+    with ExitStack() as sites:
+        yield lambda simulation, **health: sites.enter_context(Site(simulation, tmp_path / "history.db", **health))
 
 
 def pytest_addoption(parser):

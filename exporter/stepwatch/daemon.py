@@ -117,7 +117,7 @@ class Daemon:
 
         monitor = self._monitor
         server, self._notifier.url = await listen(
-            routes(monitor, self._health, self._metrics), lambda: monitor.settings.web
+            routes(monitor, self._health, self._metrics, self._history), lambda: monitor.settings.web
         )
         discovered = ["the training jobs on this machine"] * monitor.settings.discover
         watched = ", ".join([*map(printable, monitor.settings.paths), *discovered]) or "no logs"
@@ -190,6 +190,7 @@ class Daemon:
             bytes_read=follower.bytes_read,
             polled_at=clock.now().to_wall(self._poller.polled_at),
             unreadable=follower.failing | dict.fromkeys(self._poller.stuck.values(), "hung"),
+            missing=follower.missing,
             has_events=self._file_events.is_up,
             is_saving=self._store.is_saving,
             has_reloaded=self._has_reloaded,

@@ -13,6 +13,7 @@ from stepwatch.gpus.readings import GpuProcess, MigDevice, NvmlState
 from stepwatch.runs.facts import STATES as STATES
 from stepwatch.runs.facts import State, describe_position
 from stepwatch.runs.history import History
+from stepwatch.runs.history import Point as Point
 from stepwatch.runs.readings import Exit as Exit
 from stepwatch.runs.readings import GpuUse, ProcessReading
 from stepwatch.runs.standing import Standing as Standing

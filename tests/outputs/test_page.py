@@ -1,54 +1,26 @@
 """What the status page says, on a simulated clock."""
 
-import asyncio
 import html
 import re
 import subprocess
 import sys
-from unittest import mock
 from urllib.parse import quote
 
-import aiohttp
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwatch.events import KernelLine, LogGone, NvmlFailed
 from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
-from stepwatch.outputs.metrics.own import Health
-from stepwatch.outputs.page import attention, scales
+from stepwatch.outputs.page import attention, lists, scales
 from stepwatch.outputs.page.charts import Charts
-from stepwatch.outputs.page.routes import page_routes
 from stepwatch.outputs.page.standalone import MAX_DETAILED, standalone_page
-from stepwatch.outputs.server import listen
 from support.core import Simulation, check, log_file
 from support.logs import OUT_OF_MEMORY, steps
+from support.site import fetch, names, words
 from support.stacks import HEALTHY, SampledJob, in_loop
 
 SLOWING = steps(1, 150) + steps(151, 220, 0.9)
-
-
-def fetch(simulation, path="/", status=200, **health):
-    async def ask():
-        web = simulation.monitor.settings.web.model_copy(update={"listen_address": "127.0.0.1:0"})
-        server, url = await listen(page_routes(simulation.monitor, lambda: Health(**health)), lambda: web)
-        try:
-            async with aiohttp.request("GET", url + path) as response:
-                assert response.status == status
-                return await response.text()
-        finally:
-            await server.cleanup()
-
-    with mock.patch("stepwatch.clock.now", lambda: simulation.instant):
-        return asyncio.run(ask())
-
-
-def words(page):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page[page.index("<main>") : page.index("</main>")])).split())
-
-
-def names(page):
-    return re.findall(r'class="name"[^>]*>([^<]*)<', page)
 
 
 def charts_of(simulation):
@@ -73,13 +45,13 @@ def test_runs_come_in_the_order_of_their_need():
 def test_every_run_is_on_exactly_one_page_however_many_are_in_trouble():
     simulation = many(60, steps(1, 5) + OUT_OF_MEMORY)
     pages = [names(fetch(simulation, f"/?page={number}")) for number in (1, 2, 3)]
-    assert [len(page) for page in pages] == [attention.MAX_CARDS + attention.ROWS_PER_PAGE, attention.ROWS_PER_PAGE, 2]
+    assert [len(page) for page in pages] == [attention.MAX_CARDS + lists.ROWS_PER_PAGE, lists.ROWS_PER_PAGE, 2]
     assert sorted(name for page in pages for name in page) == sorted(simulation.runs)
 
 
 @pytest.mark.parametrize("number", ["0", "-1", "x", "²", "9" * 5000])
 def test_a_page_that_does_not_exist_is_the_nearest_that_does(number):
-    assert names(fetch(many(1, steps(1, 5)), f"/?page={number}")) == ["job000.log"]
+    assert names(fetch(many(1, steps(1, 5)), f"/?page={quote(number)}")) == ["job000.log"]
 
 
 def test_the_filter_takes_words_of_the_name_the_state_and_the_kind():
@@ -165,10 +137,25 @@ def test_a_slowdown_is_marked_from_where_it_began_until_it_ended():
     assert 75 <= mark.start + mark.width < 85  # recovery takes a few steps to show
 
 
-def test_a_restart_goes_on_along_the_axis_and_its_failure_stays_marked():
-    chart = charts_of(check(steps(1, 101) + OUT_OF_MEMORY + steps(1, 100)))["GPU memory"]
-    assert [(mark.start, mark.width) for mark in chart.marks] == [(pytest.approx(50, abs=1), 0)]
-    assert [tick.label for tick in chart.x_ticks] == ["26", "76", "25", "75"]
+@pytest.mark.parametrize("scale", [1, 30], ids=["every report is kept", "the history is thinned"])
+def test_a_resume_goes_back_on_the_axis_and_its_failure_is_marked_at_its_step(scale):
+    text = steps(1, 60 * scale) + OUT_OF_MEMORY + steps(40 * scale + 1, 100 * scale)
+    chart = charts_of(check(text))["GPU memory"]
+    redone = [float(x) for x in re.findall(r"([\d.]+),", chart.redone)]
+
+    assert [(mark.start, mark.width) for mark in chart.marks] == [(pytest.approx(60, abs=1), 0)]
+    assert chart.resumes == [(pytest.approx(40, abs=1), "attempt 2")]
+    assert (redone[0], redone[-1]) == pytest.approx((40, 60), abs=2)
+    for at, label in chart.x_ticks:
+        assert int(label.replace(",", "")) / scale == pytest.approx(at, abs=1)
+
+
+def test_the_reports_within_an_epoch_are_spread_over_it():
+    text = "".join(f"Epoch {epoch}/9 loss {2 / (epoch + part / 4):.3f}\n" for epoch in range(1, 9) for part in range(4))
+    view = check(text).view
+    places = [reading.x for reading in Charts(view, []).all()[0].readings]
+    assert Charts(view, []).counts == "epoch"
+    assert places == sorted(set(places))
 
 
 def test_a_slow_first_step_does_not_flatten_the_chart():
@@ -210,7 +197,7 @@ def test_a_runs_page_shows_its_activities_or_why_it_cannot():
     refused.problem = "yama"
     shown, said = (words(fetch(job.train(60, HEALTHY), "/run?name=train.log")) for job in (sampled, refused))
 
-    assert re.search(r"Where its time goes .* forward [23]\d% backward [56]\d% optimizer", shown)
+    assert re.search(r"Where its time goes now.* forward [23]\d% backward [56]\d% optimizer", shown)
     assert "Where its time goes" not in said and "kernel.yama.ptrace_scope" in said
 
 

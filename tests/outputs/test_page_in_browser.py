@@ -7,7 +7,6 @@ import pytest
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 
-from support.browser import Browser
 from support.logs import OUT_OF_MEMORY, steps, traceback
 from support.programs import eventually, stepwatch
 
@@ -32,12 +31,6 @@ return [...document.querySelectorAll("body :not(script, svg *)")]
   .filter((node) => [...node.childNodes].some((child) => child.nodeValue?.trim()))
   .map((node) => [node.textContent, behind(node), paint(getComputedStyle(node).color)]);
 """
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as browser:
-        yield browser
 
 
 @pytest.fixture
@@ -88,12 +81,29 @@ def test_it_says_where_it_looks_and_then_follows_a_run_to_its_death_without_a_re
     assert browser.complaints() == []
 
 
-def test_it_says_when_the_daemon_has_stopped_answering(browser, daemon):
-    browser.show(url_of(having(daemon, {"train.log": steps(1, 40)})))
-    assert browser.texts("#pulse") == ["live"]
+def test_it_says_that_the_daemon_has_stopped_answering_however_far_it_is_scrolled(browser, daemon):
+    browser.show(url_of(having(daemon, {f"job{n}.log": steps(1, 20) for n in range(30)})), height=500)
+    assert browser.texts("#pulse, #stale") == ["", "live"]
+    browser.execute_script("scrollTo(0, document.body.scrollHeight)")
     daemon.stop()
-    eventually(lambda: browser.texts("#pulse")[0].startswith("no answer since"), "the warning")
-    assert browser.texts("tbody .name") == ["train.log"]
+    eventually(lambda: browser.texts("#stale")[0].startswith("This page is out of date."), "the warning")
+    assert browser.execute_script("return scrollY") > 500
+    assert browser.execute_script("return document.elementFromPoint(innerWidth / 2, 10).id") == "stale"
+    assert browser.title.startswith("Out of date: ")
+    assert len(browser.texts("tbody .name")) == 25
+
+
+def test_it_says_that_a_watched_path_does_not_exist_until_it_does(browser, serve, tmp_path):
+    (tmp_path / "logs").mkdir()
+    daemon = serve(tmp_path / "lgos", f"{tmp_path}/logs/*.out", "--no-gpu.enabled")
+    browser.show(url_of(daemon))
+    assert browser.texts(".notice b") == [f"{tmp_path}/lgos does not exist."]
+    assert f"watches what does not exist: {tmp_path}/lgos\n" in stepwatch("status", "--url", url_of(daemon)).stderr
+    daemon.write(steps(1, 40))
+    eventually(lambda: browser.texts("tbody .name"), "the run of the other path")
+    assert browser.texts(".notice b") == [f"{tmp_path}/lgos does not exist."]
+    (tmp_path / "lgos").mkdir()
+    eventually(lambda: not browser.texts(".notice"), "the notice to go")
 
 
 def test_an_update_keeps_what_is_being_typed(browser, daemon):
@@ -130,7 +140,7 @@ def test_a_runs_charts_carry_its_findings_and_give_their_values(browser, daemon)
     ActionChains(browser).move_to_element_with_offset(chart, int(0.4 * chart.rect["width"]), 0).perform()
     reading = browser.find_element(By.ID, "reading")
     assert reading.is_displayed()
-    assert re.fullmatch(r"(8[6-9]|9[0-3])\d ms at step 19\d", reading.get_attribute("data-text"))
+    assert re.fullmatch(r"(8[6-9]|9[0-3])\d ms at step 19\d", reading.text)
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -11,7 +11,7 @@ from stepwatch.events import LogChunk, LogEnded, LogFound
 from stepwatch.outputs.labels import outcome, run_label
 from stepwatch.outputs.metrics.own import Health
 from stepwatch.outputs.metrics.page import metrics_page
-from stepwatch.outputs.page import attention
+from stepwatch.outputs.page import attention, search
 from stepwatch.outputs.page.standalone import standalone_page
 from stepwatch.outputs.terminal import show
 from stepwatch.runs.naming import log_file_of
@@ -216,7 +216,7 @@ def test_a_run_that_ends_while_slow_has_not_recovered():
         assert "lasted until the run ended" in output
         assert "cost 2.08 min" in output
     assert GREEN not in terminal(simulation)
-    assert headline(simulation) == "1 run finished in trouble"
+    assert headline(simulation) == "1 run ended in trouble"
 
 
 @pytest.mark.parametrize(
@@ -273,7 +273,7 @@ def test_the_page_puts_overdue_runs_above_the_healthy_and_counts_them_apart():
     assert [entry.run.name for entry in entries] == ["b.log", "c.log", "a.log"]
     assert attention.count_by_state(entries) == "1 overdue, 1 unclear, 1 running"
     assert attention.headline(entries, ()) == "1 run is overdue"
-    assert [entry.run.name for entry in attention.listing(entries, "overdue").rows] == ["b.log"]
+    assert [entry.run.name for entry in search.matching(entries, "overdue", quotes=True)] == ["b.log"]
     assert headline(simulation.write(OUT_OF_MEMORY, "a.log")) == "1 run needs attention, and 1 other run is overdue"
 
 

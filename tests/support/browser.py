@@ -4,8 +4,9 @@ import os
 
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
 
-from support.programs import need
+from support.programs import eventually, need
 
 FLAGS = (
     "--headless=new",
@@ -42,6 +43,16 @@ class Browser(webdriver.Chrome):
         return self.execute_script(
             "return [...document.querySelectorAll(arguments[0])].map((node) => node.textContent.trim())", selector
         )
+
+    def follow(self, link):
+        """Clicks a link, given by its text or as an element, and waits for the page that it leads to."""
+        self.execute_script("window.isOldPage = true")
+        (self.find_element(By.PARTIAL_LINK_TEXT, link) if isinstance(link, str) else link).click()
+        eventually(lambda: self.execute_script("return !window.isOldPage && document.readyState == 'complete'"))
+
+    def update(self):
+        """Has the page update itself now, as it does every few seconds."""
+        self.execute_async_script("update().then(arguments[0])")
 
     def complaints(self):
         """Script errors, failed requests and breaches of the security policy, since the last call."""

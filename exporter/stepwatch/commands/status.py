@@ -39,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     is_ready, report = client.is_ready(), client.report()
     try:
         rows, status = rows_of(report), int(has_findings(report))
+        missing = ", ".join(report.get("missing_paths", ()))
     except (KeyError, TypeError, ValueError, AttributeError):
         raise UserError(f"cannot understand the report of {client.url}; is it a stepwatch daemon?") from None
     if arguments.json:
@@ -50,6 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         (report.get("simulated"), "these jobs and GPUs are simulated"),
         (not is_ready, "the daemon is still reading the logs that it found at its start, so there may be more"),
         (is_ready and not report["runs"], f"the daemon at {client.url} knows of no run"),
+        (missing, f"the daemon watches what does not exist: {printable(missing)}"),
     ):
         if holds:
             print(f"stepwatch: {note}", file=sys.stderr)

@@ -70,6 +70,14 @@ def summary_of(finding: FindingView, quotes: bool) -> str:
     return f"{finding.summary} {'Its last line' if finding.source == 'process' else 'The error'}: {finding.error}"
 
 
+def cause_in_words(finding: FindingView) -> str:
+    """Such as "GPU throttled", or "" if it is not known or says no more than the summary does."""
+    cause = finding.details.get("cause", "unknown")
+    if cause == "unknown" or finding.kind == "memory_growth":
+        return ""
+    return str(cause).replace("gpu_", "GPU ").replace("cpu_", "CPU ").replace("_", " ")
+
+
 def without_forecast(summary: str) -> str:
     """What a slowdown would add to the time left is void once it is over."""
     return _FORECAST.sub("", summary)

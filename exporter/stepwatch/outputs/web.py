@@ -13,10 +13,11 @@ from stepwatch.outputs.metrics.page import CONTENT_TYPE, metrics_page
 from stepwatch.outputs.page.routes import page_routes
 from stepwatch.outputs.report import report, to_json
 from stepwatch.outputs.server import may_quote
+from stepwatch.past_runs.reader import HistoryReader
 
 
 def routes(
-    monitor: Monitor, health: Callable[[], Health], more_metrics: Callable[[], Iterable[Family]]
+    monitor: Monitor, health: Callable[[], Health], more_metrics: Callable[[], Iterable[Family]], history: HistoryReader
 ) -> list[web.AbstractRouteDef]:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
@@ -34,7 +35,8 @@ def routes(
         return web.Response(status=503, text="stepwatch is still reading the logs that it found at start.\n")
 
     async def runs(request: web.Request) -> web.Response:
-        text = to_json(report(monitor.snapshot(clock.now()), may_quote(request)))
+        missing = {"missing_paths": health().missing or None}
+        text = to_json(report(monitor.snapshot(clock.now()), may_quote(request)) | missing)
         return web.Response(text=text, content_type="application/json")
 
     return [
@@ -42,5 +44,5 @@ def routes(
         web.get("/-/healthy", healthy),
         web.get("/-/ready", ready),
         web.get("/api/v1/runs", runs),
-        *page_routes(monitor, health),
+        *page_routes(monitor, health, history),
     ]

@@ -27,6 +27,7 @@ class Filter(NamedTuple):
     since: float | None = None  # it ended then or later
     until: float | None = None  # it ended before then
     words: Sequence[str] = ()  # each is in its name, state, label or trouble, in any case
+    exact_name: str = ""
 
 
 EVERY_RUN = Filter()
@@ -105,6 +106,8 @@ def _where(wanted: Filter) -> tuple[str, list[object]]:
         conditions.append(("(name GLOB ? OR name GLOB ? OR instr(name, ?))", [glob, f"*/{glob}", glob]))
     elif wanted.name:
         conditions.append(("instr(lower(name), lower(?))", [printable(wanted.name)]))
+    if wanted.exact_name:
+        conditions.append(("name = ?", [printable(wanted.exact_name)]))
     if wanted.states:
         conditions.append((f"state IN ({', '.join('?' * len(wanted.states))})", wanted.states))
     if wanted.since is not None:

@@ -70,6 +70,13 @@ class Follower:
         return {task.path: reason for task, reason in self._failing.items()}
 
     @property
+    def missing(self) -> list[str]:
+        """The PATHs that do not exist. Of a glob, it is the folder in which the pattern begins."""
+        bases = filter(None, (self.folders.get((root, root.base)) for root in self.roots))
+        absent = (task.path for task in bases if isinstance(task.error, FileNotFoundError | NotADirectoryError))
+        return list(dict.fromkeys(absent))
+
+    @property
     def has_read_paths(self) -> bool:
         return not self._schedule.starting
 

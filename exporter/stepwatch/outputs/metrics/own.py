@@ -67,6 +67,7 @@ class Health:
     bytes_read: int = 0
     polled_at: float | None = None
     unreadable: dict[str, str] = field(default_factory=dict)  # the reason, by path
+    missing: list[str] = field(default_factory=list)  # of the watched paths, or of their parts before a glob
     has_events: bool = True
     is_saving: bool = True
     has_reloaded: bool = True

@@ -6,8 +6,8 @@ from functools import cache
 from importlib.resources import files
 
 # The files in static/. A later style overrides an earlier one, and a later script may use an earlier one.
-STYLES = ("theme.css", "frame.css", "runs.css", "tables.css", "gpus.css", "charts.css")
-SCRIPTS = ("updates.js",)
+STYLES = ("theme.css", "frame.css", "runs.css", "tables.css", "gpus.css", "charts.css", "time.css")
+SCRIPTS = ("morph.js", "place.js", "readings.js", "updates.js")
 
 
 @cache
@@ -17,7 +17,7 @@ def style() -> str:
 
 @cache
 def script() -> str:
-    return _joined(SCRIPTS)
+    return '"use strict";\n' + _joined(SCRIPTS)
 
 
 @cache

@@ -1,17 +1,17 @@
-"""Orders the runs by their need for attention, divides them into pages, and words the headline."""
+"""Orders the runs by their need for attention, chooses those that are explained in full, and words the headline."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from math import ceil
+from itertools import islice
 from typing import NamedTuple
 
 from stepwatch.findings.kinds import SEVERITIES
-from stepwatch.outputs.labels import Label, run_label
-from stepwatch.outputs.verdict import in_sentence, worst
+from stepwatch.outputs.labels import Label, lasted_to_the_end, run_label
+from stepwatch.outputs.page.lists import ROWS_PER_PAGE, Page, page_of
+from stepwatch.outputs.verdict import in_sentence, worst_trouble
 from stepwatch.views import FindingView, GpuView, RunView
 
 MAX_CARDS = 8  # runs in trouble that are explained in full; any others come first in the table
-ROWS_PER_PAGE = 25  # of the table of runs
 MAX_ENDED = 4  # findings that are over and still shown in full
 MAX_GPU_USERS = 3  # runs that are named on a GPU
 MAX_PATHS = 16  # paths in a list
@@ -40,8 +40,8 @@ class RunEntry(NamedTuple):
     """A run as the page lists it."""
 
     run: RunView
-    findings: list[FindingView]  # the active ones, most severe first; then the ended ones, latest first
-    trouble: FindingView | None  # the active finding that most needs attention
+    findings: list[FindingView]  # as `most_severe_first` orders them
+    trouble: FindingView | None  # the finding that most needs attention; it may have lasted until the run ended
     label: Label
 
     @property
@@ -50,14 +50,31 @@ class RunEntry(NamedTuple):
         return self.trouble.severity if self.trouble else self.label.tone
 
     @property
+    def needs_attention(self) -> bool:
+        return self.trouble is not None and self.trouble.active
+
+    @property
     def ended_in_trouble(self) -> bool:
-        return not self.trouble and self.label == Label("finished", "warning")
+        return self.trouble is not None and not self.trouble.active
+
+    @property
+    def unresolved(self) -> list[FindingView]:
+        """Its findings that are active, or that lasted until it ended."""
+        return [finding for finding in self.findings if is_unresolved(finding, self.run)]
 
     @property
     def other_trouble(self) -> list[str]:
-        """The titles of its other active warnings and critical findings, for use inside a sentence."""
-        others = [f for f in self.findings if f.active and f.severity != "info" and f is not self.trouble]
-        return list(dict.fromkeys(in_sentence(finding.kind) for finding in others))
+        """The titles of its other unresolved warnings and critical findings, for use inside a sentence."""
+        return _titles(finding for finding in self.unresolved if finding is not self.trouble)
+
+    @property
+    def earlier_trouble(self) -> list[str]:
+        """Likewise, of those that are over."""
+        return _titles(self.findings[len(self.unresolved) :])
+
+    @property
+    def goodput_ratio(self) -> float | None:
+        return self.run.time_account.goodput_ratio if self.run.time_account else None
 
     @property
     def data_share(self) -> float | None:
@@ -70,19 +87,32 @@ class Listing(NamedTuple):
 
     cards: list[RunEntry]
     rows: list[RunEntry]
-    page: int
-    pages: int
-    first: int  # the place of the first row among all rows, from 1
-    total: int
+    page: Page
 
 
-def most_severe_first(findings: Iterable[FindingView]) -> list[FindingView]:
+def most_severe_first(findings: Iterable[FindingView], run: RunView | None = None) -> list[FindingView]:
+    """The unresolved ones by severity, and then the others, latest first. `run` is None for the machine's."""
+
+    def rank(finding: FindingView) -> tuple[bool, int]:
+        return not finding.active, -SEVERITIES.index(finding.severity) if is_unresolved(finding, run) else 1
+
     latest_first = reversed(list(findings))
-    return sorted(latest_first, key=lambda finding: -SEVERITIES.index(finding.severity) if finding.active else 1)
+    return sorted(latest_first, key=rank)
+
+
+def is_unresolved(finding: FindingView, run: RunView | None) -> bool:
+    """Whether it is active, or is a trouble that lasted until its run ended."""
+    return finding.active or (run is not None and finding.severity != "info" and lasted_to_the_end(finding, run))
+
+
+def _titles(findings: Iterable[FindingView]) -> list[str]:
+    return list(dict.fromkeys(in_sentence(finding.kind) for finding in findings if finding.severity != "info"))
 
 
 def entry_of(run: RunView) -> RunEntry:
-    return RunEntry(run, most_severe_first(run.findings), worst(run.findings), run_label(run))
+    if not run.findings:  # as most of a thousand runs are
+        return RunEntry(run, [], None, run_label(run))
+    return RunEntry(run, most_severe_first(run.findings, run), worst_trouble(run), run_label(run))
 
 
 def by_urgency(runs: Iterable[RunView]) -> list[RunEntry]:
@@ -90,33 +120,21 @@ def by_urgency(runs: Iterable[RunView]) -> list[RunEntry]:
 
 
 def _urgency(entry: RunEntry) -> tuple[int, int, float, str]:
-    """The sort key: runs in trouble first, by severity, and then the others by state."""
+    """The sort key: runs in trouble by severity, overdue runs, those that ended in trouble, and the others by state."""
     # Nothing in the key changes from step to step, so rows keep their places while the page updates.
     run, trouble = entry.run, entry.trouble
     if trouble:
-        return 0, -SEVERITIES.index(trouble.severity), -(trouble.started_at or 0), run.name
-    return 1, _PLACES[entry.label.word], -run.written_at if run.is_over else 0, run.name
+        return 0 if trouble.active else 2, -SEVERITIES.index(trouble.severity), -(trouble.started_at or 0), run.name
+    word = entry.label.word
+    return 1 if word == "overdue" else 3, _PLACES[word], -run.written_at if run.is_over else 0, run.name
 
 
-def listing(entries: list[RunEntry], query: str = "", page: int = 1, rows: int = ROWS_PER_PAGE) -> Listing:
-    """One page of the runs that match the query.
-
-    Each word of the query must be in the run's name, its state or the kind of its trouble.
-    """
-    if words := query.lower().split():
-        entries = [entry for entry in entries if all(word in _search_text(entry) for word in words)]
-    cards = [entry for entry in entries[:MAX_CARDS] if entry.trouble]
-    rest = entries[len(cards) :]
-    pages = max(ceil(len(rest) / rows), 1)
-    page = min(max(page, 1), pages)
-    start = (page - 1) * rows
-    return Listing(cards if page == 1 else [], rest[start : start + rows], page, pages, start + 1, len(rest))
-
-
-def _search_text(entry: RunEntry) -> str:
-    return (
-        f"{entry.run.name} {entry.run.state} {entry.label.word} {entry.trouble.kind if entry.trouble else ''}".lower()
-    )
+def listing(entries: list[RunEntry], page_number: int = 1, rows: int = ROWS_PER_PAGE) -> Listing:
+    cards = list(islice((entry for entry in entries if entry.trouble), MAX_CARDS))
+    names = {entry.run.name for entry in cards}
+    ordered = cards + [entry for entry in entries if entry.run.name not in names]
+    page = page_of(page_number, len(entries), rows, len(cards))
+    return Listing(cards if page.number == 1 else [], ordered[max(page.start, len(cards)) : page.stop], page)
 
 
 def trouble_of(gpu: GpuView, machine: Sequence[FindingView]) -> FindingView | None:
@@ -129,14 +147,14 @@ def users_of_gpus(entries: list[RunEntry]) -> dict[str, list[RunView]]:
     """Maps each GPU's UUID to the runs that are on it, followed by those that failed on it."""
     users = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry.run.is_over):
-        for gpu in entry.run.gpus if entry.trouble or not entry.run.is_over else ():
+        for gpu in entry.run.gpus if entry.needs_attention or not entry.run.is_over else ():
             users[gpu.uuid].append(entry.run)
     return users
 
 
 def headline(entries: list[RunEntry], machine: Sequence[FindingView], without_runs: str = "No runs yet") -> str:
     """The page's title, such as "2 runs and 1 GPU need attention"."""
-    runs = sum(entry.trouble is not None for entry in entries)
+    runs = sum(entry.needs_attention for entry in entries)
     blamed = {finding.details.get("uuid") for finding in machine if finding.active and finding.severity != "info"}
     gpus = len(blamed - {None})
     subjects = [counted(runs, "run")] * bool(runs)
@@ -154,8 +172,8 @@ def _without_trouble(entries: list[RunEntry]) -> str:
     words = Counter(entry.label.word for entry in entries)
     if overdue := words["overdue"]:
         return _are_overdue(overdue, "run")
-    if troubled := sum(entry.ended_in_trouble for entry in entries):
-        return f"{counted(troubled, 'run')} finished in trouble"
+    if ended := count_ended_in_trouble(entries):
+        return ended
     if words["no training"] == len(entries):
         return "No training found"
     if unknown := words["unclear"] + words["no steps"] + words["no ending"] + words["no training"]:
@@ -166,6 +184,12 @@ def _without_trouble(entries: list[RunEntry]) -> str:
 
 def _are_overdue(count: int, noun: str) -> str:
     return f"{counted(count, noun)} {'is' if count == 1 else 'are'} overdue"
+
+
+def count_ended_in_trouble(entries: list[RunEntry]) -> str:
+    """A phrase such as "2 runs ended in trouble", or "" if none did."""
+    count = sum(entry.ended_in_trouble for entry in entries)
+    return f"{counted(count, 'run')} ended in trouble" if count else ""
 
 
 def count_by_state(entries: list[RunEntry]) -> str:

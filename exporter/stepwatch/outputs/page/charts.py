@@ -1,12 +1,13 @@
 """Turns a run's history into lines, ticks and marks. Positions are percentages, so that a chart fits any width."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, pairwise
-from math import ceil, isnan, nan
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from math import ceil, nan
 from typing import NamedTuple
 
-from stepwatch.outputs.page.attention import MAX_ENDED
-from stepwatch.outputs.page.scales import LARGEST, Scale, Tick, fitted, from_zero, round_interval
+from stepwatch.outputs.page.attention import MAX_ENDED, is_unresolved
+from stepwatch.outputs.page.scales import Reading, Scale, Tick, fitted, from_zero, is_drawable
+from stepwatch.outputs.page.step_axis import Placed, StepAxis
 from stepwatch.units import duration, size
 from stepwatch.views import FindingView, RunView
 
@@ -14,8 +15,6 @@ SPARKLINE_POINTS = 60  # at most, which keeps a table of many runs small
 NUMBER_WIDTH = 6  # percent of a chart's width that a mark's number covers on a phone
 MINUTES_FROM = 200  # seconds; longer times get their ticks at round minutes
 BREAK_DIVISOR = 20  # a line is broken where more than 1/20 of the points are missing in a row
-X_INTERVALS = 5  # between the ticks of the step axis, at most
-LEAST_TICK_DISTANCE = 12  # percent of a chart's width; closer labels would overlap
 
 
 def number(value: float) -> str:
@@ -75,127 +74,99 @@ class Chart(NamedTuple):
     y_ticks: list[Tick]
     marks: list[Mark]
     description: str  # for screen readers
-    readings: list[tuple[float, str]]  # the tooltip's text at each x position
+    readings: Sequence[Reading | tuple[float, str]]
+    redone: str = ""  # the path of the steps that a resume has thrown away
+    resumes: Sequence[Tick] = ()
 
 
 class Charts:
-    """Builds the charts of one run.
-
-    The x axis is the count of reports, which goes on rising when a restart sets the step back.
-    """
+    """Builds the charts of one run."""
 
     def __init__(self, run: RunView, findings: Sequence[FindingView]) -> None:
-        self._points = run.history.points()
+        self._axis, self._records = StepAxis(run), run.records
         self._capacity = _capacity(run, findings)
-        self._first = self._points[0].report if self._points else 0
-        self._length = max(run.records - self._first, 1)
-        self._places = [self._x(point.report) for point in self._points]
-        self.counts = "step" if run.step is not None else "epoch"
-        in_full = findings[: sum(finding.active for finding in findings) + MAX_ENDED]
+        self.counts = self._axis.counts
+        in_full = findings[: sum(is_unresolved(finding, run) for finding in findings) + MAX_ENDED]
         numbers = {finding: number for number, finding in enumerate(in_full, 1)}
         self._marks = [mark._replace(number=numbers.get(f)) for f in findings if (mark := self._mark(f))]
 
     def all(self) -> list[Chart]:
         subjects = [subject for subject in SUBJECTS if len(self._known(subject.column)) > 1]
-        return [self._chart(subject, has_all_marks=subject is subjects[0], has_readings=True) for subject in subjects]
+        return [self._chart(subject, has_all_marks=subject is subjects[0]) for subject in subjects]
 
     def showing(self, finding: FindingView) -> Chart | None:
         """The chart on which this finding can be seen. A crash has none."""
         for subject in SUBJECTS:
             if _shows_on(subject, finding) and len(self._known(subject.column)) > 1:
-                chart = self._chart(subject, has_all_marks=True, has_readings=False)
+                chart = self._chart(subject, has_all_marks=True)
                 return chart._replace(marks=[Mark(*mark[:3]) for mark in chart.marks if mark.finding is finding])
         return None
 
-    def _chart(self, subject: Subject, has_all_marks: bool, has_readings: bool) -> Chart:
+    def _chart(self, subject: Subject, has_all_marks: bool) -> Chart:
         values, label = self._known(subject.column), subject.label
         scale = subject.scale(values)
         if subject.reference and (others := self._known(subject.reference[1])):
             scale = max(scale, subject.scale(others), key=lambda scale: scale.high)
-        segments = self._segments(subject.column, scale)
+        kept, redone = self._segments(subject.column, scale), self._segments(subject.column, scale, is_redone=True)
         return Chart(
             subject,
-            line=_svg_path(segments),
-            reference=_svg_path(self._segments(subject.reference[1], scale)) if subject.reference else "",
-            end=segments[-1][-1],
-            x_ticks=self._x_ticks(),
+            line=svg_path(kept),
+            reference=svg_path(self._segments(subject.reference[1], scale)) if subject.reference else "",
+            end=(kept or redone)[-1][-1],
+            x_ticks=self._axis.ticks(),
             y_ticks=scale.labelled(lambda value: label(value) if value else "0"),
             marks=_stacked([mark for mark in self._marks if has_all_marks or _shows_on(subject, mark.finding)]),
             description=f"{subject.title}: first {label(values[0])}, last {label(values[-1])}, "
             f"least {label(min(values))}, most {label(max(values))}.",
-            readings=list(self._readings(subject)) if has_readings else [],
+            readings=[
+                Reading(placed.x, f"{label(value)} at {self._axis.in_words(placed)}", scale.at(value))
+                for placed, value in self._column(subject.column)
+                if is_drawable(value)
+            ],
+            redone=svg_path(redone),
+            resumes=self._axis.resumes(),
         )
 
-    def _x(self, report: float) -> float:
-        return round(min(max(100 * (report - self._first) / self._length, 0), 100), 1)
-
     def _known(self, column: str) -> list[float]:
-        return [value for value in self._column(column) if _is_drawable(value)]
+        return [value for _, value in self._column(column) if is_drawable(value)]
 
-    def _column(self, name: str) -> list[float]:
-        return [self._capacity if name == "capacity" else getattr(point, name) for point in self._points]
+    def _column(self, name: str) -> list[tuple[Placed, float]]:
+        return [(one, self._capacity if name == "capacity" else getattr(one.point, name)) for one in self._axis.placed]
 
-    def _segments(self, column: str, scale: Scale) -> list[list[tuple[float, float]]]:
-        """The points of a line, split where values are missing for long."""
+    def _segments(self, column: str, scale: Scale, is_redone: bool = False) -> list[list[tuple[float, float]]]:
+        """The points of a line, split between attempts and where values are missing for long."""
         # Short gaps are bridged, since the frames of a progress bar lack some values all the time.
-        values = list(zip(self._places, self._column(column), strict=True))
-        segments: list[list[tuple[float, float]]] = [[]]
-        for is_known, group in groupby(values, key=lambda pair: _is_drawable(pair[1])):
-            if is_known:
-                segments[-1] += [(x, scale.at(value)) for x, value in group]
-            elif len(list(group)) > len(values) / BREAK_DIVISOR:
-                segments.append([])
+        longest_gap = len(self._axis.placed) / BREAK_DIVISOR
+        values = [(placed, value) for placed, value in self._column(column) if placed.is_redone == is_redone]
+        segments: list[list[tuple[float, float]]] = []
+        for _, attempt in groupby(values, key=lambda pair: pair[0].point.attempt):
+            segments.append([])
+            for is_known, group in groupby(attempt, key=lambda pair: is_drawable(pair[1])):
+                if is_known:
+                    segments[-1] += [(placed.x, scale.at(value)) for placed, value in group]
+                elif len(list(group)) > longest_gap:
+                    segments.append([])
         return [segment for segment in segments if segment]
-
-    def _readings(self, subject: Subject) -> Iterator[tuple[float, str]]:
-        for point in self._points:
-            if _is_drawable(value := getattr(point, subject.column)):
-                where = "" if isnan(point.step) else f" at {self.counts} {_count(point.step)}"
-                yield self._x(point.report), subject.label(value) + where
-
-    def _x_ticks(self) -> list[Tick]:
-        """Ticks at round step numbers, or at four evenly spread points if a restart has set the step back."""
-        points = [point for point in self._points if _is_drawable(point.step)]
-        if len(points) < 2 or points[0].step == points[-1].step:
-            return []
-        if any(after.step < before.step for before, after in pairwise(points)):
-            spread = dict.fromkeys(points[len(points) * eighth // 8] for eighth in (1, 3, 5, 7))
-            return [Tick(self._x(point.report), _count(point.step)) for point in spread]
-        interval = max(round_interval((points[-1].step - points[0].step) / X_INTERVALS), 1)
-        ticks: list[Tick] = []
-        for before, after in pairwise(points):
-            for index in range(int(before.step // interval) + 1, int(after.step // interval) + 1):
-                share = (index * interval - before.step) / (after.step - before.step)
-                at = self._x(before.report + share * (after.report - before.report))
-                # A resumed run may leap over several ticks, which would be printed over each other.
-                if not ticks or at - ticks[-1].at > LEAST_TICK_DISTANCE:
-                    ticks.append(Tick(at, _count(index * interval)))
-        return ticks
 
     def _mark(self, finding: FindingView) -> Mark | None:
         """The finding's mark, or None if it has no place in the history that is kept."""
-        if finding.report is None or finding.report < self._first:
+        if finding.report is None or (start := self._axis.x_of_report(finding.report)) is None:
             return None
-        start: float = finding.report
-        if (onset := finding.details.get("since_step")) is not None:
-            # A slowdown is raised only once it has lasted, and is marked from where it began.
-            for point in reversed(self._points):
-                if point.report <= start:
-                    if point.step < onset:
-                        break
-                    start = point.report
-        end = self._first + self._length if finding.active else finding.ended_report or start
-        is_event = finding.holds_until is not None
-        return Mark(finding, self._x(start), 0 if is_event else round(max(self._x(end) - self._x(start), 0), 1))
+        if finding.holds_until is not None:
+            return Mark(finding, start, 0)
+        end = self._axis.x_of_report(self._records if finding.active else finding.ended_report or finding.report) or 0
+        if self.counts == "step" and (onset := finding.details.get("since_step")) is not None:
+            start = self._axis.x(onset)  # a slowdown is raised only once it has lasted
+        return Mark(finding, start, round(max(end - start, 0), 1))
 
 
 def sparkline(run: RunView) -> str:
     """An SVG path of the step time alone, small enough for a table."""
     times = run.history.column(STEP_TIME.column)
-    if len(times := [*filter(_is_drawable, times[:: ceil(len(times) / SPARKLINE_POINTS) or 1])]) < 2:
+    if len(times := [*filter(is_drawable, times[:: ceil(len(times) / SPARKLINE_POINTS) or 1])]) < 2:
         return ""
     scale = _time_scale(times)
-    return _svg_path([[(round(100 * index / (len(times) - 1), 1), scale.at(time)) for index, time in enumerate(times)]])
+    return svg_path([[(round(100 * index / (len(times) - 1), 1), scale.at(time)) for index, time in enumerate(times)]])
 
 
 def _capacity(run: RunView, findings: Sequence[FindingView]) -> float:
@@ -218,17 +189,9 @@ def _shows_on(subject: Subject, finding: FindingView) -> bool:
     return (finding.kind in subject.kinds and cause != "host") or (subject is DATA_WAIT and cause == "data")
 
 
-def _is_drawable(value: float) -> bool:
-    return abs(value) < LARGEST
-
-
-def _count(value: float) -> str:
-    return f"{value:,.2f}".rstrip("0").rstrip(".")
-
-
 def _coordinates(segment: list[tuple[float, float]]) -> str:
     return " ".join(f"{x:g},{y:g}" for x, y in segment)
 
 
-def _svg_path(segments: list[list[tuple[float, float]]]) -> str:
+def svg_path(segments: list[list[tuple[float, float]]]) -> str:
     return "".join(f"M{_coordinates(segment)}h0" for segment in segments)  # h0 makes a lone point a dot

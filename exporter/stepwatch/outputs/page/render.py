@@ -5,13 +5,12 @@ import time
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 from stepwatch import __version__
 from stepwatch.findings.titles import title_of
 from stepwatch.gpus.problems import explain
-from stepwatch.outputs.labels import cost, outcome, summary_of
-from stepwatch.outputs.page import assets, attention
+from stepwatch.outputs.labels import cause_in_words, cost, outcome, summary_of
+from stepwatch.outputs.page import assets, attention, links, lists, timeline
 from stepwatch.outputs.page.charts import Charts, number, sparkline
 from stepwatch.outputs.verdict import caveat, memory_gap, verdict
 from stepwatch.stacks.wording import PROBLEMS
@@ -23,25 +22,21 @@ if TYPE_CHECKING:
     import jinja2
 
 
-def render(template: str, snapshot: Snapshot, *, is_live: bool, quotes: bool, **values: Any) -> str:
+def render(template: str, snapshot: Snapshot | None, *, is_live: bool, quotes: bool, **values: Any) -> str:
     """Renders one page.
 
     `is_live` is true if the page is served, and false if it is written to a file. `quotes` says whether it may show log
-    lines.
+    lines. A file that shows only past runs has no snapshot, and gives `now` instead.
     """
     page = _environment().get_template(template)
-    return page.render(snapshot=snapshot, now=snapshot.at, is_live=is_live, quotes=quotes, **values)
+    if snapshot:
+        values["now"] = snapshot.at
+    return page.render(snapshot=snapshot, is_live=is_live, quotes=quotes, **values)
 
 
-def run_link(name: str) -> str:
-    """The link to a run's page."""
-    # It is relative, like every link on the page, so that a proxy may serve the page under any path.
-    return "run?name=" + quote(name, safe="/")
-
-
-def _date(timestamp: float) -> str:
+def _date(timestamp: float, layout: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     try:
-        return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(timestamp))
+        return time.strftime(layout, time.localtime(timestamp))
     except (OverflowError, OSError, ValueError):  # a log may give any time
         return "an unknown time"
 
@@ -81,6 +76,7 @@ def _environment() -> "jinja2.Environment":
         printable=lambda value: printable(str(value)),
         prose=_prose,
         roughly=roughly,
+        sentence=lambda text: f"{text[:1].upper()}{text[1:].removesuffix('.')}.",
         size=size,
     )
     environment.globals.update(
@@ -92,7 +88,11 @@ def _environment() -> "jinja2.Environment":
         explain=explain,
         memory_gap=memory_gap,
         outcome=outcome,
-        run_link=run_link,
+        links=links,
+        lists=lists,
+        timeline=timeline,
+        run_link=links.run_link,
+        cause_in_words=cause_in_words,
         sparkline=sparkline,
         summary_of=summary_of,
         stack_problems=PROBLEMS,

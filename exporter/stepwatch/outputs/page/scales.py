@@ -21,6 +21,14 @@ class Tick(NamedTuple):
     label: str
 
 
+class Reading(NamedTuple):
+    """What a chart says at one place, under the pointer or to the arrow keys."""
+
+    x: float
+    text: str
+    y: float | None = None  # it tells apart two lines that pass the same x
+
+
 class Scale(NamedTuple):
     low: float
     high: float
@@ -37,6 +45,19 @@ class Scale(NamedTuple):
 
     def labelled(self, label: Callable[[float], str]) -> list[Tick]:
         return [Tick(self.at(value), label(value)) for value in self.ticks]
+
+
+def is_drawable(value: float) -> bool:
+    return abs(value) < LARGEST
+
+
+def spaced(ticks: Sequence[Tick], least_distance: float) -> list[Tick]:
+    """Takes the label from each tick that is too close to a later one's."""
+    kept: list[Tick] = []
+    for tick in reversed(ticks):
+        is_clear = all(abs(tick.at - other.at) >= least_distance for other in kept if other.label)
+        kept.append(tick if is_clear else tick._replace(label=""))
+    return kept[::-1]
 
 
 def round_interval(least: float) -> float:

@@ -1,13 +1,15 @@
-"""The status page as one file, for `check --html`."""
+"""The status page as one file, for `check --html` and `history --html`."""
 
-from stepwatch.outputs.page.attention import by_urgency, listing
+from stepwatch.outputs.page.attention import by_urgency, entry_of, listing
 from stepwatch.outputs.page.render import render
+from stepwatch.past_runs.reader import HistoryReader, Listing
 from stepwatch.views import Snapshot
 
-MAX_DETAILED = 50  # runs with charts, those in trouble first; it keeps the file small enough to mail
+MAX_DETAILED = 50  # runs with charts; it keeps the file small enough to mail
 
 
 def standalone_page(snapshot: Snapshot) -> str:
+    """It lists every run, and details those that most need attention."""
     entries = by_urgency(snapshot.runs)
     return render(
         "standalone.html",
@@ -17,4 +19,20 @@ def standalone_page(snapshot: Snapshot) -> str:
         entries=entries,
         listing=listing(entries, rows=len(entries) or 1),
         anchors={entry.run.name: f"run-{number}" for number, entry in enumerate(entries[:MAX_DETAILED], 1)},
+    )
+
+
+def history_page(reader: HistoryReader, listed: Listing, now: float) -> str:
+    """It lists these past runs, and details the first of them."""
+    opened = (reader.open(row.id) for row in listed.runs[:MAX_DETAILED] if row.id)
+    detailed = [(past, entry_of(past.view)) for past in opened if past]
+    return render(
+        "standalone_history.html",
+        None,
+        is_live=False,
+        quotes=True,
+        now=now,
+        listed=listed,
+        detailed=detailed,
+        anchors={past.id: f"run-{past.id}" for past, _ in detailed},
     )
