@@ -21,7 +21,7 @@ SOURCE = ROOT / "exporter/stepwatch"
 EDGES = ("sources", "outputs", "commands", "demo", "daemon", "status", "wrapper", "past_runs")
 CORE = (
     *("text", "formats", "runs", "gpus", "detect", "findings", "restart", "stacks", "time_use"),
-    *("candidate", "copies", "eviction", "job_runs", "run_set"),
+    *("candidate", "copies", "ended", "eviction", "job_runs", "run_set"),
     *("events", "instant", "machine_analyzer", "monitor", "registry", "run_analyzer", "view_builders", "views"),
 )
 SHARED = ("errors", "settings", "stats", "units")

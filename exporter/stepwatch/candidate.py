@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from stepwatch.ended.entry import HistoryEntry, new_token
 from stepwatch.restart.catch_up import CatchUp
 from stepwatch.restart.position import ReadPosition
 from stepwatch.run_analyzer import RunAnalyzer
@@ -34,6 +35,7 @@ class RunCandidate:
         self.shown_at = now
         self.is_replaced = False  # by a later pod of its name
         self.job_id: str | None = None  # of the latest job that was found to train it
+        self.entry = HistoryEntry(new_token(key, now))  # in the history
         self.group: Group | None = None  # with the other accounts of its job
 
     @property

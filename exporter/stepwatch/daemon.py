@@ -20,6 +20,7 @@ from stepwatch.outputs.notify.notifier import Notifier
 from stepwatch.outputs.notify.route import Route
 from stepwatch.outputs.web_config import load_policy
 from stepwatch.past_runs.reader import HistoryReader
+from stepwatch.past_runs.recorder import HistoryRecorder
 from stepwatch.service import Service
 from stepwatch.settings import Settings
 from stepwatch.sources.file_events import FileEvents
@@ -34,6 +35,7 @@ from stepwatch.state import Store
 from stepwatch.state_keeper import StateKeeper
 from stepwatch.text.quoting import printable
 from stepwatch.threads import in_thread
+from stepwatch.views import EndedRun
 
 if TYPE_CHECKING:
     from aiohttp.web import AppRunner
@@ -66,6 +68,8 @@ class Daemon:
         self._file_events = FileEvents(self._follower, self._poller.hurry)
         self._processes, self._nvml = ProcessSource(monitor, store), NvmlSource(monitor)
         self._notifier = Notifier(monitor, store, routes_of(monitor.settings), now)
+        self._recorder = HistoryRecorder(monitor, history_file)
+        monitor.keep_ended_runs(self._store_ended_run, now)
         # Each with the component that its exceptions are counted under.
         self._services: list[tuple[str, Service]] = [
             ("processes", self._processes),
@@ -74,6 +78,7 @@ class Daemon:
             ("gpus", self._nvml),
             ("gpus", KernelLogSource(monitor, store)),
             ("notifications", self._notifier),
+            ("history", self._recorder),
             *(("logs", service) for service in extra),
         ]
 
@@ -144,6 +149,9 @@ class Daemon:
         self._monitor.tick(now, is_last)
         self._keeper.save(now, self._follower.is_ready, is_last)
         self._notifier.tick(now)
+
+    def _store_ended_run(self, run: EndedRun) -> None:
+        self._recorder.add(run)
 
     async def _shut_down(self) -> None:
         """A sidecar is told to stop just after its job has died, and that failure must still go out."""

@@ -3,12 +3,13 @@
 The core does no I/O and reads no clock, so `serve` and `check` give the same verdicts and tests need no sleeps.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
 from stepwatch import events
 from stepwatch.candidate import RunCandidate
+from stepwatch.ended.ended_runs import EndedRuns
 from stepwatch.errors import ErrorCounters
 from stepwatch.findings.alerts import Alert, AlertTracker, Owner
 from stepwatch.findings.finding import Finding
@@ -21,7 +22,7 @@ from stepwatch.runs.facts import State
 from stepwatch.runs.naming import LogFile, workload_labels
 from stepwatch.settings import Settings
 from stepwatch.view_builders import alerts_view, frozen, group_view, machine_view, run_view
-from stepwatch.views import AlertsView, MachineView, RunFiles, RunView, Snapshot
+from stepwatch.views import AlertsView, EndedRun, MachineView, RunFiles, RunView, Snapshot
 
 
 class Monitor:
@@ -132,6 +133,16 @@ class Monitor:
         """Has each run saved through `write` from now on. The rest is what an earlier daemon stored."""
         was_down_briefly = now.wall - watched_at < self.settings.alerts.failure_hold
         self._runs.saved = SavedRuns(stored, write, was_down_briefly, self.error_counters, now)
+
+    def keep_ended_runs(self, store: Callable[[EndedRun], None], now: Instant) -> None:
+        """Has each run that is over handed to `store` from now on, and again whenever there is more to tell."""
+        self._runs.ended = EndedRuns(self._run_view, store, self.error_counters, now)
+        self._registry.before_removal = self._runs.ended.before_removal
+
+    def leave_runs(self) -> None:
+        """No later daemon will take the runs up, so those that go on are handed to the history as they are."""
+        for candidate in self._registry.by_name.values():
+            self._registry.before_removal(candidate)
 
     def save_alerts(self, now: Instant) -> dict[str, Any]:
         alerts = self.alerts(now)

@@ -1,5 +1,6 @@
 """Decides which groups of files are shown as runs, and under what names."""
 
+from collections.abc import Callable
 from itertools import chain, count
 
 from stepwatch.candidate import RunCandidate
@@ -22,6 +23,7 @@ class RunRegistry:
         self.restored_names: dict[str, str] = {}
         self.restored_baselines: dict[str, float] = {}
         self.joiner = Joiner(self.candidates, self._take_regrouping)
+        self.before_removal: Callable[[RunCandidate], None] = lambda _: None  # of a run that expires or gives way
         self._eviction_order: EvictionOrder | None = None
 
     def shown(self) -> list[RunAnalyzer]:
@@ -79,6 +81,7 @@ class RunRegistry:
         if not self._eviction_order or self._eviction_order.is_outdated(now):
             self._eviction_order = EvictionOrder(self.by_name.values(), now)
         if evicted := self._eviction_order.make_room_for(newcomer, now):
+            self.before_removal(evicted)
             self.remove(evicted.key, with_copies=True)
         else:
             newcomer.tick_at += RETRY_SECONDS

@@ -3,6 +3,7 @@
 from stepwatch import events
 from stepwatch.candidate import RunCandidate
 from stepwatch.detect.vanished import is_explained_by
+from stepwatch.ended.ended_runs import EndedRuns
 from stepwatch.errors import ErrorCounters
 from stepwatch.findings.alerts import AlertTracker
 from stepwatch.instant import Instant
@@ -28,6 +29,7 @@ class RunSet:
     ) -> None:
         self.registry = RunRegistry(settings, error_counters)
         self.saved: SavedRuns | None = None  # only a daemon saves its runs
+        self.ended: EndedRuns | None = None  # or keeps a history
         self._candidates = self.registry.candidates
         self._machine, self._alerts, self._error_counters = machine, alerts, error_counters
         self._event_writers, self._job_runs = EventWriters(), JobRuns(self.registry)
@@ -67,12 +69,16 @@ class RunSet:
                 continue
             self._end_catch_up_if_over(candidate, now)
             if self._has_expired(candidate, at):
+                self.registry.before_removal(candidate)
                 self.registry.remove(key, with_copies=candidate.is_shown and not _is_deleted(candidate))
             else:
                 self._tick_run(candidate, now)
         if is_last:
             for analyzer in self.registry.shown():
                 analyzer.hurry_failures(at)
+        if is_last and self.ended:
+            for candidate in self.registry.by_name.values():
+                self.ended.review(candidate, now, is_last=True)
         if self.saved:
             self.saved.tick(self._candidates, now, is_last)
 
@@ -123,6 +129,8 @@ class RunSet:
         file, at = chunk.file, now.monotonic
         if not chunk.is_preview:
             analyzer = candidate.analyzer
+            if self.ended:
+                self.ended.before_chunk(candidate, chunk, now)
             (candidate.behind.add if chunk.is_behind else candidate.behind.discard)(file.path)
             if not self._machine.machine.is_offline:  # only a daemon saves its positions, and their checksums take time
                 candidate.positions[file.path].advance(chunk)
@@ -235,6 +243,8 @@ class RunSet:
                 if not other.tick_at:  # it has just been joined, or the job's ending has changed
                     self._review(other, now, is_final)
             group.review(at)
+        if self.ended:
+            self.ended.review(candidate, now)
 
     def _review(self, candidate: RunCandidate, now: Instant, is_final: bool) -> None:
         candidate.tick_at = now.monotonic + QUIET_TICK_SECONDS

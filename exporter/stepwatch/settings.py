@@ -142,6 +142,9 @@ class Limits(Section):
     runs: Count = setting(2000, "The most runs to keep.")
     files: Count = setting(20_000, "The most files to follow.")
     retention: Interval = setting(6 * 3600, "How long a run that is over is kept after its log was last read.")
+    history: Annotated[int, BeforeValidator(_number), Field(ge=0)] = setting(
+        10_000, "The most runs that the history holds; those that ended first give way. With 0, none is added."
+    )
 
 
 class Log(Section):

@@ -1,6 +1,6 @@
 """The way out of the core: frozen copies of its state. Their times are wall times, and what is unknown is None."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 from types import MappingProxyType
@@ -157,6 +157,33 @@ class RunView(NamedTuple):
         if not (times := self.history.column("step_seconds")):
             return self.step_seconds
         return median(times) if self.basis == "printed" else middle(times)
+
+    def as_over(self) -> "RunView":
+        """For a run that can be followed no further. If it has shown no ending, it has none."""
+        if self.is_over:
+            return self
+        return self._replace(state="unknown", standing=Standing("lost", self.standing.silence), seconds_left=None)
+
+
+class LogExtent(NamedTuple):
+    """How much of a log had been read. The history stores it under these field names."""
+
+    path: str
+    offset: int
+    checksum: int
+    inode: int
+    modified: float
+    milestones: Sequence[int]  # see restart/position.py
+
+
+class EndedRun(NamedTuple):
+    """A run for the history, with what it takes to know it again."""
+
+    token: str  # the same at each of its endings, for as long as the core or its saved state remembers it
+    view: RunView
+    logs: tuple[LogExtent, ...]
+    pids: tuple[int, ...]
+    began_at: float | None  # known if its log was seen to begin
 
 
 class GpuView(NamedTuple):

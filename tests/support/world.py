@@ -12,6 +12,7 @@ from stepwatch.monitor import Monitor
 from stepwatch.outputs.notify.addresses import routes_of
 from stepwatch.outputs.notify.notifier import Notifier
 from stepwatch.outputs.report import report, to_json
+from stepwatch.past_runs.writer import Limit, write_runs
 from stepwatch.runs.readings import ProcessReading
 from stepwatch.settings import Settings
 from stepwatch.sources.follower import Follower
@@ -27,7 +28,7 @@ from support.nvml import GIB, bus_of, uuid_of
 class World:
     """Time passes a second at a time. All that outlives a daemon is here."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, history_file=None, **settings):
         self.logs = folder / "logs"
         self.logs.mkdir(parents=True)
         self.settings = {"paths": [str(self.logs)], "site": "lab", "host": "node1", **settings}
@@ -38,6 +39,7 @@ class World:
         self.uses_gpu = True
         self.kernel_lines = []  # each with its wall time
         self.store, self.daemon = Store(None), None
+        self.history_file = history_file  # without one, the daemon keeps no history
         self.each_second, self.reads_per_second = lambda: None, 10_000
         self.start()
 
@@ -121,6 +123,8 @@ class SimulatedDaemon:
         self._keeper = StateKeeper(self.monitor, world.store, Boot(world.boot, world.booted_at), self.now)
         if machine := world.store.get("machine"):
             self.monitor.restore({"machine": machine}, self.now)
+        if world.history_file:
+            self.monitor.keep_ended_runs(self._store_ended_run, self.now)
         self._follower = Follower(self.monitor, self.now)
         self._notifier = Notifier(self.monitor, world.store, routes_of(self.monitor.settings), self.now)
         self._notifier.url = "http://127.0.0.1:10777"
@@ -159,6 +163,9 @@ class SimulatedDaemon:
     def status(self, pid):
         """In place of /proc."""
         return pid == self.world.pid
+
+    def _store_ended_run(self, run):
+        write_runs(self.world.history_file, [run], "node1", Limit(self.monitor.settings.limits.history))
 
     def _read_machine(self, now):
         world = self.world

@@ -48,6 +48,11 @@ def doubt(run: RunView) -> str | None:
                 "status to go by. A last line such as `Training finished` would tell, and for a script so would "
                 "`stepwatch run`."
             )
+        case "lost":
+            return (
+                f"It was still going{_at_position(run)} when it was last seen, and how it ended is not known: its log "
+                "was deleted or overwritten, or stepwatch stopped following it."
+            )
         case "error":
             return "It has printed an error, and whether it carries on is not known yet."
         case "piped":

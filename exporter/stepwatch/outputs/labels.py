@@ -30,6 +30,7 @@ _BY_STATUS: dict[Status, Label] = {
     "paused": Label("paused", "quiet"),
     "overdue": Label("overdue", "warning"),
     "gone": Label("no ending", "quiet"),
+    "lost": Label("no ending", "quiet"),
     "not_training": Label("no training", "quiet"),
     "empty": Label("no training", "quiet"),
     "unreadable": _UNCLEAR,

@@ -4,13 +4,16 @@ It keeps SQLite's default rollback journal. A write-ahead log needs memory that 
 often shared by several machines.
 """
 
+import os
 import sqlite3
+import time
 from pathlib import Path
 
 from stepwatch.errors import UserError
 from stepwatch.text.quoting import printable
 
 VERSION = 1
+DAMAGED = ".damaged-"  # follows the name of a file that was set aside
 LOCK_SECONDS = 10.0  # for which another process's write is waited for
 
 # A run's report and view have tables of their own, so that listing the runs need not read past them.
@@ -21,8 +24,16 @@ SCHEMA = (
         goodput_ratio REAL, trouble TEXT, severity TEXT
     )""",
     "CREATE INDEX runs_by_end ON runs (ended_at)",
-    "CREATE TABLE reports (id INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, json TEXT NOT NULL)",
-    "CREATE TABLE views (id INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, stored BLOB NOT NULL)",
+    "CREATE TABLE reports (id INTEGER PRIMARY KEY, json TEXT NOT NULL)",
+    "CREATE TABLE views (id INTEGER PRIMARY KEY, stored BLOB NOT NULL)",
+    # These two are for knowing a run again; see identity.py.
+    "CREATE TABLE origins (id INTEGER PRIMARY KEY, json TEXT NOT NULL, added_at REAL NOT NULL)",
+    "CREATE TABLE clues (clue INTEGER, id INTEGER, PRIMARY KEY (id, clue)) WITHOUT ROWID",
+    "CREATE INDEX clues_by_value ON clues (clue, id)",
+    """CREATE TRIGGER forget AFTER DELETE ON runs BEGIN
+        DELETE FROM reports WHERE id = old.id; DELETE FROM views WHERE id = old.id;
+        DELETE FROM origins WHERE id = old.id; DELETE FROM clues WHERE id = old.id;
+    END""",
     f"PRAGMA user_version = {VERSION}",
 )
 
@@ -43,3 +54,17 @@ def has_tables(database: sqlite3.Connection, path: Path) -> bool:
             "another --state-dir"
         )
     return bool(version)
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether the file is at fault, and not its disk or another writer."""
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def damaged_name(path: Path) -> Path:
+    """Where to keep a damaged file. It replaces no earlier one."""
+    return path.with_name(f"{path.name}{DAMAGED}{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
+
+
+def damaged_files(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(f"{path.name}{DAMAGED}*"))

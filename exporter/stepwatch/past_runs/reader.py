@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stepwatch.errors import UserError
-from stepwatch.past_runs.database import SCHEMA, connect, has_tables
+from stepwatch.past_runs.database import SCHEMA, connect, has_tables, is_damage
 from stepwatch.past_runs.summary import RunSummary
 from stepwatch.text.quoting import printable
 
@@ -91,6 +91,11 @@ class HistoryReader:
                         yield database
                         return
         except (OSError, sqlite3.Error) as error:
+            if is_damage(error):
+                raise UserError(
+                    f"the history in {printable(str(self.path))} is damaged ({error}); the next run to end will set it "
+                    "aside and begin a new one, and `sqlite3 FILE .recover` may bring its runs back"
+                ) from None
             reason = error.strerror if isinstance(error, OSError) else error
             raise UserError(f"cannot read the history in {printable(str(self.path))}: {reason}") from None
         with closing(sqlite3.connect(":memory:")) as empty:

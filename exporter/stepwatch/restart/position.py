@@ -1,24 +1,37 @@
 """How far a file has been read, in a form by which the same place can be found again."""
 
+from array import array
 from zlib import crc32
 
 from stepwatch.events import FileVersion, LogChunk
 
+# Milestones lie at the same offsets in every file: 16 for each doubling of the offset, and at least 16 bytes apart.
+MILESTONE_BITS, LEAST_MILESTONE_GAP = 4, 16
+MAX_MILESTONES = 1024  # the latest; that is all of several files of a gigabyte
+
 
 class ReadPosition:
-    __slots__ = ("checksum", "offset", "version")
+    __slots__ = ("checksum", "milestones", "offset", "version")
 
     def __init__(self) -> None:
         self.offset = 0  # in the newest of the log's rotations
         # Of all the bytes before the offset, since a rerun may end with the same traceback in the same place.
         self.checksum = 0
         self.version: FileVersion | None = None
+        # The checksum as it was at each milestone, also in the files that this one has replaced. A log that has grown
+        # still has the last milestone that it had when its run was stored in the history.
+        self.milestones = array("I")
 
     def advance(self, chunk: LogChunk) -> None:
         if chunk.opens:
             self.offset = self.checksum = 0
-        self.offset += len(chunk.data)
-        self.checksum = crc32(chunk.data, self.checksum)
+        data = memoryview(chunk.data)
+        while (length := _bytes_to_milestone(self.offset)) <= len(data):
+            self.offset, self.checksum, data = self.offset + length, crc32(data[:length], self.checksum), data[length:]
+            self.milestones.append(self.checksum)
+            del self.milestones[:-MAX_MILESTONES]
+        self.offset += len(data)
+        self.checksum = crc32(data, self.checksum)
         if chunk.settled:
             self.offset, self.checksum = chunk.settled
         self.version = chunk.version or self.version
@@ -29,3 +42,8 @@ class ReadPosition:
         length = offset - start
         is_there = 0 < length <= len(chunk.data) and crc32(chunk.data[:length], so_far) == checksum
         return length if is_there else None
+
+
+def _bytes_to_milestone(offset: int) -> int:
+    gap = max((1 << offset.bit_length()) >> (MILESTONE_BITS + 1), LEAST_MILESTONE_GAP)
+    return gap - offset % gap

@@ -24,6 +24,7 @@ class SavedRun(NamedTuple):
     logs: list[SavedLog]
     state: dict[str, Any]  # for RunAnalyzer.restore
     names: Sequence[str]  # its own, and those that it had before it was moved
+    entry: dict[str, Any] | None = None  # in the history
 
     @classmethod
     def of(
@@ -44,4 +45,5 @@ class SavedRun(NamedTuple):
     @classmethod
     def from_json(cls, text: str, now: Instant) -> "SavedRun":
         fields = now.times_from_wall(json.loads(text))
-        return cls(fields["saved_at"], [SavedLog(**log) for log in fields["logs"]], fields["state"], fields["names"])
+        logs = [SavedLog(**log) for log in fields["logs"]]
+        return cls(fields["saved_at"], logs, fields["state"], fields["names"], fields.get("entry"))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stepwatch.candidate import RunCandidate
+from stepwatch.ended.entry import HistoryEntry
 from stepwatch.errors import ErrorCounters
 from stepwatch.events import LogChunk
 from stepwatch.instant import Instant
@@ -142,6 +143,7 @@ class SavedRuns:
     def _restore(self, candidate: RunCandidate, saved: SavedRun, paths: Mapping[str, str]) -> None:
         try:
             candidate.analyzer.restore(saved.state, paths)
+            candidate.entry = HistoryEntry.from_saved(saved.entry) if saved.entry else candidate.entry
         except Exception:
             self._error_counters.error("runs")
         candidate.restored_from, candidate.earlier_names = saved.saved_at, saved.names
@@ -151,6 +153,7 @@ class SavedRuns:
         at = self._schedules[candidate.key].saved_at = now.monotonic
         try:
             saved = SavedRun.of(candidate.analyzer, candidate.positions, candidate.earlier_names, at)
+            saved = saved._replace(entry=candidate.entry.save())
             entry = Entry(candidate.key, saved.to_json(now), at, now)
         except Exception:
             self._error_counters.error("runs")
@@ -189,4 +192,4 @@ def _may_have_changed(candidate: RunCandidate, schedule: Schedule) -> bool:
 def _summary(candidate: RunCandidate) -> object:
     run, findings = candidate.run, candidate.analyzer.findings
     episodes = [(finding.id, finding.kind, finding.active) for finding in findings] if findings else None
-    return run.attempt, run.state, run.exit, run.has_processes, run.errors.is_empty, episodes
+    return run.attempt, run.state, run.exit, run.has_processes, run.errors.is_empty, episodes, candidate.entry

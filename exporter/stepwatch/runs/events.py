@@ -171,6 +171,12 @@ class CopiesReviewed(NamedTuple):
     copies: "Copies | None"
 
 
+class EarlierRunParted(NamedTuple):
+    """This many of the first records were another run's, whose log this one has overwritten."""
+
+    records: int
+
+
 class EarlierRunFound(NamedTuple):
     """The run goes on from another: its pod was made again under the same name."""
 

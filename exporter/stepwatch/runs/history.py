@@ -95,9 +95,18 @@ class History(NamedTuple):
         for report in self.column("report"):
             yield rows[index - 1][1:] if (index := bisect_right(reports, report)) else unknown
 
-    def renumbered(self, earlier_reports: int) -> "History":
-        """For a run that had this many more reports before its first point."""
-        points = (point._replace(report=point.report + earlier_reports) for point in self.points())
+    def after(self, report: int) -> "History":
+        """Without the points up to this report."""
+        start = bisect_right(self.column("report"), report)
+        packed, stretches = self.packed[start * _POINT.size :], self.packed_stretches[start * _STRETCH.size :]
+        return self._replace(packed=packed, packed_stretches=stretches)
+
+    def renumbered(self, earlier_reports: int, earlier_attempts: int = 0) -> "History":
+        """For a run that had this many more reports and attempts before its first point."""
+        points = (
+            point._replace(report=point.report + earlier_reports, attempt=point.attempt + earlier_attempts)
+            for point in self.points()
+        )
         return self._replace(packed=_pack("d", points), due=self.due + earlier_reports)
 
     def points(self) -> list[Point]:

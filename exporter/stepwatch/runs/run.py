@@ -139,6 +139,9 @@ class Run(RunFacts):
                 self.copies = copies
                 if copies and copies.alive_at > self.alive_at:
                     self.alive_at, self.has_stalled = copies.alive_at, False
+            case events.EarlierRunParted(records):
+                self.history = self.history.after(records)._replace(every=1, due=0)
+                self.peak_resident_bytes = self.peak_gpu_memory_bytes = 0
             case events.EarlierRunFound(attempts, records):
                 self.attempt += attempts
                 self.earlier_records += records

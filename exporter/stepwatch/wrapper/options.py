@@ -38,6 +38,7 @@ VALUES: dict[str, Check] = {
     **dict.fromkeys(("thresholds.gpu-idle-after", "gpu.interval", "gpu.timeout"), _INTERVAL),
     **dict.fromkeys(("thresholds.slowdown", "thresholds.data-bound"), _SHARE),
     **dict.fromkeys(("thresholds.memory-growth", "thresholds.straggler"), _SHARE),
+    "limits.history": _matches(r"0|[1-9]\d{0,8}"),
     "log.level": _matches("debug|info|warn|error"),
     "web.listen-address": _matches(rf"[\w.-]*:{_PORT}"),
     "web.quote-logs": _matches("always|authenticated|never"),

@@ -10,8 +10,8 @@ from stepwatch.errors import ErrorCounters
 from stepwatch.metric import Family, Metric
 from stepwatch.views import Snapshot
 
-DROP_REASONS = ("long_line", "ranks", "runs", "files", "notifications", "kernel_records", "damaged", "tags")
-COMPONENTS = "formats runs detectors logs processes stacks gpus notifications metrics settings".split()
+DROP_REASONS = ("long_line", "ranks", "runs", "files", "notifications", "kernel_records", "damaged", "tags", "history")
+COMPONENTS = "formats runs detectors logs processes stacks gpus notifications metrics settings history".split()
 UNREADABLE_REASONS = ("permission", "descriptors", "hung", "other")
 
 BUILD = Metric("stepwatch_build_info", "Always 1.", ("version", "python_version"))

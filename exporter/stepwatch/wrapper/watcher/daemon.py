@@ -13,17 +13,19 @@ from stepwatch.daemon import Daemon
 from stepwatch.errors import UserError
 from stepwatch.instant import Instant
 from stepwatch.outputs.report import report, to_json
+from stepwatch.past_runs.identity import Wrapped
 from stepwatch.settings import Settings
 from stepwatch.sources.jobs.tree_files import TreeFiles
 from stepwatch.state import Store
 from stepwatch.state_folders import history_file
 from stepwatch.text.quoting import printable
 from stepwatch.threads import in_thread
-from stepwatch.views import Snapshot
+from stepwatch.views import EndedRun, RunView, Snapshot
 from stepwatch.wrapper.channel import DELIVERY_SECONDS, Start
 from stepwatch.wrapper.watcher.display import Display
 from stepwatch.wrapper.watcher.monitor import JobMonitor
 from stepwatch.wrapper.watcher.naming import name_of
+from stepwatch.wrapper.watcher.outputs import output_files
 from stepwatch.wrapper.watcher.settings import NO_MESSAGES, usable_routes
 from stepwatch.wrapper.watcher.source import RelaySource, instant_of
 
@@ -48,6 +50,7 @@ class JobDaemon(Daemon):
         self._start, self._mistakes, self._display = start, mistakes + bad_routes, Display(start.is_terminal)
         self._job = RelaySource(monitor, start, _run_name(start, settings), relay)
         self._services += [("logs", self._job), ("logs", TreeFiles(monitor, self._follower, self._job.file))]
+        self._recorder.job = Wrapped(began.wall, start.pid, list(output_files(start.flags.get("log"))))
         self._notifier.set_routes(routes)
         self._notifier.tick(began)  # or a job that is over already would count as old news
         self._notifier.close_seconds = DELIVERY_SECONDS  # no later start will make up for a message that is missed
@@ -73,9 +76,18 @@ class JobDaemon(Daemon):
     def _tick(self, now: Instant, is_last: bool = False) -> None:
         super()._tick(now, is_last)
         if is_last:
+            self._monitor.leave_runs()
             self._sum_up(self._monitor.snapshot(now))
         elif self._display.told or self._monitor.alerts(now).firing:
             self._display.show_news(self._monitor.snapshot(now))
+
+    def _store_ended_run(self, run: EndedRun) -> None:
+        """Of a job's ranks, only those that have something to tell enter the history."""
+        if run.view.records or self._job_monitor.has_news(run.view):
+            super()._store_ended_run(run._replace(view=self._with_gaps(run.view)))
+
+    def _with_gaps(self, run: RunView) -> RunView:
+        return run._replace(history_complete=False) if self._job.has_gaps else run
 
     async def _shut_down(self) -> None:
         await self._job.end_output()
@@ -87,8 +99,7 @@ class JobDaemon(Daemon):
             await self._writing
 
     def _sum_up(self, snapshot: Snapshot) -> None:
-        if self._job.has_gaps:
-            snapshot = snapshot._replace(runs=tuple(run._replace(history_complete=False) for run in snapshot.runs))
+        snapshot = snapshot._replace(runs=tuple(map(self._with_gaps, snapshot.runs)))
         has_news = any(map(self._job_monitor.has_news, snapshot.runs))
         for run in snapshot.runs if has_news else ():
             self._display.show_summary(run, snapshot, self._job.exit, self._job.seconds)
