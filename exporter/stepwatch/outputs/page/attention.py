@@ -9,6 +9,7 @@ from stepwatch.findings.kinds import SEVERITIES
 from stepwatch.outputs.labels import Label, lasted_to_the_end, run_label
 from stepwatch.outputs.page.lists import ROWS_PER_PAGE, Page, page_of
 from stepwatch.outputs.verdict import in_sentence, worst_trouble
+from stepwatch.units import roughly
 from stepwatch.views import FindingView, GpuView, RunView
 
 MAX_CARDS = 8  # runs in trouble that are explained in full; any others come first in the table
@@ -68,9 +69,14 @@ class RunEntry(NamedTuple):
         return _titles(finding for finding in self.unresolved if finding is not self.trouble)
 
     @property
-    def earlier_trouble(self) -> list[str]:
-        """Likewise, of those that are over."""
-        return _titles(self.findings[len(self.unresolved) :])
+    def note(self) -> str:
+        """What its row says beside its state: for how long it has been silent, or what trouble it has got over."""
+        run = self.run
+        if run.standing.status in ("overdue", "evaluating", "paused", "suspended"):
+            return f"no {'report' if run.has_stepped else 'output'} for {roughly(run.standing.silence.seconds)}"
+        if self.trouble or not (earlier := _titles(self.findings)):
+            return ""
+        return f"earlier: {earlier[0] if len(earlier) == 1 else counted(len(earlier), 'trouble')}"
 
     @property
     def goodput_ratio(self) -> float | None:

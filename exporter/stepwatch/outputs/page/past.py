@@ -64,9 +64,7 @@ class PastRuns:
 
     async def before(self, run: RunView) -> Listing:
         """The latest of the earlier runs with this run's name."""
-        # A live run is in the history too, once it or one of its attempts has ended.
-        began_at = run.time_account and run.time_account.started_at
-        until = min(began_at + SAME_END_SECONDS if began_at else run.heard_at, run.heard_at - SAME_END_SECONDS)
+        until = run.heard_at - SAME_END_SECONDS  # a live run that has ended is in the history too
         return await self.read(lambda reader: reader.listing(Filter(exact_name=run.name, until=until), MAX_EARLIER))
 
     async def find(self, reference: str, snapshot: Snapshot) -> Found | None:

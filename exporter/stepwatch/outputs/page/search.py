@@ -9,7 +9,7 @@ from stepwatch.outputs.labels import cause_in_words, summary_of
 from stepwatch.outputs.page.attention import COUNTED_AS, RunEntry
 
 # The labels of several words are each one term, or "no training" would also find nanogpt/training.log.
-_LABELS = [*COUNTED_AS, *(kind.title.lower() for kind in KINDS.values())]
+_LABELS = [*COUNTED_AS, "no report", "no output", "ended in trouble", *(kind.title.lower() for kind in KINDS.values())]
 _TERM = re.compile(
     "|".join(['"([^"]+)"', *(rf"{re.escape(label)}(?!\S)" for label in _LABELS if " " in label), r"\S+"])
 )
@@ -40,9 +40,11 @@ def matching(entries: Iterable[RunEntry], query: str, quotes: bool) -> list[RunE
 
 def _labels_of(entry: RunEntry) -> Iterable[str]:
     run = entry.run
-    yield from (run.name, run.state, COUNTED_AS[entry.label.word], *run.labels.values())
+    yield from (run.name, run.state, COUNTED_AS[entry.label.word], entry.note, *run.labels.values())
     if entry.ended_in_trouble:
-        yield "ended in trouble"
+        yield from ("ended in trouble", "lasted until the run ended")
     for finding in entry.findings:
         if finding.severity != "info":
-            yield from (title_of(finding.kind, finding.details), finding.kind, cause_in_words(finding))
+            yield from (title_of(finding.kind, finding.details), finding.kind)
+            if cause := cause_in_words(finding):
+                yield f"cause: {cause}"

@@ -69,7 +69,7 @@ def timeline_of(account: TimeAccount) -> Timeline:
         blocks += _column(period, left, round(right - left, 2))
         readings.append(Reading(round((left + right) / 2, 2), _in_words(period, elapsed, account)))
         if period.seconds.keys() != {"down"}:  # the gap before an attempt is no part of it
-            starts.setdefault(period.attempt, left)
+            starts.setdefault(period.attempt, round(100 * (elapsed + period.seconds.get("down", 0)) / wall, 2))
         elapsed += seconds
     attempts = [Tick(at, f"attempt {attempt}") for attempt, at in starts.items()] if len(starts) > 1 else []
     return Timeline(blocks, _ticks(wall), spaced(attempts, LEAST_ATTEMPT_DISTANCE), readings)
