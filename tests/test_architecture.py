@@ -21,7 +21,7 @@ SOURCE = ROOT / "exporter/stepwatch"
 EDGES = ("sources", "outputs", "commands", "demo", "daemon", "status", "wrapper", "past_runs")
 CORE = (
     *("text", "formats", "runs", "gpus", "detect", "findings", "restart", "stacks", "time_use"),
-    *("candidate", "copies", "ended", "eviction", "job_runs", "run_set"),
+    *("candidate", "comparison", "copies", "ended", "eviction", "job_runs", "run_set"),
     *("events", "instant", "machine_analyzer", "monitor", "registry", "run_analyzer", "view_builders", "views"),
 )
 SHARED = ("errors", "settings", "stats", "units")
@@ -29,6 +29,7 @@ SHARED = ("errors", "settings", "stats", "units")
 OPEN_TO_EDGES = (
     *("events", "instant", "monitor", "views", "text", "findings.alerts", "findings.kinds", "findings.titles"),
     *("gpus.kernel", "gpus.problems", "gpus.readings", "gpus.recording", "runs.naming", "runs.readings"),
+    "comparison",
     *("stacks.budget", "stacks.sampling", "stacks.roles", "stacks.wording", "time_use.account"),
 )
 

@@ -22,6 +22,7 @@ COMMANDS = {
     "serve": "watch logs and GPUs, and serve metrics, findings and the status page",
     "status": "ask a running daemon about its runs and GPUs",
     "check": "diagnose logs that are already written",
+    "compare": "say whether one run is slower than another, and where the time went",
     "parse": "print what is read from logs, as JSON Lines",
     "demo": "serve simulated jobs and GPUs",
     "doctor": "say what can and cannot be read here, and how to grant it",

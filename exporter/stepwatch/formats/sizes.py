@@ -50,6 +50,7 @@ SIZE_RULES = (
     _rule("ranks", ("gpu number:",), r"gpu number: (\d{1,9})"),  # MMEngine prints it on a CPU too
     _rule("ranks", ("per process",), r"per process\. ?process \d+, total (\d{1,9})"),  # timm
     _rule("gpus", (" nranks ",), r" nranks (\d{1,9}) cudadev "),  # NCCL, which allows one rank on a GPU
+    _rule("gpus", _WORLD, r"using world size: (\d{1,9}), data-parallel"),  # Megatron-LM
     _rule("gpus", ("data parallel gpus",), r"data parallel gpus = (\d{1,9})"),  # Unsloth
     _rule("gpus", (" gpus",), r"\b(?:using|let's use|single process on) (\d{1,6}) gpus\W*$"),
     _rule("gpus", (", n_gpu: ",), r"device: cuda\S*, n_gpu: (\d{1,6})\b(?!.*distributed training: true)"),
