@@ -23,6 +23,7 @@ COMMANDS = {
     "status": "ask a running daemon about its runs and GPUs",
     "check": "diagnose logs that are already written",
     "compare": "say whether one run is slower than another, and where the time went",
+    "history": "list the runs that are over, or show one of them",
     "parse": "print what is read from logs, as JSON Lines",
     "demo": "serve simulated jobs and GPUs",
     "doctor": "say what can and cannot be read here, and how to grant it",

@@ -109,6 +109,9 @@ def test_a_new_run_in_the_same_file_has_an_entry_of_its_own(lab, restarts_at):
     assert (old.state, old.step, old.exit.code, old.median_step_seconds) == ("failed", 60, 1, 1.0)
     assert (new.state, new.attempt, new.records, new.median_step_seconds) == ("finished", 1, 100, 2.0)
     assert [finding.kind for finding in new.findings if finding.severity != "info"] == []
+    assert 200 <= new.time_account.wall_seconds < 240  # and not the 60 s of the old run, or the 30 s between
+    assert new.time_account.seconds.keys().isdisjoint(["down", "redone"])
+    assert new.time_account.started_at >= old.heard_at + 30
     assert new.history.column("report") == new.history.column("step") == list(range(1, 101))
     assert len(lab.restart().restart_without_state().past) == 2
 

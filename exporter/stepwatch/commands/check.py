@@ -9,18 +9,23 @@ from pathlib import Path
 from stepwatch.config import add_flags, load_settings
 from stepwatch.errors import UserError
 from stepwatch.outputs.report import report, to_json
+from stepwatch.outputs.run_table import add_sort_flags
 from stepwatch.sources.files import LOG_HELP, UnreadableError
 from stepwatch.sources.written_logs import LogReader
 from stepwatch.text.quoting import printable
 from stepwatch.views import Snapshot
 
-PIPED_WIDTH = 120  # columns of the report when there is no terminal to measure
+MAX_IN_DETAIL = 10  # runs; more are shown as a table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("logs", nargs="*", metavar="LOG", help=LOG_HELP)
     parser.add_argument("--json", action="store_true", help="Print the report as JSON.")
     parser.add_argument("--html", type=Path, metavar="FILE", help="Also write the status page as one file.")
+    form = parser.add_mutually_exclusive_group().add_argument
+    form("--table", action="store_true", help=f"Print a row for each run, as is done for more than {MAX_IN_DETAIL}.")
+    form("--details", action="store_true", help="Print each run in full, however many there are.")
+    add_sort_flags(parser, "troubles first", without="id")
     add_flags(parser, "kernel_log", "include", "exclude", "thresholds")
 
 
@@ -66,12 +71,24 @@ def _write_report(snapshot: Snapshot, unreadable: list[UnreadableError], argumen
             arguments.html.write_text(standalone_page(snapshot), encoding="utf-8")
         except OSError as error:
             raise UserError(f"cannot write {printable(str(arguments.html))}: {error.strerror}") from None
+    is_sorted = bool(arguments.sort or arguments.reverse)
+    is_sweep = arguments.table or is_sorted or len(snapshot.runs) > MAX_IN_DETAIL
+    if is_sorted or (is_sweep and not arguments.json):
+        from stepwatch.outputs.sweep import in_order
+
+        snapshot = snapshot._replace(runs=tuple(in_order(snapshot.runs, arguments.sort, arguments.reverse)))
     if arguments.json:
         files = [{"path": error.path, "reason": error.reason} for error in unreadable]
         print(to_json(report(snapshot) | {"unreadable": files or None}, indent=2))
     else:
-        from rich.console import Console
+        _show(snapshot, as_table=is_sweep and not arguments.details)
 
+
+def _show(snapshot: Snapshot, as_table: bool) -> None:
+    from stepwatch.outputs.table import standard_console
+
+    if as_table:
+        from stepwatch.outputs.sweep import show_sweep as show
+    else:
         from stepwatch.outputs.terminal import show
-
-        show(snapshot, Console(highlight=False, width=None if sys.stdout.isatty() else PIPED_WIDTH))
+    show(snapshot, standard_console())

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 from pathlib import Path
 
 from stepwatch.comparison.compare import compare
@@ -21,7 +20,6 @@ from stepwatch.views import RunView
 
 STATUS: dict[Verdict, int] = {"not_slower": 0, "slower": 1, "unknown": 2}
 NAMES_SHOWN = 5  # of the runs in a folder that holds several
-PIPED_WIDTH = 120  # columns of the report when there is no terminal to measure
 RUN_HELP = (
     "A log, a folder with one run, or - for standard input. Or a run in the history: its ID, NAME for the latest of "
     "that name, NAME~1 for the one before, or NAME@YYYY-MM-DD for the latest up to that day."
@@ -55,11 +53,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(to_json(comparison_report(comparison, origins), indent=2))
     else:
-        from rich.console import Console
-
         from stepwatch.outputs.comparison_terminal import show
+        from stepwatch.outputs.table import standard_console
 
-        show(comparison, origins, Console(highlight=False, width=None if sys.stdout.isatty() else PIPED_WIDTH))
+        show(comparison, origins, standard_console())
     return STATUS[comparison.verdict]
 
 

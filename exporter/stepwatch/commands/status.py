@@ -17,8 +17,6 @@ from stepwatch.status.client import Client, TlsFiles
 from stepwatch.status.rows import Row, has_findings, rows_of
 from stepwatch.text.quoting import printable, without_password
 
-MAX_ALIGNED = 40  # characters of a name; a longer one shifts its own row, and not all of them
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print the report as JSON.")
@@ -95,16 +93,7 @@ def _login(arguments: argparse.Namespace, url: str) -> tuple[str, str] | None:
 
 
 def _show(rows: list[Row]) -> None:
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.text import Text
+    from stepwatch.outputs.table import COLOURS, print_table, standard_console
 
-    from stepwatch.outputs.terminal import COLOURS
-
-    console = Console(highlight=False, soft_wrap=True)
-    rows = [Row(printable(row.name), printable(row.word), printable(row.text), row.severity) for row in rows]
-    name_width = max((width for row in rows if (width := cell_len(row.name)) <= MAX_ALIGNED), default=0)
-    word_width = max((len(row.word) for row in rows), default=0)
-    for row in rows:
-        gap, word = " " * max(name_width - cell_len(row.name), 0), row.word.ljust(word_width)
-        console.print(Text.assemble((row.name, "bold"), gap, "  ", (word, COLOURS[row.tone]), "  ", row.text))
+    cells = [[(row.name, "bold"), (row.word, COLOURS[row.tone]), (row.text, "")] for row in rows]
+    print_table([[(printable(text), style) for text, style in row] for row in cells], standard_console())

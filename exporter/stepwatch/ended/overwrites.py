@@ -8,7 +8,10 @@ from dataclasses import replace
 
 from stepwatch.ended.entry import Earlier
 from stepwatch.runs.facts import RunFacts
-from stepwatch.time_use.account import TimeAccount, Use
+from stepwatch.time_use.account import USES, TimeAccount
+from stepwatch.time_use.advice import advice_on
+from stepwatch.time_use.books import Books
+from stepwatch.time_use.ledger import Ledger
 from stepwatch.views import FindingView, RunView
 
 FIRST_REPORTS = 2  # a new run's first report comes within this many of its usual intervals after step 0
@@ -65,14 +68,18 @@ def _account_after(account: TimeAccount, attempts: int) -> TimeAccount | None:
     """Also leaves out the time between the two runs."""
     if not attempts:
         return account
-    timeline, seconds = [], Counter[Use]()
+    ledger = Ledger()
     for period in account.timeline:
         attempt = period.attempt - attempts
-        uses = {use: spent for use, spent in period.seconds.items() if use != "down" or attempt > 1}
-        if attempt >= 1 and uses:
-            timeline.append(period._replace(attempt=attempt, seconds=uses))
-            seconds.update(uses)
-    if not timeline:
+        if attempt >= 1:
+            uses = {use: spent for use, spent in period.seconds.items() if use != "down" or attempt > 1}
+            ledger.add(uses, attempt, period.step)
+    if not ledger.periods:
         return None
-    started_at = account.started_at and account.started_at + account.wall_seconds - seconds.total()
-    return account._replace(seconds=dict(seconds), timeline=tuple(timeline), started_at=started_at, advice="")
+    restarts = ledger.periods[-1].attempt - 1
+    return account._replace(
+        seconds={use: ledger.seconds[use] for use in USES if use in ledger.seconds},
+        timeline=tuple(ledger.periods),
+        started_at=account.started_at and account.started_at + account.wall_seconds - ledger.wall_seconds,
+        advice=advice_on(Books(ledger, resumes=restarts, interruptions=restarts)),
+    )

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from stepwatch.comparison.compare import Comparison
 from stepwatch.outputs.comparison import TONES, Origin, facts_of, row_of
-from stepwatch.outputs.terminal import COLOURS
+from stepwatch.outputs.table import COLOURS
 from stepwatch.text.quoting import printable
 
 

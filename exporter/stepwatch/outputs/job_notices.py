@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from stepwatch.outputs.labels import exit_in_words, run_label, summary_of
-from stepwatch.outputs.terminal import COLOURS, heading_of
+from stepwatch.outputs.table import COLOURS
+from stepwatch.outputs.terminal import heading_of
 from stepwatch.runs.readings import Exit
 from stepwatch.stacks.wording import NOT_WORTH_SAYING, PROBLEMS
 from stepwatch.text.quoting import printable

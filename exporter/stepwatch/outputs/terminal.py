@@ -8,6 +8,7 @@ from rich.text import Text
 
 from stepwatch.findings.titles import title_of
 from stepwatch.outputs.labels import cost, outcome, run_label, summary_of
+from stepwatch.outputs.table import COLOURS
 from stepwatch.outputs.verdict import caveat, verdict, worst
 from stepwatch.stats import middle
 from stepwatch.text.quoting import printable
@@ -17,7 +18,6 @@ from stepwatch.views import FindingView, RunView, Snapshot
 WIDTH = 48  # characters of a sparkline
 LEAST_SPAN = 0.25  # a sparkline spans at least this share of its lowest value, so that a steady run looks steady
 _BLOCKS = "▁▂▃▄▅▆▇█"
-COLOURS = {"good": "green", "quiet": "", "info": "cyan", "warning": "yellow", "critical": "red"}
 
 
 def sparkline(values: list[float]) -> str:
@@ -31,7 +31,7 @@ def sparkline(values: list[float]) -> str:
 
 def show(snapshot: Snapshot, console: Console) -> None:
     for run in snapshot.runs:
-        _show_run(run, console)
+        show_run(run, console)
         console.print()
     if snapshot.machine.findings:
         console.print(Text("This machine", "bold"))
@@ -41,7 +41,7 @@ def show(snapshot: Snapshot, console: Console) -> None:
         console.print(Text("The kernel log shows no GPU fault. Only NVIDIA's messages are read."))
 
 
-def _show_run(run: RunView, console: Console) -> None:
+def show_run(run: RunView, console: Console) -> None:
     facts = [run.format] if run.format else []
     if run.has_stepped:
         planned = f" of {run.planned_steps:,}" if run.planned_steps and run.step is not None else ""
@@ -60,13 +60,15 @@ def _show_run(run: RunView, console: Console) -> None:
         )
         console.print(Text.assemble(("  step time  ", "dim"), (line, "blue"), figures))
     if text := caveat(run) if worst(run.findings) else verdict(run):
-        _indented(console, Text(text), 2)
+        print_indented(console, Text(text), 2)
     for finding in run.findings:
         _show_finding(finding, run, console)
     for message in run.harmless:
         label = Text.assemble(("  Harmless: ", "bold"), (message.text, "dim"))
         console.print(label, no_wrap=True, overflow="ellipsis")
-        _indented(console, Text.assemble(message.explanation, (f" {printable(message.path)}:{message.line}", "dim")), 4)
+        print_indented(
+            console, Text.assemble(message.explanation, (f" {printable(message.path)}:{message.line}", "dim")), 4
+        )
 
 
 def heading_of(finding: FindingView, run: RunView | None) -> Text:
@@ -76,15 +78,15 @@ def heading_of(finding: FindingView, run: RunView | None) -> Text:
 
 
 def _show_finding(finding: FindingView, run: RunView | None, console: Console) -> None:
-    _indented(console, Text.assemble(heading_of(finding, run), ": ", summary_of(finding, quotes=True)), 2)
+    print_indented(console, Text.assemble(heading_of(finding, run), ": ", summary_of(finding, quotes=True)), 2)
     if finding.path and finding.line:
-        _indented(console, Text(f"{printable(finding.path)}:{finding.line}", "dim"), 4)
+        print_indented(console, Text(f"{printable(finding.path)}:{finding.line}", "dim"), 4)
     for line in finding.evidence:
         console.print(Text(f"    > {line}", "dim"), no_wrap=True, overflow="ellipsis")
-    _indented(console, Text.assemble(("Try: ", "bold"), finding.advice), 4)
+    print_indented(console, Text.assemble(("Try: ", "bold"), finding.advice), 4)
 
 
-def _indented(console: Console, text: Text, columns: int) -> None:
+def print_indented(console: Console, text: Text, columns: int) -> None:
     for line in text.wrap(console, console.width - columns):
         line.rstrip()
         console.print(" " * columns, line, sep="")

@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from stepwatch import clock
 from stepwatch.metric import Family
 from stepwatch.monitor import Monitor
+from stepwatch.outputs.history_api import history_route
 from stepwatch.outputs.metrics.own import Health
 from stepwatch.outputs.metrics.page import CONTENT_TYPE, metrics_page
 from stepwatch.outputs.page.routes import page_routes
@@ -44,5 +45,6 @@ def routes(
         web.get("/-/healthy", healthy),
         web.get("/-/ready", ready),
         web.get("/api/v1/runs", runs),
+        history_route(history),
         *page_routes(monitor, health, history),
     ]

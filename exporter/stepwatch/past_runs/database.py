@@ -21,7 +21,7 @@ SCHEMA = (
     """CREATE TABLE runs (
         id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, state TEXT NOT NULL, word TEXT NOT NULL,
         tone TEXT NOT NULL, ended_at REAL NOT NULL, wall_seconds REAL, step INTEGER, step_seconds REAL,
-        goodput_ratio REAL, trouble TEXT, severity TEXT
+        goodput_ratio REAL, trouble TEXT, severity TEXT, loss REAL
     )""",
     "CREATE INDEX runs_by_end ON runs (ended_at)",
     "CREATE TABLE reports (id INTEGER PRIMARY KEY, json TEXT NOT NULL)",

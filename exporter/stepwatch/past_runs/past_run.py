@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 from stepwatch.findings.kinds import SEVERITIES
 from stepwatch.findings.titles import title_of
-from stepwatch.outputs.labels import run_label
+from stepwatch.outputs.labels import run_label, unresolved_troubles
 from stepwatch.outputs.report import run_report
 from stepwatch.outputs.verdict import worst
 from stepwatch.past_runs.stored_view import load_view, save_view
 from stepwatch.past_runs.summary import RunSummary
 from stepwatch.text.quoting import printable
 from stepwatch.views import FindingView, RunView
+
+EARLIER = " (earlier)"  # follows the title of a trouble that the run has got over
 
 
 class PastRun(NamedTuple):
@@ -45,6 +47,7 @@ class PastRun(NamedTuple):
 
 def summarize(run: RunView, id: int | None = None) -> RunSummary:
     label, account, trouble = run_label(run), run.time_account, main_trouble(run)
+    is_earlier = trouble not in unresolved_troubles(run)
     return RunSummary(
         id=id,
         name=printable(run.name),
@@ -56,15 +59,16 @@ def summarize(run: RunView, id: int | None = None) -> RunSummary:
         step=run.step,
         step_seconds=run.median_step_seconds,
         goodput_ratio=account.goodput_ratio if account else None,
-        trouble=title_of(trouble.kind, trouble.details) if trouble else None,
-        severity=trouble.severity if trouble else None,
+        trouble=title_of(trouble.kind, trouble.details) + EARLIER * is_earlier if trouble else None,
+        severity=("info" if is_earlier else trouble.severity) if trouble else None,
+        loss=run.loss,
     )
 
 
 def main_trouble(run: RunView) -> FindingView | None:
-    """The worst of those that hold. Failing that, the most severe of those that are over, and of equals the dearest."""
-    troubles = [finding for finding in reversed(run.findings) if finding.severity != "info"]
-    return worst(run.findings) or max(troubles, key=_weight, default=None)
+    """The worst of those that hold. Failing that, the worst that lasted to the run's end, or else that is over."""
+    troubles = unresolved_troubles(run) or [finding for finding in run.findings if finding.severity != "info"]
+    return worst(run.findings) or max(reversed(troubles), key=_weight, default=None)
 
 
 def _weight(finding: FindingView) -> tuple[int, float]:

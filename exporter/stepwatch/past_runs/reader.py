@@ -48,6 +48,12 @@ class HistoryReader:
         rows, total = self._select(f"{', '.join(RunSummary._fields)} FROM runs", wanted, limit, offset)
         return Listing(list(map(RunSummary._make, rows)), total)
 
+    def reports(self, ids: Sequence[int]) -> list[str]:
+        """The JSON of each of these runs that is still there. It is stored as such, so that a long list is quick."""
+        with self._reading() as database:
+            rows = [database.execute("SELECT id, json FROM reports WHERE id = ?", (id,)).fetchone() for id in ids]
+        return [f'{{"id": {id}, {text[1:]}' for id, text in filter(None, rows)]
+
     def open(self, id: int) -> "PastRun | None":
         return self._open_first("id = ?", id) if 0 < id <= LARGEST_INTEGER else None
 
@@ -91,16 +97,21 @@ class HistoryReader:
                         yield database
                         return
         except (OSError, sqlite3.Error) as error:
-            if is_damage(error):
-                raise UserError(
-                    f"the history in {printable(str(self.path))} is damaged ({error}); the next run to end will set it "
-                    "aside and begin a new one, and `sqlite3 FILE .recover` may bring its runs back"
-                ) from None
             reason = error.strerror if isinstance(error, OSError) else error
+            if is_damage(error):
+                reason = (
+                    f"it is damaged ({error}). Rename it to begin a new one; sqlite3's `.recover` may save its runs"
+                )
             raise UserError(f"cannot read the history in {printable(str(self.path))}: {reason}") from None
         with closing(sqlite3.connect(":memory:")) as empty:
             empty.executescript(";".join(SCHEMA))
             yield empty
+
+
+def history_json(reports: Sequence[str], total: int) -> str:
+    """A report of past runs, one on each line. `total` also counts those that a limit has left out."""
+    runs = ",\n".join(reports)
+    return f'{{"runs": [\n{runs}\n], "findings": [], "total": {total}}}'
 
 
 def _where(wanted: Filter) -> tuple[str, list[object]]:

@@ -17,4 +17,5 @@ class RunSummary(NamedTuple):
     step_seconds: float | None  # the median
     goodput_ratio: float | None
     trouble: str | None  # the title of its main finding above `info`
-    severity: str | None  # of that finding
+    severity: str | None  # of that finding, or `info` if the run has got over it
+    loss: float | None = None

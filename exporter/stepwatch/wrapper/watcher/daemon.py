@@ -7,6 +7,7 @@ import os
 import sys
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stepwatch.daemon import Daemon
@@ -14,6 +15,7 @@ from stepwatch.errors import UserError
 from stepwatch.instant import Instant
 from stepwatch.outputs.report import report, to_json
 from stepwatch.past_runs.identity import Wrapped
+from stepwatch.past_runs.reader import HistoryReader
 from stepwatch.settings import Settings
 from stepwatch.sources.jobs.tree_files import TreeFiles
 from stepwatch.state import Store
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 RANKS = "RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"  # variables that launchers set
+NO_FILE = Path(os.devnull, "none")  # it cannot exist
 LAST_READING_SECONDS = 1.0  # for the job's processes
 
 
@@ -50,6 +53,8 @@ class JobDaemon(Daemon):
         self._start, self._mistakes, self._display = start, mistakes + bad_routes, Display(start.is_terminal)
         self._job = RelaySource(monitor, start, _run_name(start, settings), relay)
         self._services += [("logs", self._job), ("logs", TreeFiles(monitor, self._follower, self._job.file))]
+        # The port of `run` is opened for one job, and must not show the user's other runs.
+        self._history = HistoryReader(NO_FILE)
         self._recorder.job = Wrapped(began.wall, start.pid, list(output_files(start.flags.get("log"))))
         self._notifier.set_routes(routes)
         self._notifier.tick(began)  # or a job that is over already would count as old news
