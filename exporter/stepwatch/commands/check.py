@@ -65,12 +65,9 @@ def _notes(paths: list[str], snapshot: Snapshot, reader: LogReader) -> Iterator[
 def _write_report(snapshot: Snapshot, unreadable: list[UnreadableError], arguments: argparse.Namespace) -> None:
     # The imports are local, so that `--json` in a script does not pay for the terminal's and the page's libraries.
     if arguments.html:
-        from stepwatch.outputs.page.standalone import standalone_page
+        from stepwatch.outputs.page.standalone import standalone_page, write_page
 
-        try:
-            arguments.html.write_text(standalone_page(snapshot), encoding="utf-8")
-        except OSError as error:
-            raise UserError(f"cannot write {printable(str(arguments.html))}: {error.strerror}") from None
+        write_page(arguments.html, standalone_page(snapshot))
     is_sorted = bool(arguments.sort or arguments.reverse)
     is_sweep = arguments.table or is_sorted or len(snapshot.runs) > MAX_IN_DETAIL
     if is_sorted or (is_sweep and not arguments.json):

@@ -4,6 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
+from stepwatch import clock
 from stepwatch.comparison.compare import compare
 from stepwatch.comparison.judgement import DEFAULT_THRESHOLD, Verdict, threshold_of
 from stepwatch.config import add_flags, load_settings
@@ -50,6 +51,11 @@ def run(arguments: argparse.Namespace) -> int:
     run_a, origin_a = _find(given_a, settings)
     comparison, origins = compare(run_a, run_b, threshold), (origin_a, origin_b)
     # The imports are local, so that `--json` in a script does not pay for the terminal's and the page's libraries.
+    if arguments.html:
+        from stepwatch.outputs.page.comparison_page import comparison_page
+        from stepwatch.outputs.page.standalone import write_page
+
+        write_page(arguments.html, comparison_page(comparison, origins, clock.now().wall))
     if arguments.json:
         print(to_json(comparison_report(comparison, origins), indent=2))
     else:

@@ -134,12 +134,9 @@ def _show_run(history: HistoryReader, id: int) -> None:
 
 
 def _write_page(history: HistoryReader, listing: Listing, path: Path) -> None:
-    from stepwatch.outputs.page.standalone import history_page
+    from stepwatch.outputs.page.standalone import history_page, write_page
 
-    try:
-        path.write_text(history_page(history, listing, time.time()), encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise UserError(f"cannot write {printable(str(path))}: {error.strerror}") from None
+    write_page(path, history_page(history, listing, time.time()))
 
 
 def _notes(history: HistoryReader, listing: Listing) -> Iterator[str]:

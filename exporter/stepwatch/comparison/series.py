@@ -61,7 +61,7 @@ class Series(NamedTuple):
 
     @property
     def is_timed(self) -> bool:
-        return any(map(_is_timed, self.parts))
+        return any(map(is_timed, self.parts))
 
 
 class Selection(NamedTuple):
@@ -93,7 +93,7 @@ def _series_of(run: RunView, longest_warm_up: float) -> Series:
         for point, start, end, stretch in zip(points, starts, places, run.history.stretches(), strict=True)
     ]
     attempts = _without_redone([list(attempt) for _, attempt in groupby(parts, key=lambda part: part.attempt)], axis)
-    steady = [part for attempt in attempts for part in _past_warm_up(list(filter(_is_timed, attempt)), longest_warm_up)]
+    steady = [part for attempt in attempts for part in _past_warm_up(list(filter(is_timed, attempt)), longest_warm_up)]
     return Series(unit, axis, [part for attempt in attempts for part in attempt], steady)
 
 
@@ -118,7 +118,7 @@ def _nearest(parts: list[Part], first: float, last: float, inside: int) -> list[
     return sorted(by_distance[: max(inside, LEAST_COMMON_PARTS)], key=lambda part: part.end)
 
 
-def _is_timed(part: Part) -> bool:
+def is_timed(part: Part) -> bool:
     return part.stretch.steps > 0 and part.stretch.seconds > 0 and isfinite(part.stretch.steps + part.stretch.seconds)
 
 
@@ -136,7 +136,7 @@ def _without_redone(attempts: list[list[Part]], axis: Axis) -> list[list[Part]]:
 
 
 def _timed_in(attempts: list[list[Part]]) -> int:
-    return sum(_is_timed(part) for attempt in attempts for part in attempt)
+    return sum(is_timed(part) for attempt in attempts for part in attempt)
 
 
 def _past_warm_up(parts: list[Part], most_steps: float) -> list[Part]:

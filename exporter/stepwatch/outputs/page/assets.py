@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 
 # The files in static/. A later style overrides an earlier one, and a later script may use an earlier one.
-STYLES = ("theme.css", "frame.css", "runs.css", "tables.css", "gpus.css", "charts.css", "time.css")
+STYLES = ("theme.css", "frame.css", "runs.css", "tables.css", "gpus.css", "charts.css", "time.css", "compare.css")
 SCRIPTS = ("morph.js", "place.js", "readings.js", "updates.js")
 
 

@@ -1,11 +1,22 @@
 """The status page as one file, for `check --html` and `history --html`."""
 
+from pathlib import Path
+
+from stepwatch.errors import UserError
 from stepwatch.outputs.page.attention import by_urgency, entry_of, listing
 from stepwatch.outputs.page.render import render
 from stepwatch.past_runs.reader import HistoryReader, Listing
+from stepwatch.text.quoting import printable
 from stepwatch.views import Snapshot
 
 MAX_DETAILED = 50  # runs with charts; it keeps the file small enough to mail
+
+
+def write_page(path: Path, page: str) -> None:
+    try:
+        path.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise UserError(f"cannot write {printable(str(path))}: {error.strerror}") from None
 
 
 def standalone_page(snapshot: Snapshot) -> str:

@@ -1,6 +1,7 @@
 """Places a run's reports along a chart by their steps. A run that resumes from an earlier step goes back on it."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from itertools import groupby, pairwise
 from math import ceil, floor, inf
 from typing import NamedTuple
@@ -43,9 +44,7 @@ class StepAxis:
         return None if value is None else self.x(value)
 
     def ticks(self) -> list[Tick]:
-        interval = round_interval(max((self._high - self._low) / INTERVALS, 1))
-        values = (index * interval for index in range(ceil(self._low / interval), floor(self._high / interval) + 1))
-        return [Tick(self.x(value), _count(value)) for value in values]
+        return round_ticks(self._low, self._high, self.x)
 
     def resumes(self) -> list[Tick]:
         """Where each later attempt began."""
@@ -78,6 +77,12 @@ class StepAxis:
                 per_report = (values[other] - values[index]) / (points[other].report - points[index].report or 1)
                 return values[index] + per_report * (report - points[index].report)
         return values[index]
+
+
+def round_ticks(low: float, high: float, x: Callable[[float], float]) -> list[Tick]:
+    interval = round_interval(max((high - low) / INTERVALS, 1))
+    values = (index * interval for index in range(ceil(low / interval), floor(high / interval) + 1))
+    return [Tick(x(value), _count(value)) for value in values]
 
 
 def _is_same_attempt(one: Point, other: Point) -> bool:
