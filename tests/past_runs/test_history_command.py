@@ -146,6 +146,18 @@ def test_times(text, is_end, seconds):
     assert time_in(text, START + 7200, is_end) == START + seconds
 
 
-def test_a_listing_does_not_import_the_core(folder):
+def test_the_state_folder_is_a_setting_like_any_other(folder, tmp_path, monkeypatch, capsys):
+    def total(*words):
+        assert main(["history", "--json", *words]) == 0
+        return json.loads(capsys.readouterr().out)["total"]
+
+    (config := tmp_path / "stepwatch.yml").write_text(f"state_dir: {folder}")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    assert (total(), total("--config", str(config))) == (0, 45)
+    monkeypatch.setenv("STEPWATCH_STATE_DIR", str(folder))
+    assert (total(), total("--state-dir", str(tmp_path))) == (45, 0)
+
+
+def test_a_listing_imports_neither_the_core_nor_the_settings(folder):
     result = stepwatch("history", "--state-dir", folder, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
-    assert ("stepwatch.past_runs.reader" in result.stderr, "stepwatch.views" in result.stderr) == (True, False)
+    assert ("stepwatch.past_runs.reader" in result.stderr, "pydantic" in result.stderr) == (True, False)

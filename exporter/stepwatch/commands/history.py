@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stepwatch.config import add_flags, load_settings
 from stepwatch.errors import UserError
 from stepwatch.outputs.run_table import add_sort_flags, count_by_label, date_of, print_runs, sorted_by
 from stepwatch.past_runs.database import damaged_files
@@ -20,6 +19,8 @@ from stepwatch.state_folders import history_file
 from stepwatch.text.quoting import printable
 
 TABLE_ROWS = 40  # unless more are asked for
+_STATES = f"{', '.join(PAST_STATES[:-1])} or {PAST_STATES[-1]}; it may be repeated"
+_TIME = "this age or date, such as 7d or 2026-01-31"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,15 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sort_flags(parser, "newest first")
     add("--json", action="store_true", help="Print the runs as a report in JSON.")
     add("--html", type=Path, metavar="FILE", help="Also write them as a page in one file.")
-    add_flags(parser, "state_dir")
-
-
-_STATES = f"{', '.join(PAST_STATES[:-1])} or {PAST_STATES[-1]}; it may be repeated"
-_TIME = "this age or date, such as 7d or 2026-01-31"
+    add("--state-dir", metavar="DIR", help="The state folder of a daemon or a job that was given one.")
+    add("--config", metavar="FILE", help="Settings in YAML, of which only state_dir counts here.")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    history = HistoryReader(history_file(load_settings(vars(arguments), os.environ).state_dir))
+    history = HistoryReader(history_file(_state_dir(arguments)))
     wanted = Filter(arguments.name, arguments.state, arguments.since, arguments.until)
     is_filtered = wanted._replace(states=tuple(wanted.states)) != EVERY_RUN
     if arguments.run is not None and is_filtered:
@@ -61,6 +59,16 @@ def run(arguments: argparse.Namespace) -> int:
     for note in _notes(history, listing):
         print(f"stepwatch: {note}", file=sys.stderr)
     return 0
+
+
+def _state_dir(arguments: argparse.Namespace) -> Path | None:
+    """Importing the settings takes longer than listing 10,000 runs, so it is done only for a file of them."""
+    if arguments.config or os.environ.get("STEPWATCH_CONFIG"):
+        from stepwatch.config import load_settings
+
+        return load_settings(vars(arguments), os.environ).state_dir
+    given = arguments.state_dir or os.environ.get("STEPWATCH_STATE_DIR")
+    return Path(os.path.expanduser(given)) if given else None
 
 
 def _typed(read: Callable[[str], Any]) -> Callable[[str], Any]:
