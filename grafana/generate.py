@@ -18,7 +18,9 @@ STATE = f'label_replace({OVERDUE} * 0 + 1, "state", "overdue", "", "") or on (in
 RUNNING = 'stepwatch_run_state{state="running"} == 1'
 RUN_TROUBLE = 'stepwatch_finding{run!="", severity!="info"}'
 MACHINE_TROUBLE = 'stepwatch_finding{host!="", severity!="info"}'
-HOURS_LOST = "run:stepwatch_gpu_hours_lost:sum1d"
+LOSSES = 'use!~"training|evaluation|other"'
+HOURS, HOURS_LOST = "run:stepwatch_gpu_hours:sum1d", f"run:stepwatch_gpu_hours:sum1d{{{LOSSES}}}"
+GOODPUT = "stepwatch_run_goodput_ratio"
 TEMPERATURE = 'stepwatch_gpu_temperature_celsius{sensor="gpu"}'
 MEMORY_SHARE = "stepwatch_gpu_memory_used_bytes / stepwatch_gpu_memory_total_bytes"
 GPU = "{{instance}} GPU {{gpu}}"
@@ -69,6 +71,8 @@ def machine_findings(width: int) -> Json:
 def overview() -> Json:
     down = "up == 0 and on (job, instance) last_over_time(stepwatch_build_info[1d])"
     on_time = f"max by (instance, run) ({RUNNING} unless on (instance, run) {OVERDUE})"
+    goodput = f'sum({HOURS}{{use="training"}}) / sum({HOURS})'
+    being_lost = f"sum by (use) (sum_over_time(run:stepwatch_gpu_seconds:increase1m{{{LOSSES}}}[10m])) / 600"
     panels = [
         stat("Running", "Runs that have stepped, and are not overdue.", count(on_time), width=3),
         stat("Overdue", "Runs that are silent for far longer than usual.", count(OVERDUE), alarm=WARN, width=3),
@@ -76,9 +80,16 @@ def overview() -> Json:
             "Need attention", "Runs with an alert.", count(f"max by (site, run) ({RUN_TROUBLE})"), alarm=WARN, width=3
         ),
         stat("Failed", "Failed runs that are still kept.", count('stepwatch_run_state{state="failed"} == 1'), width=3),
-        stat("Machine faults", "Alerts about GPUs and drivers.", count(MACHINE_TROUBLE), alarm=BAD),
-        stat("GPU-hours lost", "To slowdowns, stalls and data wait, in the last day.", f"sum({HOURS_LOST})", "short"),
-        stat("Daemons down", "Their runs are missing from this page.", count(down), alarm=BAD),
+        stat("Machine faults", "Alerts about GPUs and drivers.", count(MACHINE_TROUBLE), alarm=BAD, width=3),
+        stat(
+            "GPU-hours lost",
+            "To all but training and evaluation, in the last day.",
+            f"sum({HOURS_LOST})",
+            "short",
+            width=3,
+        ),
+        stat("Goodput", "The share of the last day's GPU-hours that went to steps.", goodput, "percentunit", width=3),
+        stat("Daemons down", "Their runs are missing from this page.", count(down), alarm=BAD, width=3),
         table(
             "Runs that need attention",
             "What is wrong now, and why. Empty is good. A run's name opens its dashboard.",
@@ -100,6 +111,7 @@ def overview() -> Json:
                 "Step time": Column(STEP, "s"),
                 "Above baseline": Column(SLOWER, "percentunit", warn_at=0.1),
                 "Data wait": Column(f"{WAIT} / {STEP}", "percentunit", warn_at=0.3),
+                "Goodput": Column(GOODPUT, "percentunit"),
                 "Loss": Column("stepwatch_run_loss"),
                 "Last report": Column("stepwatch_run_last_step_timestamp_seconds * 1000", "dateTimeFromNow"),
                 "Ends": Column(END, "dateTimeFromNow"),
@@ -113,24 +125,38 @@ def overview() -> Json:
             "The ten running runs that are furthest above their own.",
             "percentunit",
             {"{{run}}": f"topk(10, {SLOWER} and on (instance, run) {RUNNING})"},
-            width=8,
+        ),
+        chart(
+            "Goodput in the last hour",
+            "The ten runs that gave the least of their time to steps that were kept.",
+            "percentunit",
+            {"{{run}}": "bottomk(10, run:stepwatch_goodput:ratio1h)"},
         ),
         chart(
             "GPUs' worth of time being lost",
-            "A run on 8 GPUs that waits for a quarter of each step loses 2.",
+            "A run on 8 GPUs that waits for a quarter of each step loses 2. Downtime shows at the next start.",
             "short",
-            {"{{reason}}": "sum by (reason) (run:stepwatch_gpus_lost:sum)"},
+            {"{{use}}": being_lost},
             width=8,
             style="stacked",
         ),
         table(
+            "GPU-hours in the last day, by use",
+            "Only runs whose GPUs are known are counted. `other` is what could not be told.",
+            "use",
+            HOURS,
+            {"GPU-hours": Column(f"sum by (use) ({HOURS})", "short")},
+            "-GPU-hours",
+            width=6,
+        ),
+        table(
             "GPU-hours lost in the last day",
-            "By run and reason. Only runs whose GPUs are known are counted.",
-            "run reason instance",
+            "By run and cause.",
+            "run use instance",
             HOURS_LOST,
             {"GPU-hours": Column(HOURS_LOST, "short")},
             "-GPU-hours",
-            width=8,
+            width=10,
         ),
     ]
     return dashboard("overview", "Overview", "Which runs need attention, and why.", panels)
@@ -157,6 +183,20 @@ def run() -> Json:
             style="stacked",
         ),
         timeline("Findings", "When each was published. Empty is good.", "{{kind}} {{cause}}"),
+        row("Where its time goes"),
+        chart(
+            "Wall time by use",
+            "Summed since the run began, over all its attempts.",
+            "s",
+            {"{{use}}": "stepwatch_run_time_seconds_total > 0"},
+            style="stacked",
+        ),
+        chart(
+            "Goodput",
+            "The share of its time that went to steps that were kept, without data wait and slowdowns.",
+            "percentunit",
+            {"Whole run": GOODPUT, "Last hour": "run:stepwatch_goodput:ratio1h"},
+        ),
         row("What its processes do"),
         chart(
             "Activities",

@@ -30,7 +30,7 @@ LINKS = {
 }
 
 # Series that are recorded for the whole fleet have no `job` or `instance`, so they are not among these.
-_SELECTOR = re.compile(r"(?<![\w:])(up|stepwatch_\w+|run:stepwatch_gpu\w+:\w+)(?:\{(.*?)\})?(?![\w:])")
+_SELECTOR = re.compile(r"(?<![\w:])(up|stepwatch_\w+|run:stepwatch_(?:gpu|goodput)\w*:\w+)(?:\{(.*?)\})?(?![\w:])")
 
 
 class Column(NamedTuple):

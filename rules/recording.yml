@@ -1,4 +1,4 @@
-# What trouble costs in GPU time, and CUDA faults by driver version.
+# What trouble costs in GPU time, where the runs' time goes, and CUDA faults by driver version.
 groups:
   - name: stepwatch-cost
     interval: 1m  # the last rule counts on one sample a minute
@@ -38,6 +38,29 @@ groups:
 
       - record: run:stepwatch_gpu_hours_lost:sum1d
         expr: sum_over_time(run:stepwatch_gpus_lost:sum[1d]) / 60
+
+  - name: stepwatch-time
+    interval: 1m  # these rules count on one sample a minute
+    rules:
+      # After a restart of the daemon the counter goes on from its saved value, which may be a few seconds lower.
+      # increase() would take that for a reset, and count the whole run again.
+      - record: run:stepwatch_time_seconds:increase1m
+        expr: clamp_min(stepwatch_run_time_seconds_total - stepwatch_run_time_seconds_total offset 1m, 0)
+
+      - record: run:stepwatch_goodput:ratio1h
+        expr: |
+          sum without (use) (sum_over_time(run:stepwatch_time_seconds:increase1m{use="training"}[1h]))
+          / (sum without (use) (sum_over_time(run:stepwatch_time_seconds:increase1m[1h])) > 0)
+
+      # The GPUs that NVML shows come first, since each machine of a job then counts only its own. They are looked
+      # for over a day, because downtime is known only when the next attempt begins, before that holds any.
+      - record: run:stepwatch_gpu_seconds:increase1m
+        expr: |
+          (run:stepwatch_time_seconds:increase1m > 0)
+          * ignoring (use) group_left () (last_over_time(run:stepwatch_gpus:count[1d]) or stepwatch_run_gpus)
+
+      - record: run:stepwatch_gpu_hours:sum1d
+        expr: sum_over_time(run:stepwatch_gpu_seconds:increase1m[1d]) / 3600
 
   - name: stepwatch-drivers
     interval: 1m

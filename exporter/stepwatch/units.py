@@ -21,6 +21,7 @@ ZERO_BELOW = 1e-4  # a shorter time is printed as 0 ms, which avoids long fracti
 SECONDS_FROM = 0.9995  # from here on, milliseconds would round to 1e+03
 MINUTES_FROM, HOURS_FROM = 99.5, 5970  # where the smaller unit reaches about 100
 DAYS_FROM = 172_800  # two days
+WHOLE_HOURS_FROM = 100  # GPU-hours
 GIB_FROM = 10 * 2**30  # bytes; from here on, MiB would take five digits
 
 
@@ -39,6 +40,11 @@ def roughly(seconds: float) -> str:
         if seconds < limit:
             return f"{max(seconds, 0) / unit:.0f} {name}"
     return f"{seconds / 86400:,.0f} days"
+
+
+def gpu_hours(gpu_seconds: float) -> str:
+    hours = gpu_seconds / 3600
+    return f"{hours:,.0f} GPU-hours" if hours >= WHOLE_HOURS_FROM else f"{hours:.1f} GPU-hours"
 
 
 def size(amount: float) -> str:

@@ -26,6 +26,8 @@ STEPS_IN_SAMPLING = 4  # at least, or all of its samples could fall into one par
 FREQUENT_REPORTS = 3  # that are due in a sampling, from which the log shows whether it was all steps
 ALL_STEPS = 0.7  # the share of a sampling that its steps must then account for
 MARK_SECONDS = 1.0
+PAUSE_GAPS, LEAST_PAUSE_SECONDS = 1.5, 3.0  # a silence of this many usual gaps and these seconds more is a pause
+PAUSE_LOOK_EVERY = 120.0  # seconds; one brief sampling this often stays within the sampler's budget
 
 
 class Mark(NamedTuple):
@@ -50,7 +52,7 @@ class Profiler(RunDetector):
         self._knows_loader = self._has_begun = False
         self._gpu_utilization: float | None = None
         self._new_run_samplings = NEW_RUN_SAMPLINGS
-        self._look = LookWanted(0)
+        self._look, self._paused_look_at = LookWanted(0), 0.0
         self._now = self._asked_at = 0.0  # the time of the last tick, and of the one before the look was asked for
 
     def observe(self, event: StacksSeen | LookWanted | GpusLocated) -> None:
@@ -75,6 +77,9 @@ class Profiler(RunDetector):
             self._update()
         elif not run.stacks.attention.is_close and now > self._asked_at + LEAST_PAUSE and self._may_have_recovered():
             self.observe(LookWanted(RECOVERY_SAMPLINGS))
+        elif self._is_pause_worth_a_look(now):
+            self._paused_look_at = now
+            self.observe(LookWanted(samplings=1, is_brief=True))
 
     def save(self) -> dict[str, Any]:
         """The run at its usual pace, which a later slowdown is compared with."""
@@ -93,6 +98,15 @@ class Profiler(RunDetector):
             return False
         return any(finding.active and finding.kind in ("data_bound", "straggler") for finding in self.findings)
 
+    def _is_pause_worth_a_look(self, now: float) -> bool:
+        """Many trainers evaluate and save without a word, and then only the stacks tell the time account which."""
+        run = self.run
+        if not (run.stacks.latest and (gap := run.report_gap)) or run.is_buffered or run.write_delay:
+            return False
+        is_paused = now - run.alive_at > PAUSE_GAPS * gap + LEAST_PAUSE_SECONDS and not run.has_stalled
+        is_new = self._paused_look_at < min(run.alive_at, now - PAUSE_LOOK_EVERY)
+        return is_paused and is_new and not run.stacks.attention.is_close
+
     def _begin(self) -> None:
         self._has_begun, self._new_run_samplings = True, NEW_RUN_SAMPLINGS
 
@@ -108,7 +122,10 @@ class Profiler(RunDetector):
             return
         if steps := self._steps_in(window):
             self._add_steps(steps)
-        self._recent.append(as_evaluation(window) if not steps and self._is_in_announced_pause(window) else window)
+        # A sampling that was aimed at a pause would overstate that pause's share of the time.
+        if steps or not (look.is_brief and self._asked_at == self._paused_look_at):
+            is_evaluation = not steps and self._is_in_announced_pause(window)
+            self._recent.append(as_evaluation(window) if is_evaluation else window)
         recent = [one for one in self._recent if one.ended > window.ended - CURRENT_SECONDS]
         everything = [trainer.profile for one in latest(recent, CURRENT_SAMPLES) for trainer in one.trainers]
         current = joined(latest(self._at_present_pace(window.ended), CURRENT_SAMPLES))

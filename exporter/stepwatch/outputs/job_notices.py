@@ -7,6 +7,7 @@ from rich.text import Text
 from stepwatch.outputs.labels import exit_in_words, run_label, summary_of
 from stepwatch.outputs.table import COLOURS
 from stepwatch.outputs.terminal import heading_of
+from stepwatch.outputs.time_words import time_in_words
 from stepwatch.runs.readings import Exit
 from stepwatch.stacks.wording import NOT_WORTH_SAYING, PROBLEMS
 from stepwatch.text.quoting import printable
@@ -31,6 +32,10 @@ def summary(run: RunView, exit: Exit | None, seconds: float, machine: tuple[Find
     yield Text.assemble(*_ending(run, exit, seconds))
     if run.has_stepped:
         yield Text.assemble("  ", _figures(run))
+    if (account := run.time_account) and account.goodput_ratio:
+        yield Text.assemble("  Its time, ", time_in_words(run, account), ".")
+        if account.advice:
+            yield Text.assemble("  ", account.advice)
     if shares := _activities(run):
         yield Text.assemble("  Lately its time went to: ", shares)
     for finding in run.findings[-SUMMARY_FINDINGS:]:

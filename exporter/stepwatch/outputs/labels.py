@@ -4,10 +4,11 @@ import re
 from math import inf
 from typing import Literal, NamedTuple
 
-from stepwatch.units import duration
+from stepwatch.units import duration, gpu_hours
 from stepwatch.views import Exit, FindingView, RunView, Status
 
 LEAST_COST = 1.0  # seconds; a smaller loss of time is not worth a figure
+LEAST_GPU_COST = 360.0  # GPU-seconds, likewise
 LATE_OUTPUT_SECONDS = 30.0  # by which a job's last reports may be read after its end was seen
 _FORECAST = re.compile(r", which adds [^,;]+ to the time left")
 
@@ -117,4 +118,11 @@ def cost(finding: FindingView) -> str:
     seconds = finding.details.get("lost_seconds", 0)
     if seconds < LEAST_COST:
         return ""
-    return f"has cost {duration(seconds)}" if finding.active else f"cost {duration(seconds)}"
+    amount = time_lost(seconds, finding.details.get("lost_gpu_seconds"))
+    return f"has cost {amount}" if finding.active else f"cost {amount}"
+
+
+def time_lost(seconds: float, gpu_seconds: float | None) -> str:
+    """Such as "12 min" or "12 min or 1.6 GPU-hours"."""
+    is_worth_saying = gpu_seconds and gpu_seconds >= LEAST_GPU_COST
+    return duration(seconds) + (f" or {gpu_hours(gpu_seconds)}" if gpu_seconds and is_worth_saying else "")

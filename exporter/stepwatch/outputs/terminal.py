@@ -9,6 +9,7 @@ from rich.text import Text
 from stepwatch.findings.titles import title_of
 from stepwatch.outputs.labels import cost, outcome, run_label, summary_of
 from stepwatch.outputs.table import COLOURS
+from stepwatch.outputs.time_words import time_in_words
 from stepwatch.outputs.verdict import caveat, verdict, worst
 from stepwatch.stats import middle
 from stepwatch.text.quoting import printable
@@ -59,6 +60,8 @@ def show_run(run: RunView, console: Console) -> None:
             f"  {duration(run.step_seconds)} {latest}, median {duration(run.median_step_seconds or 0)} ({run.basis})"
         )
         console.print(Text.assemble(("  step time  ", "dim"), (line, "blue"), figures))
+    if account := run.time_account:
+        _labelled(console, "wall time", Text("\n".join(filter(None, [time_in_words(run, account), account.advice]))))
     if text := caveat(run) if worst(run.findings) else verdict(run):
         print_indented(console, Text(text), 2)
     for finding in run.findings:
@@ -90,3 +93,10 @@ def print_indented(console: Console, text: Text, columns: int) -> None:
     for line in text.wrap(console, console.width - columns):
         line.rstrip()
         console.print(" " * columns, line, sep="")
+
+
+def _labelled(console: Console, label: str, text: Text) -> None:
+    start = f"  {label}  "
+    for number, line in enumerate(text.wrap(console, console.width - len(start))):
+        line.rstrip()
+        console.print(Text.assemble((" " * len(start) if number else start, "dim"), line))

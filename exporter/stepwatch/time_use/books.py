@@ -10,16 +10,18 @@ from stepwatch.time_use.account import Use
 from stepwatch.time_use.gaps import Limits, Piece, Placed
 from stepwatch.time_use.kept_steps import Point, Points, back_to, with_point
 from stepwatch.time_use.ledger import STEP_USES, Ledger
+from stepwatch.time_use.signs import STARTS
 
 NEW_PACE = 1.25  # if the steps after an unusual gap are slower or quicker by this factor, so were the gap's own
 PACE_MEMORY = 0.5  # the weight that earlier steps keep whenever more are entered
 LONGEST_UNSAMPLED = 120.0  # seconds of steps before a sampling of the stacks, for which it may speak
 MAX_RESTARTS = 100  # whose costs are kept
 RESTART_USES: tuple[Use, ...] = ("down", "startup")
-LEAST_DOWNTIME = 60.0  # seconds; a run that starts from scratch sooner, and without an error, may be the next trial
+SLOW_STEPS = 2.5  # by the time of this many steps a gap may be late too, since single steps vary more than their mean
 
-# How an attempt ended: `unfinished` is short of its planned steps, with no error.
-Ending = Literal["finished", "died", "unfinished", "unclear"]
+# How an attempt ended: `unfinished` is short of its planned steps, with no error. With `none` the steps only went back,
+# as when several programs write to one log.
+Ending = Literal["finished", "died", "unfinished", "unclear", "none"]
 
 
 class Place(NamedTuple):
@@ -71,6 +73,7 @@ class Books:
     ending: Ending = "unclear"  # of the last attempt that took steps
     interruptions: int = 0  # attempts that ended without finishing
     resumes: int = 0  # that threw steps away
+    restarted_attempt: int | None = None  # whose end the present downtime and start-up are the cost of
     restart_costs: dict[int, float] = field(default_factory=dict)  # by the attempt that had ended
 
     @property
@@ -104,20 +107,24 @@ class Books:
         work = self._work_in(gap)
         signs = _without_burst_times(gap) if is_burst(gap.reports, gap.seconds) else gap.signs
         if gap.opens_attempt:
+            if work is None and following:  # every gap holds a pause, as where only epochs are reported
+                pieces = gaps.between_reports(following.signs, following.seconds, None, limits)
+                work = sum(seconds for use, seconds in pieces if use == "training") * gap.steps / following.steps
             self._enter_start_up(gap, signs, work or 0.0, limits)
         elif gap.is_opaque:
             steps = min(work or 0.0, gap.seconds)
             self.enter([("other", gap.seconds - steps), ("training", steps)], gap.place, gap.wait_share)
-        elif gap.is_quiet and (work is None or gaps.is_usual(gap.seconds, work)):
+        elif gap.is_quiet and (work is None or _holds_only_steps(gap, work)):
             self.enter_steps(gap.seconds, gap.steps, gap.place, gap.wait_share)
         else:
-            if gap.is_new_epoch:  # many a run evaluates there without a word, however long that takes
+            # Many a run evaluates between epochs without a word, and start-up lines may be a restart's.
+            if gap.is_new_epoch or any(sign.kind in STARTS for _, sign in signs):
                 limits = limits._replace(unannounced=float("inf"))
             self.enter(gaps.between_reports(signs, gap.seconds, work, limits), gap.place, gap.wait_share)
             self.note_checkpoints(signs)
 
     def is_usual(self, gap: Gap) -> bool:
-        return bool(self.pace and gap.is_quiet and gaps.is_usual(gap.seconds, self._work_in(gap) or 0.0))
+        return bool(self.pace and gap.is_quiet and _holds_only_steps(gap, self._work_in(gap) or 0.0))
 
     def enter(self, pieces: Iterable[Piece], place: Place, wait_share: float | None = None) -> None:
         for use, seconds in pieces:
@@ -126,8 +133,8 @@ class Books:
                 self._keep(seconds, place)
             elif seconds > 0:
                 self.ledger.add({use: seconds}, place.attempt, place.overall)
-                if use in RESTART_USES and place.attempt > 1:
-                    self._charge(place.attempt - 1, seconds)
+                if use in RESTART_USES:
+                    self._charge(self.restarted_attempt, seconds)
 
     def enter_slowdown(self) -> None:
         """A slowdown is found only after it has begun, so its cost is taken from the steps that were last entered."""
@@ -146,14 +153,14 @@ class Books:
         if any(sign.use == "checkpoint" for _, sign in signs):
             self.checkpoints, self.saved_seconds = self.checkpoints + 1, self.kept_seconds
 
-    def end_attempt(self, ending: Ending | None, down_seconds: float) -> None:
+    def end_attempt(self, ending: Ending | None) -> None:
         """`ending` is None for one that took no step."""
         self.enter_slowdown()
         self.paced_seconds = self.paced_steps = self.unsampled_seconds = 0.0
         self.printed_wait = self.sampled_wait = None
         if ending:
-            self.ending = "unclear" if ending == "unfinished" and down_seconds < LEAST_DOWNTIME else ending
-            self.interruptions += ending != "finished"
+            self.ending = ending
+            self.interruptions += ending not in ("finished", "none")
 
     def save(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in self.__slots__}
@@ -174,15 +181,16 @@ class Books:
     def _enter_start_up(self, gap: Gap, signs: tuple[Placed, ...], work: float, limits: Limits) -> None:
         attempt, origin = gap.place.attempt, _origin_of(gap)
         is_resume = self.kept and (self.ending != "unclear" or origin > self.kept[0][:2])
-        if is_resume and self.ending != "finished" and self.can_tell_redone:
+        if is_resume and self.ending not in ("finished", "none") and self.can_tell_redone:
             self._throw_away(*origin)
         else:
             self.kept, self.saved_seconds = (Point(*origin, 0.0),), None
         self.enter(gaps.before_first_report(signs, gap.seconds, work, limits), gap.place, gap.wait_share)
         # An attempt that printed nothing before this report took its first steps in what seemed to be downtime.
         if early := self.ledger.move(max(work - gap.seconds, 0.0), ["down"], "training", attempt):
-            self._charge(attempt - 1, -early)
+            self._charge(self.restarted_attempt, -early)
             self._keep(early, gap.place)
+        self.restarted_attempt = None
 
     def _throw_away(self, epoch: int, step: int) -> None:
         before, self.kept = self.kept_seconds, back_to(self.kept, epoch, step)
@@ -203,10 +211,17 @@ class Books:
         is_further = not self.kept or point[:2] > self.kept[-1][:2]
         self.kept = with_point(self.kept, point) if is_further else (*self.kept[:-1], point)
 
-    def _charge(self, attempt: int, seconds: float) -> None:
+    def _charge(self, attempt: int | None, seconds: float) -> None:
+        if attempt is None:
+            return
         self.restart_costs[attempt] = self.restart_costs.get(attempt, 0.0) + seconds
         if len(self.restart_costs) > MAX_RESTARTS:
             del self.restart_costs[min(self.restart_costs)]
+
+
+def _holds_only_steps(gap: Gap, work: float) -> bool:
+    slack = SLOW_STEPS * work / gap.steps if gap.place.counts_steps else 0.0
+    return gaps.is_usual(gap.seconds - slack, work)
 
 
 def _without_burst_times(gap: Gap) -> tuple[Placed, ...]:

@@ -4,19 +4,17 @@ In the pieces that these functions return, `training` stands for all the time of
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from stepwatch.time_use.account import Use
 from stepwatch.time_use.moments import Moment, seconds_between
-from stepwatch.time_use.signs import Sign
+from stepwatch.time_use.signs import DEATHS, Sign
 
 # Steps may take this many times as long as those before them, and this many seconds more, and still be only steps.
 USUAL_RATIO, USUAL_SLACK = 1.5, 2.0
 OUTSIDE_SLACK = 2.0  # seconds by which a sign between two reports may be dated before or after them
 LONGEST_SILENCE = 14 * 86_400.0  # a sign that is further from the run's other lines only quotes a date
 LONGEST_IN_START_UP = 3300.0  # the same before the first report, for a timestamp that is not the reports' logger's
-MAX_PLACED = 256  # signs of one gap
 
 Piece = tuple[Use, float]
 Placed = tuple[float | None, Sign]  # with its seconds from the start of the gap, if those are known
@@ -80,8 +78,6 @@ def between_reports(placed: Sequence[Placed], seconds: float, work: float | None
     if work is None:
         edges = [edge.seconds for edge in (segments[0], segments[-1]) if not edge.is_stall]
         work = max(edges, default=0.0)
-    elif is_usual(seconds, work) and not any(segment.uses or segment.is_stall for segment in segments):
-        work = seconds
     return _pieces(segments, work, limits, is_rest_steps=True)
 
 
@@ -103,24 +99,6 @@ def before_first_report(placed: Sequence[Placed], seconds: float, work: float, l
     return pieces + _pieces(_segments(later, seconds - start_up, limits), work, limits, is_rest_steps=False)
 
 
-def downtime_in(placed: Sequence[Placed]) -> tuple[float, float, int]:
-    """When one attempt gave its last sign of life, when the next gave its first, and the index of that sign.
-
-    The last sign is the restart. The downtime is the longest silence after the old attempt's death or last pause, and
-    before the new one's start-up shows. If no sign of the new attempt is dated, the index is past the end.
-    """
-    kinds = [sign.kind for _, sign in placed]
-    death = max((i for i, kind in enumerate(kinds) if kind in ("death", "timeout")), default=-1)
-    start = next(i for i, kind in enumerate(kinds) if i > death and kind in ("start", "resume", "restart"))
-    old = max((i for i, (_, sign) in enumerate(placed[:start]) if sign.use or sign.kind == "stall"), default=-1)
-    dated = [(0.0, -1), *((at, i) for i, (at, _) in enumerate(placed) if at is not None)]
-    silences = [(one, other) for one, other in pairwise(dated) if other[1] > max(death, old) and one[1] < start]
-    if not silences:
-        return dated[-1][0], dated[-1][0], len(placed)
-    (ended, _), (began, first) = max(silences, key=lambda pair: pair[1][0] - pair[0][0])
-    return ended, began, first
-
-
 def _segments(placed: Sequence[Placed], seconds: float, limits: Limits, keeps_all: bool = False) -> list[_Segment]:
     """Cuts the gap at each dated sign of a pause or a death. There is always at least one segment."""
     segments: list[_Segment] = []
@@ -128,7 +106,7 @@ def _segments(placed: Sequence[Placed], seconds: float, limits: Limits, keeps_al
     uses: set[Use] = set()
     for at, sign in placed:
         is_stall |= sign.kind == "stall"
-        if not (sign.use or sign.kind in ("death", "timeout") or keeps_all) or sign.kind == "stall":
+        if not (sign.use or sign.kind in DEATHS or keeps_all) or sign.kind == "stall":
             continue
         if sign.use and (at is None or sign.kind != "begins"):
             uses.add(sign.use)

@@ -15,12 +15,13 @@ from stepwatch.stacks.meanings import Meaning
 from stepwatch.stacks.profile import share_of
 from stepwatch.time_use.account import USES, TimeAccount, Use
 from stepwatch.time_use.advice import advice_on
-from stepwatch.time_use.books import Books, Ending
+from stepwatch.time_use.books import Ending
 from stepwatch.time_use.costs import write_costs
 from stepwatch.time_use.gaps import seconds_until_last
 from stepwatch.time_use.ledger import STEP_USES
 from stepwatch.time_use.lines import layout_in
 from stepwatch.time_use.moments import Moment
+from stepwatch.time_use.recorder import Recorder
 from stepwatch.time_use.reports import ReportTimer
 from stepwatch.time_use.signs import Sign
 
@@ -56,12 +57,12 @@ class TimeKeeper(RunDetector):
         match event:
             case events.Figures(log, record):
                 if log.events and record.held_out_loss is not None:  # an event file has no lines that would say so
-                    self._timer.add_sign(Sign(Moment(record.timestamp), "ends", "evaluation"))
+                    self._timer.add_sign(Sign(Moment(), "ends", "evaluation"))
             case events.LogWritten(log) | events.LogEnded(log):
                 self._take_text(log)
             case events.Marked(_, Mark.FINISHED):
                 self._has_finished = True
-            case events.ErrorLogged() if event.error.is_sure:
+            case events.ErrorLogged() if event.error.is_sure or _TIMED_OUT.search(event.error.text):
                 self._take_death(event)
             case events.SlowStepsCounted(seconds):
                 self._timer.recorder.books.slow_seconds += seconds
@@ -79,15 +80,16 @@ class TimeKeeper(RunDetector):
         books.is_wait_hidden = is_hidden
         self._has_finished &= run.said_finished or run.exit is not None
         if self.findings:
-            write_costs(self.findings, run, lambda: self._closed_books(now)[0])
+            write_costs(self.findings, run, lambda: self._closed(now)[0].books)
 
     def account(self, now: float) -> tuple[TimeAccount | None, dict[Use, float]]:
         """The account up to now, and the same as counters, which never fall."""
         run = self.run
-        books, started_at, undecided = self._closed_books(now)
-        seconds = books.ledger.seconds
-        never_trained = run.state not in ("starting", "failed") and not any(use in seconds for use in STEP_USES)
-        if not seconds or (never_trained and "redone" not in seconds):
+        recorder, undecided = self._closed(now)
+        books, seconds, started_at = recorder.books, recorder.books.ledger.seconds, recorder.started_at
+        # A run that shows no step for long, or finishes without one, may well train without our seeing it.
+        is_starting = run.state in ("starting", "failed") and seconds.get("startup", 0.0) < run.thresholds.silent_after
+        if not (seconds and (not seconds.keys().isdisjoint((*STEP_USES, "redone")) or is_starting)):
             return None, {}
         for use, amount in seconds.items():
             settled = amount - undecided if use == "other" and not run.is_over else amount
@@ -110,15 +112,18 @@ class TimeKeeper(RunDetector):
             self._has_finished, self._alive_at = saved["has_finished"], saved["alive_at"]
             self._report_written_at, self._counted = saved["report_written_at"], dict(saved["counted"])
 
-    def _closed_books(self, now: float) -> tuple[Books, float | None, float]:
-        run, recorder = self.run, self._timer.catch_up()
-        books = recorder.books.copy()
-        self._timer.enter_stretch(books)
+    def _closed(self, now: float) -> tuple[Recorder, float]:
+        """A copy of the recorder with all its time entered, and the seconds whose use the next report may tell."""
+        run, recorder = self.run, self._timer.catch_up().copy()
+        self._timer.enter_stretch(recorder.books)
         is_alive = run.awaits_reports and (not run.is_over or run.has_stalled) and not run.has_ended
         until = now if is_alive else self._alive_at if run.has_processes and run.errors.pending else None
-        later = [*filter(None, [self._death_elsewhere]), *([Sign(Moment(None, until))] if until else [])]
+        if self._death_elsewhere:
+            recorder.signs.append(self._death_elsewhere)
+        if until:
+            recorder.signs.append(Sign(Moment(None, until)))
         has_steps_left = run.state != "finished" and not self._has_finished
-        return recorder.close(books, self._timer.limits, has_steps_left, later, self._report_written_at)
+        return recorder, recorder.close(self._timer.limits, has_steps_left, self._report_written_at)
 
     def _is_in_order(self, log: LogState) -> bool:
         """Files that are already written are read one after the other, so only the reports' own is in their order."""
@@ -151,7 +156,9 @@ class TimeKeeper(RunDetector):
         sign = Sign(moment, "timeout" if _TIMED_OUT.search(text) else "death")
         if self._is_in_order(log):
             self._take_text(log)
-            self._timer.add_sign(sign)
+            signs = self._timer.recorder.signs
+            # A traceback has no timestamp, but the line above it often has.
+            self._timer.add_sign(sign if moment.is_timed or not signs else sign._replace(moment=signs[-1].moment))
         if moment.stamped_at and not (log.live or log is self.run.log):
             self._death_elsewhere = sign
 
@@ -215,8 +222,7 @@ class TimeKeeper(RunDetector):
         planned, reached = position and position.total_steps, (recorder.place.overall or 0) + recorder.stride
         if self._has_finished or (planned and reached > planned):
             return "finished"
-        has_died = self._death_elsewhere or any(sign.kind in ("death", "timeout") for sign in recorder.signs)
-        return "died" if has_died else "unfinished" if planned else "unclear"
+        return "died" if self._death_elsewhere else "unfinished" if planned else "unclear"
 
     def _follow(self, event: events.CounterChosen) -> None:
         """A better counter takes over. What the one before it showed may have been wrong."""

@@ -37,7 +37,11 @@ class Ledger:
             self.seconds[use] = self.seconds.get(use, 0.0) + amount
         self.periods.append(period)
         self._lengths.append(length)
-        if len(self.periods) > 1 and self._cost_of_merging(-2) <= self.wall_seconds / MAX_PERIODS:
+        if len(self.periods) < 2:
+            return
+        before = self.periods[-2]
+        is_same_use = len(seconds) == 1 and (before.attempt, before.seconds.keys()) == (attempt, seconds.keys())
+        if (is_same_use and "training" not in seconds) or self._cost_of_merging(-2) <= self.wall_seconds / MAX_PERIODS:
             self._merge(len(self.periods) - 2)
 
     def thin(self) -> None:

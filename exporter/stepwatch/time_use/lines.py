@@ -12,9 +12,11 @@ STAMP_WITHIN = 80  # characters from the start of a line; a date further on is m
 MAX_LINES = 192  # that are read at once; of more, a third from each end and an even spread of the rest
 OPENING_LINES = 3  # of a run, by which its next attempt is recognised
 
+Line = tuple[str, float | None]  # its text, and when a container runtime received it
+
 _MAY_MATTER = re.compile(r":\d\d:|(?i:sav|val|resum)")
 _RECURS = re.compile(r"(?i)epoch|step|iter")
-_WORDS = re.compile(r"[^\W\d]{3}\W+[^\W\d]{3}")
+_WORD = re.compile(r"[^\W\d]{3}")
 
 
 class LineReader:
@@ -24,36 +26,37 @@ class LineReader:
     def read(self, log: LogState, signs: list[Sign], is_opening: bool, report_text: str = "") -> None:
         """Takes the log's waiting lines, other than a report's own. `is_opening`: the run has yet to take a step."""
         timestamps = cache(log.copy_timestamps)
-        for text, received in _thinned(log.other_lines):
+        for text, received in self._thinned(log.other_lines):
             if text and text is not report_text:
                 moment, message = Moment(None, received or (log.seen if log.live else None)), text
                 if stamp := find_timestamp(text[:STAMP_WITHIN]):
                     wall = timestamps().read(stamp[0])
                     moment = moment._replace(stamped_at=wall and wall - log.wall_offset, layout=layout_of(stamp[0]))
                     message = text[: stamp.start()] + text[stamp.end() :]
-                sign = sign_of(message, moment)
-                if sign.kind == "life" and (is_opening or self.opening):
-                    sign = self._by_shape(sign, message, is_opening)
-                add_sign(signs, sign)
+                add_sign(signs, self._by_shape(sign_of(message, moment), message, is_opening))
         log.other_lines.clear()
 
     def _by_shape(self, sign: Sign, message: str, is_opening: bool) -> Sign:
-        shape = shape_of(message)
-        if shape in self.opening:
-            return sign._replace(kind="start")
-        if is_opening and len(self.opening) < OPENING_LINES and _WORDS.search(shape) and not _RECURS.search(shape):
+        if sign.use or not sign.moment.is_timed:
+            return sign
+        if (shape := shape_of(message)) in self.opening:
+            return sign._replace(kind="launch" if shape == self.opening[0] else "start")
+        if is_opening and len(self.opening) < OPENING_LINES and _WORD.search(shape) and not _RECURS.search(shape):
             self.opening.append(shape)
         return sign
+
+    def _thinned(self, lines: list[Line]) -> list[Line]:
+        if len(lines) <= MAX_LINES:
+            return lines
+        edge = MAX_LINES // 3
+        middle = [line for line in lines[edge:-edge] if line[1] or _MAY_MATTER.search(line[0], 0, STAMP_WITHIN)]
+        every, first_line = len(middle) // edge + 1, max(self.opening[0].split("0"), key=len) if self.opening else "\n"
+        # The line above a launch is the last of the attempt before.
+        launches = {i + above for i, (text, _) in enumerate(middle) if first_line in text for above in (-1, 0)}
+        launches = launches if len(launches) <= edge else set()
+        return [*lines[:edge], *(one for i, one in enumerate(middle) if not i % every or i in launches), *lines[-edge:]]
 
 
 def layout_in(text: str) -> str:
     stamp = find_timestamp(text[:STAMP_WITHIN])
     return layout_of(stamp[0]) if stamp else ""
-
-
-def _thinned(lines: list[tuple[str, float | None]]) -> list[tuple[str, float | None]]:
-    if len(lines) <= MAX_LINES:
-        return lines
-    edge = MAX_LINES // 3
-    middle = [line for line in lines[edge:-edge] if line[1] or _MAY_MATTER.search(line[0], 0, STAMP_WITHIN)]
-    return lines[:edge] + middle[:: len(middle) // edge + 1] + lines[-edge:]

@@ -1,37 +1,44 @@
 """Measures the gaps between a run's reports and across its restarts, and hands them to the books."""
 
-from itertools import zip_longest
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from stepwatch.time_use import gaps
+from stepwatch.time_use import downtime, gaps
 from stepwatch.time_use.books import Books, Ending, Gap, Place
 from stepwatch.time_use.gaps import Limits, Piece, Placed
 from stepwatch.time_use.ledger import STEP_USES
 from stepwatch.time_use.moments import Moment, seconds_between
-from stepwatch.time_use.signs import Sign, add_sign
+from stepwatch.time_use.signs import MAX_SIGNS, Sign, add_sign
 
 HELD_GAPS = 2  # a gap is entered once the one after it is complete
 
 
+@dataclass(slots=True)
 class Recorder:
-    def __init__(self) -> None:
-        self.books = Books()
-        self.held: list[Gap] = []
-        self.since: Moment | None = None  # where the open gap begins: at a report, or at an attempt's first sign
-        self.signs: list[Sign] = []  # in the open gap
-        self.place = Place(attempt=1)
-        self.stride = 1  # the steps in the last gap
-        self.has_stepped = False  # in this attempt
-        self.is_opaque = False  # the open gap holds a restart that nothing dates
-        self.started_at: float | None = None
+    """It is stored under these field names."""
+
+    books: Books = field(default_factory=Books)
+    held: list[Gap] = field(default_factory=list)
+    since: Moment | None = None  # where the open gap begins: at a report, or at an attempt's first sign of life
+    signs: list[Sign] = field(default_factory=list)  # in the open gap
+    place: Place = field(default_factory=lambda: Place(attempt=1))
+    stride: int = 1  # the steps in the last gap
+    has_stepped: bool = False  # in this attempt
+    is_opaque: bool = False  # the open gap holds a restart that nothing dates
+    started_at: float | None = None
+
+    def copy(self) -> "Recorder":
+        return replace(self, books=self.books.copy(), held=self.held.copy(), signs=self.signs.copy())
 
     def add_sign(self, sign: Sign) -> None:
         add_sign(self.signs, sign)
 
     def add_report(self, moment: Moment, gap: Gap, limits: Limits) -> None:
         """Closes the open gap. `gap` has all that the report tells of it, but for its length and its signs."""
-        if self.since is None and not self.has_stepped:
-            self._begin_at(moment)
+        self._begin(moment)
+        self._take_relaunches(limits)
+        if not (self.has_stepped or moment.stamped_at or moment.arrived_at):
+            self.signs = [Sign(Moment(elapsed=0.0), "within", "training")]  # a bar is drawn once start-up is over
         seconds = max(seconds_between(self.since, moment) or 0.0, 0.0) if self.since else 0.0
         signs = tuple(gaps.place(self.signs, self.since, moment, seconds))
         opens_attempt = not (self.has_stepped or self.is_opaque)
@@ -41,94 +48,103 @@ class Recorder:
         elif self.held and not seconds and self.has_stepped:
             self._add_to_last_gap(gap)
         else:
-            self.held.append(gap)
-            self._enter_held(keep=0 if self.books.is_usual(gap) else HELD_GAPS, limits=limits)
-        self.since, self.signs, self.place, self.stride = moment, [], gap.place, gap.steps or self.stride
+            self.held.append(gap._replace(steps=0) if opens_attempt and gap.place.counts_steps else gap)
+            self._enter_held(0 if self.books.is_usual(gap) else HELD_GAPS, limits)
+        self.since, self.signs, self.place, self.stride = moment, [], gap.place, gap.steps
         self.has_stepped, self.is_opaque = True, False
 
     def restart(self, attempt: int, moment: Moment, limits: Limits, ending: Ending) -> None:
         """Ends the attempt. The next had begun by `moment`."""
-        books = self.books
+        self._begin(_last_timed([*self.signs, Sign(moment)]))
+        self._take_relaunches(limits, but_last=True)
         self.signs.append(Sign(moment, "restart"))
-        if self.since is None and not self.has_stepped and (last := _last_timed(self.signs)):
-            self._begin_at(last)
-        self._enter_held(keep=0, limits=limits)
-        seconds = gaps.seconds_until_last(self.since, self.signs) if self.since else 0.0
-        placed = gaps.place(self.signs, self.since, None, seconds)
-        ended, began, first = gaps.downtime_in(placed)
-        self._enter_open(books, placed[:first], ended, limits, has_steps_left=ending != "finished")
-        books.end_attempt(ending if self.has_stepped else None, down_seconds=began - ended)
-        self.place = self.place._replace(attempt=attempt)
-        books.enter([("down", began - ended)], self.place)
-        self.signs = [Sign(sign.moment) if sign.kind == "restart" else sign for sign in self.signs[first:]]
-        self._resume_at(self.signs[0].moment if self.signs else None)
+        self._end_attempt(len(self.signs), attempt, limits, ending)
 
     def count_anew(self, limits: Limits, were_steps: bool) -> None:
         """Another counter is followed from here on. The one before may have only prepared the data."""
-        self._enter_held(keep=0, limits=limits)
+        self._enter_held(0, limits)
         books = self.books
         if not were_steps:
             books.ledger.move(books.ledger.wall_seconds, [*STEP_USES, "other"], "startup", self.place.attempt)
         books.kept, self.has_stepped = (), False
-        books.end_attempt(None, down_seconds=0.0)
+        books.end_attempt(None)
 
-    def close(
-        self, books: Books, limits: Limits, has_steps_left: bool, later: list[Sign], written_at: float | None
-    ) -> tuple[Books, float | None, float]:
-        """Enters all that is still open in a copy of the books, with some `later` signs.
+    def close(self, limits: Limits, has_steps_left: bool, written_at: float | None) -> float:
+        """Enters all that is still open, and returns how much of that is `other`. Call it on a copy.
 
-        Returns the copy, when the account begins, and how much of the open gap is not known yet. `written_at` stands in
-        for the last report's arrival.
+        `written_at` stands in for the arrival of a report that was not seen arriving.
         """
-        since, started_at, signs = self.since, self.started_at, self.signs + later
-        for gap, following in zip_longest(self.held, self.held[1:]):
-            books.enter_gap(gap, following, limits)
-        if since is None and not self.has_stepped and (end := _last_timed(signs)):
-            since = _earlier(end, gaps.seconds_since_first(signs, end))
-            started_at = since.stamped_at or since.arrived_at
-        unknown = books.ledger.seconds.get("other", 0.0)
-        if since and signs:
-            since = since if since.arrived_at else since._replace(arrived_at=written_at)
-            seconds = gaps.seconds_until_last(since, signs)
-            self._enter_open(books, gaps.place(signs, since, None, seconds), seconds, limits, has_steps_left)
-        books.enter_slowdown()
-        return books, started_at, books.ledger.seconds.get("other", 0.0) - unknown
+        self._begin(_last_timed(self.signs))
+        self._take_relaunches(limits)
+        self._enter_held(0, limits)
+        unknown = self.books.ledger.seconds.get("other", 0.0)
+        if self.since and self.signs:
+            since = self.since if self.since.arrived_at else self.since._replace(arrived_at=written_at)
+            seconds = gaps.seconds_until_last(since, self.signs)
+            self._enter_open(gaps.place(self.signs, since, None, seconds), seconds, limits, has_steps_left)
+        return self.books.ledger.seconds.get("other", 0.0) - unknown
 
     def save(self) -> dict[str, Any]:
         held = [gap._asdict() | {"signs": [(at, sign.save()) for at, sign in gap.signs]} for gap in self.held]
-        plain = {name: getattr(self, name) for name in ("place", "stride", "has_stepped", "is_opaque", "started_at")}
+        plain = {name: getattr(self, name) for name in self.__slots__}
         signs, since = [sign.save() for sign in self.signs], self.since and self.since._asdict()
-        return {"books": self.books.save(), "held": held, "since": since, "signs": signs, **plain}
+        return plain | {"books": self.books.save(), "held": held, "since": since, "signs": signs}
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> "Recorder":
-        recorder = cls()
-        vars(recorder).update(saved)
-        recorder.books, recorder.place = Books.from_saved(saved["books"]), Place(*saved["place"])
-        recorder.since = saved["since"] and Moment(**saved["since"])
-        recorder.signs = [Sign.from_saved(sign) for sign in saved["signs"]]
-        recorder.held = [_gap_from_saved(gap) for gap in saved["held"]]
-        return recorder
+        return replace(
+            cls(**saved),
+            books=Books.from_saved(saved["books"]),
+            held=[_gap_from_saved(gap) for gap in saved["held"]],
+            since=saved["since"] and Moment(**saved["since"]),
+            signs=[Sign.from_saved(sign) for sign in saved["signs"]],
+            place=Place(*saved["place"]),
+        )
 
-    def _begin_at(self, end: Moment) -> None:
-        """Opens the account at the first sign of life before this moment."""
+    def _begin(self, end: Moment | None) -> None:
+        """Opens the account at the first sign of life before this moment, unless it is open or cannot be."""
+        if self.since or self.has_stepped or not end:
+            return
         if end.stamped_at or end.arrived_at:
             self.since = _earlier(end, gaps.seconds_since_first(self.signs, end))
             self.started_at = self.since.stamped_at or self.since.arrived_at
         else:
             self.since = Moment(elapsed=0.0)
 
-    def _resume_at(self, first: Moment | None) -> None:
-        has_only_bar = self.since is not None and not (self.since.stamped_at or self.since.arrived_at)
-        self.is_opaque = not (first or has_only_bar or self.since is None)
-        self.since, self.has_stepped = Moment(elapsed=0.0) if has_only_bar else first or self.since, False
+    def _take_relaunches(self, limits: Limits, but_last: bool = False) -> None:
+        """Finds the restarts that count as no attempt, since no error or earlier step showed that one had ended."""
+        while self.since and (index := downtime.first_relaunch(self.signs, self.since, self.has_stepped)) is not None:
+            if but_last and not any(sign.kind == "launch" for sign in self.signs[index + 1 :]):
+                return
+            self._end_attempt(index + 1, self.place.attempt, limits, "unclear")
+
+    def _end_attempt(self, length: int, attempt: int, limits: Limits, ending: Ending) -> None:
+        """The first `length` signs lead up to the restart, which is the last of them."""
+        books, since, signs = self.books, self.since, self.signs[:length]
+        self._enter_held(0, limits)
+        placed = gaps.place(signs, since, None, gaps.seconds_until_last(since, signs) if since else 0.0)
+        ended, began, first = downtime.longest_silence(placed)
+        ending = downtime.judge_ending(ending, signs, down_seconds=began - ended)
+        self._enter_open(placed[:first], ended, limits, has_steps_left=ending not in ("finished", "none"))
+        books.end_attempt(ending if self.has_stepped else None)
+        if attempt != self.place.attempt:
+            books.restarted_attempt, self.place = self.place.attempt, self.place._replace(attempt=attempt)
+        books.enter([("other" if ending == "none" else "down", began - ended)], self.place)
+        self.signs[length - 1] = Sign(signs[-1].moment, "start")  # so that it shows no further restart
+        del self.signs[:first]
+        self.has_stepped = self.is_opaque = False
+        if since and not (since.stamped_at or since.arrived_at):
+            self.since = Moment(elapsed=0.0)
+        elif first < length:
+            self.since = signs[first].moment
+        else:
+            self.is_opaque = since is not None
 
     def _add_to_last_gap(self, gap: Gap) -> None:
         last = self.held[-1]
-        signs = (*last.signs, *((last.seconds, sign) for _, sign in gap.signs if sign.use))[: gaps.MAX_PLACED]
-        self.held[-1] = last._replace(
-            steps=last.steps + gap.steps, place=gap.place, signs=signs, reports=last.reports + 1
-        )
+        signs = (*last.signs, *((last.seconds, sign) for _, sign in gap.signs if sign.use))[:MAX_SIGNS]
+        steps, reports = last.steps + gap.steps, last.reports + 1
+        self.held[-1] = last._replace(steps=steps, place=gap.place, signs=signs, reports=reports)
 
     def _enter_held(self, keep: int, limits: Limits) -> None:
         while len(self.held) > keep:
@@ -138,11 +154,10 @@ class Recorder:
             self.books.enter_slowdown()
         self.books.ledger.thin()
 
-    def _enter_open(
-        self, books: Books, placed: list[Placed], seconds: float, limits: Limits, has_steps_left: bool
-    ) -> None:
+    def _enter_open(self, placed: list[Placed], seconds: float, limits: Limits, has_steps_left: bool) -> None:
+        books = self.books
         pieces: list[Piece] = [("other", seconds)]
-        if self.has_stepped and not self.is_opaque:
+        if self.has_stepped:
             work = (books.pace or 0.0) * self.stride if has_steps_left else 0.0
             pieces = gaps.after_last_report(placed, seconds, work, limits)
         elif not self.is_opaque:

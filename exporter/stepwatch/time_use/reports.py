@@ -181,15 +181,19 @@ class ReportTimer:
         recorder.books.can_tell_redone &= record.epoch is not None or position.epoch is None
         if sample and sample.data_seconds is not None:
             recorder.books.printed_wait = sample.data_seconds / sample.seconds
-        if record.step is None:
-            steps = 1
-        elif recorder.has_stepped or self._untimed_steps:
-            steps = self._untimed_steps + (position.advance or position.stride or 1)
-        else:
-            steps = 0  # the next report will tell
+        steps = self._untimed_steps + _steps_in(report)
         printed = sample.seconds if sample and sample.basis == "printed" else None
         return Gap(0.0, steps, place, (), 1, printed, recorder.books.printed_wait, is_new_epoch=position.new_epoch)
 
 
 def _step_of(record: Record) -> int:
     return record.step or record.samples or 0
+
+
+def _steps_in(report: Report) -> int:
+    """Those since the last report. A report that counts none stands for one."""
+    position, step = report.counter.position, report.record.step
+    if position.advance or step is None:
+        return position.advance or 1
+    # Where an epoch's length is not known, half a report's steps were left of it on average.
+    return max(min(step, position.stride) + position.stride // 2 if position.new_epoch else position.stride, 1)

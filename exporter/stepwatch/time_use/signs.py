@@ -13,65 +13,48 @@ Kind = Literal[
     "within",  # its use is under way
     "ends",  # its use ends here
     "start",  # a line of the kind that a program prints as it starts
+    "launch",  # the line that the run printed first of all
     "resume",  # a checkpoint is being resumed from
     "restart",  # the run's next attempt had begun by here
     "death",  # a fatal error, or the end of its processes
     "timeout",  # a fatal error that says the job had been waiting in vain
     "stall",  # the silence after the sign before this one has been found to be a stall
 ]
+STARTS: tuple[Kind, ...] = ("start", "launch", "resume", "restart")
+DEATHS: tuple[Kind, ...] = ("death", "timeout")
 
 MAX_SIGNS = 256  # between two reports
 EDGE_SIGNS = 32  # at either end, which are kept when the rest are thinned
 WORDING_WITHIN = 300  # characters from the start of a line
-SHAPE_LENGTH = 60  # characters
+SHAPE_LENGTH = 120  # characters
 
-_EVALUATION = r"(?:eval(?:uat\w+)?|val(?:id(?:at\w+)?)?|test(?:ing)?|dev)"
+_EVALUATION = r"(?<![a-z])(?:eval(?:uat[a-z]+)?|val(?:id(?:at[a-z]+)?)?|test(?:ing)?|dev)(?![a-z])"
 _CHECKPOINT = r"(?:check ?point|ckpt|snapshot)"
 _IS_OVER = r"(?:done|finish|complet|end(?:ed)?\b|took|written|succe)"
-_RESULT = r"\d\.\d|\bnan\b"
+_RESULT = r"(?:\d\.\d|\bnan\b)"
+# What leads up to the count of an evaluation's batches, as in `Epoch(val) [4][50/500]` or in a progress bar.
+_BEFORE_COUNT = rf"(?:{_EVALUATION}|inference)(?:(?!epoch|step|loss|acc)\D|\[\d+\]|\d+%| \d:){{0,60}}(?<![\d.])"
+_AFTER_COUNT = r"\d+(?!\.?\d)"
 
 # The first row that fits a line in lower case decides.
 _WORDING: tuple[tuple[Use | None, Kind, str], ...] = (
-    (None, "resume", r"(?<!to )\bresum(?:e|ed|ing)\b(?!\W*(?:none|false|null|$))|continuing training from"),
-    (
-        "checkpoint",
-        "ends",
-        rf"\b(?:saved|wrote)\b|(?:{_CHECKPOINT}|\bsav(?:e|ing))\w*\W+(?:\S+ ){{0,3}}{_IS_OVER}"
-        rf"|{_IS_OVER}\w*\W+(?:saving|writing|{_CHECKPOINT})|已保存|保存成功",
-    ),
-    (
-        "checkpoint",
-        "begins",
-        rf"\bsaving\b|snapshotting|checkpointing\W*(?:$|at|to|model)|保存"
-        rf"|\b(?:save|writ(?:e|ing)|dump(?:ing)?|creating) (?:\w+ ){{0,2}}(?:{_CHECKPOINT}|model|weights|state)",
-    ),
-    (
-        "evaluation",
-        "begins",
-        rf"(?:\b(?:start|begin|run)\w* (?:the )?(?:{_EVALUATION}|inference)|eval_start|testing net)"
-        r"|开始(?:验证|评估|测试)"
-        rf"|(?<![a-z]){_EVALUATION}(?![a-z])(?:(?!epoch)\D){{0,24}}(?:\d+%\D*)?(?<![\d.])[01] ?/ ?\d+(?![\d.])",
-    ),
-    (
-        "evaluation",
-        "within",
-        rf"(?<![a-z])(?:{_EVALUATION}|inference)(?![a-z])(?:(?!epoch|step|loss|acc)\D|\[\d+\]|\d+%| \d:){{0,40}}"
-        r"(?<![\d.])(\d+) ?/ ?(?!\1\b)\d+(?![\d.])",
-    ),
-    (
-        "evaluation",
-        "ends",
-        rf"(?<![a-z]){_EVALUATION}(?![a-z]).*(?:{_RESULT}|{_IS_OVER}|result|100%)"
-        rf"|{_IS_OVER}\w* (?:the )?{_EVALUATION}\b"
-        rf"|(?:average (?:precision|recall)|^\W*acc@1|\* +(?:acc|prec)@1|验证|测试).*(?:{_RESULT})",
-    ),
+    (None, "resume", rf"(?<!to )\bresum(?:e|ed|ing)\b.{{0,30}}(?:from|{_CHECKPOINT}|epoch|step|iter)"),
+    (None, "resume", r"continuing training from"),
+    ("checkpoint", "ends", r"\b(?:saved|wrote)\b|已保存|保存成功"),
+    ("checkpoint", "ends", rf"(?:{_CHECKPOINT}|\bsav(?:e|ing))\w*\W+(?:\S+ ){{0,3}}{_IS_OVER}"),
+    ("checkpoint", "ends", rf"{_IS_OVER}\w*\W+(?:saving|writing|{_CHECKPOINT})"),
+    ("checkpoint", "begins", r"\bsaving\b|snapshotting|checkpointing\W*(?:$|at|to|model)|保存"),
+    ("checkpoint", "begins", rf"\b(?:save|writ(?:e|ing)|dump(?:ing)?) (?:\w+ ){{0,2}}(?:{_CHECKPOINT}|model|weights)"),
+    ("evaluation", "begins", rf"\b(?:start|begin|run)\w* (?:the )?(?:{_EVALUATION}|inference)"),
+    ("evaluation", "begins", r"eval_start|testing net|开始(?:验证|评估|测试)"),
+    ("evaluation", "begins", rf"{_BEFORE_COUNT}[01] ?/ ?{_AFTER_COUNT}"),
+    ("evaluation", "within", rf"{_BEFORE_COUNT}(\d+) ?/ ?(?!\1\b){_AFTER_COUNT}"),
+    ("evaluation", "ends", rf"{_EVALUATION}.*(?:{_RESULT}|{_IS_OVER}|result|100%)"),
+    ("evaluation", "ends", rf"{_IS_OVER}\w* (?:the )?{_EVALUATION}"),
+    ("evaluation", "ends", rf"(?:average (?:precision|recall)|\* +(?:acc|prec)@1|验证|测试).*{_RESULT}"),
     ("evaluation", "begins", r"\b(?:evaluat(?:e|ing|ion)|validat(?:e|ing|ion)|testing|eval)\b"),
-    (
-        None,
-        "start",
-        r"\b(?:start(?:ing|ed)?|launch\w*|initiali[sz]\w+|init|load(?:ing|ed)?|restor\w+|building|config\w*|namespace"
-        r"|arg(?:ument)?s|environment|world.size|seed|using)\b",
-    ),
+    (None, "start", r"\b(?:start(?:ing|ed)?|launch\w*|initiali[sz]\w+|init|load(?:ing|ed)?|restor\w+|resum\w+)\b"),
+    (None, "start", r"\b(?:building|config\w*|namespace|arg(?:ument)?s|environment|world.size|seed|using)\b"),
 )
 _ROWS = [(use, kind, LazyPattern(pattern)) for use, kind, pattern in _WORDING]
 _NUMBER = re.compile(r"\d+")
@@ -114,6 +97,7 @@ def add_sign(signs: list[Sign], sign: Sign) -> None:
     if len(signs) > MAX_SIGNS:
         middle = range(EDGE_SIGNS, len(signs) - EDGE_SIGNS)
         alike = [i for i in middle if signs[i - 1][1:] == signs[i][1:] == signs[i + 1][1:]]
-        spare = alike if len(alike) >= EDGE_SIGNS else [i for i in middle if signs[i].kind != "restart"]
+        plain = [i for i in middle if signs[i].kind in ("life", "start")]
+        spare = next((some for some in (alike, plain) if len(some) >= EDGE_SIGNS), list(middle))
         for index in reversed(spare[::2]):
             del signs[index]

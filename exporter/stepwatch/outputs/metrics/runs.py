@@ -39,6 +39,8 @@ GAUGES = {
     _per_run(
         "overdue_seconds", "For how long an overdue run has been silent. Left out for any other."
     ): "overdue_seconds",
+    _per_run("gpus", "The GPUs that the whole job is known to hold, on all its machines."): "gpu_count",
+    _per_run("batch_size", "The batch size, where the log states it or its throughput shows it."): "batch_size",
     _per_run("resident_memory_bytes", "Host memory of the run's processes."): "resident_bytes",
     Metric(
         "stepwatch_run_cpu_seconds_total", "CPU time of the run's processes since they were found.", ("run",), "counter"
@@ -61,6 +63,13 @@ STATE = _per_run("state", "1 for the state that the run is in, 0 for the others.
 PHASE = _per_run("phase_duration_seconds", "The time of one part of the step, where it is printed.", "phase")
 ACTIVITY = _per_run("activity_ratio", "The share of its time now that its stacks show in one activity.", "activity")
 STACKS = _per_run("stacks_up", "1 if its stacks can be read, and 0 with the reason if not.", "reason")
+TIME = Metric(
+    "stepwatch_run_time_seconds_total",
+    "Wall time by use. When time turns out to have had another use, the first stands still for as long.",
+    ("run", "use"),
+    "counter",
+)
+GOODPUT = _per_run("goodput_ratio", "The share of its wall time, over all attempts, that went to steps that were kept.")
 EXIT_CODE = _per_run("exit_code", "The code that its process exited with.")
 SIGNAL = _per_run("signal_info", "Always 1. The signal that ended its process.", "signal")
 MEMORY_FULL = _per_run(
@@ -88,7 +97,7 @@ SITE = Metric(
 )
 
 METRICS = (
-    *(INFO, STATE, *GAUGES, PHASE, ACTIVITY, STACKS, EXIT_CODE, SIGNAL, MEMORY_FULL),
+    *(INFO, STATE, *GAUGES, PHASE, ACTIVITY, STACKS, TIME, GOODPUT, EXIT_CODE, SIGNAL, MEMORY_FULL),
     *(FINDING, FINDINGS, *DETAILS, LOCATION, SITE),
 )
 
@@ -111,6 +120,10 @@ def _of_runs(runs: Sequence[RunView]) -> Iterator[Family]:
     yield ACTIVITY, [((name, one), share) for name, stacks in sampled for one, share in stacks.activities.items()]
     tried = [(name, stacks.problem) for name, stacks in sampled if stacks.problem or stacks.latest]
     yield STACKS, [((name, problem or ""), not problem) for name, problem in tried]
+    # While a long log is still being read, its account grows far quicker than time passes.
+    timed = [(run, run.time_account) for run in runs if run.time_account and run.history_complete]
+    yield TIME, [((run.name, use), round(seconds, 3)) for run, _ in timed for use, seconds in run.time_counters.items()]
+    yield GOODPUT, [((run.name,), account.goodput_ratio) for run, account in timed]
     exits = [(run.name, run.exit) for run in runs if run.exit]
     yield EXIT_CODE, [((name,), exit.code) for name, exit in exits]
     yield SIGNAL, [((name, exit.signal), 1) for name, exit in exits if exit.signal]

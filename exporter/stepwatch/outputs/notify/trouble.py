@@ -51,11 +51,13 @@ class Trouble:
 
     def summed_up(self, last: Alert) -> Alert:
         """`last`, with the start and the cost of the whole trouble."""
-        lost: dict[str, float] = defaultdict(float)
-        for alert in self.alerts:
-            lost[alert.labels["kind"]] += alert.details.get("lost_seconds", 0.0)
-        # Two kinds count the same lost time, so they are not added up.
-        seconds = lost[last.labels["kind"]] or max(lost.values())
-        details = {**last.details, "lost_seconds": seconds} if seconds else last.details
+        details = dict(last.details)
+        for key in "lost_seconds", "lost_gpu_seconds":
+            lost: dict[str, float] = defaultdict(float)
+            for alert in self.alerts:
+                lost[alert.labels["kind"]] += alert.details.get(key, 0.0)
+            # Two kinds count the same lost time, so they are not added up.
+            if seconds := lost[last.labels["kind"]] or max(lost.values()):
+                details[key] = seconds
         first = self.alerts[0]
         return replace(last, starts_at=first.starts_at, trouble_began_at=first.trouble_began_at, details=details)

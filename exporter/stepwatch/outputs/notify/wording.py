@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from stepwatch.findings.alerts import Alert
 from stepwatch.findings.titles import title_of
-from stepwatch.outputs.labels import without_forecast
+from stepwatch.outputs.labels import LEAST_GPU_COST, without_forecast
 from stepwatch.outputs.notify.evidence import Evidence, evidence_of
 from stepwatch.outputs.notify.notification import Notification, Outcome
-from stepwatch.units import duration
+from stepwatch.units import duration, gpu_hours
 
 MAX_NAME = 100  # characters of a run's name, so that the rest still fits
 MAX_RUNS = 8  # that are named as being on a GPU
@@ -179,7 +179,9 @@ def _word_ending(item: Notification, now: float, is_whole: bool = False) -> Word
         lost = alert.details.get("lost_seconds")
         lasted = duration(max(ended - began, lost or 0))
         gist = f"lasted {lasted}" + (f", {duration(lost)} lost" if lost else "")
-        cost = f" It lasted {lasted}" + (f" and cost {duration(lost)} of training time." if lost else ".")
+        on_gpus = alert.details.get("lost_gpu_seconds", 0.0)
+        in_gpu_hours = f", or {gpu_hours(on_gpus)}" if on_gpus >= LEAST_GPU_COST else ""
+        cost = f" It lasted {lasted}" + (f" and cost {duration(lost)} of training time{in_gpu_hours}." if lost else ".")
     when = f" That was from {format_time(began)} to {format_time(ended)}." if is_whole else _when(item, now)
     tone: Tone = "success" if outcome in ("recovered", "survived") and not is_whole else "info"
     sentences = f"{ending.sentence}{cost}{when} At the time: {without_forecast(alert.summary)}"
