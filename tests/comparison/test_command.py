@@ -73,7 +73,8 @@ def test_a_stored_run_compares_as_its_log_does(compare):
         ("4", "logs/slow", (4, None)),
     ],
 )
-def test_runs_of_one_name_are_told_apart(compare, a, b, ids):
+def test_runs_of_one_name_are_told_apart(compare, tmp_path, a, b, ids):
+    write(tmp_path / "nightly", "import torch\n")  # the script that the runs are named after
     report = json.loads(compare(a, b, "--json")[1])
     assert (report["a"].get("id"), report["b"].get("id")) == ids
 
@@ -104,6 +105,12 @@ def test_a_bad_call_says_what_is_wrong(compare, tmp_path, words, complaint):
     status, said, complained = compare(*words)
     assert (status, said) == (2, "")
     assert complaint in complained
+
+
+def test_an_earlier_run_does_not_stand_in_for_a_log_without_steps(compare, tmp_path):
+    add_runs(history_file(tmp_path / "state"), [check(USUAL, "train.log").view])
+    write(tmp_path / "train.log", "ModuleNotFoundError: No module named 'torch'\n")
+    assert "found no training progress in train.log" in compare("1", "train.log")[2]
 
 
 def test_a_log_may_be_compressed_or_piped(tmp_path):

@@ -83,10 +83,11 @@ def test_the_extra_time_is_found_in_a_phase():
     assert compared(a, b).summary.endswith("it spends 80 ms more in the backward pass.")
 
 
-def test_the_extra_time_is_found_in_an_activity_by_its_seconds_and_not_its_share():
+@pytest.mark.parametrize("count", [1, 8])
+def test_the_extra_time_is_found_in_an_activity_by_its_seconds_and_not_its_share(count):
     def sampled(text, **shares):
         rng = random.Random(len(text))
-        samplings = ({name: share + rng.gauss(0, 0.02) for name, share in shares.items()} for _ in range(8))
+        samplings = ({name: share + rng.gauss(0, 0.02) for name, share in shares.items()} for _ in range(count))
         return check(text).view._replace(step_activities=tuple(samplings))
 
     a, b = sampled(STEADY, forward=0.5, optimizer=0.5), sampled(noisy(1, 999, 0.8), forward=0.25, optimizer=0.75)

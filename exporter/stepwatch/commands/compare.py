@@ -27,6 +27,10 @@ RUN_HELP = (
 )
 
 
+class NoRunError(UserError):
+    """A path holds no training progress."""
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help=f"The run to compare with. {RUN_HELP}")
     parser.add_argument("b", metavar="B", help="The run to judge. One name given twice means its last two runs.")
@@ -67,14 +71,20 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _find(given: str, settings: Settings) -> tuple[RunView, Origin]:
-    """A file comes before a run in the history that has its name."""
+    """A log comes before a run in the history that has its name."""
     if not given:
         raise UserError("A and B must each name a log, or a run in the history")
-    if given == "-" or os.path.lexists(given):
-        return _read(given, settings), Origin(given)
     history = HistoryReader(history_file(settings.state_dir))
-    if any(sign in given for sign in "*?[") and not history.latest(given):
-        return _read(given, settings), Origin(given)
+    is_glob = any(sign in given for sign in "*?[") and not history.latest(given)
+    if given == "-" or os.path.lexists(given) or is_glob:
+        try:
+            return _read(given, settings), Origin(given)
+        except NoRunError:
+            # `stepwatch run` names a run after its script, which is a file too. But an earlier run must not stand in
+            # for a log that has been overwritten by a job that never took a step.
+            namesake = history.latest(given)
+            if not namesake or any(Path(given).name in Path(file).parts for file in namesake.view.files):
+                raise
     past = find_reference(history, given)
     return past.view, Origin(past.view.name, past.id, past.ended_at)
 
@@ -86,7 +96,7 @@ def _read(path: str, settings: Settings) -> RunView:
     if reader.unreadable:  # the part that is missing may be the slow one
         raise reader.unreadable[0]
     if not runs:
-        raise UserError(f"found no training progress in {name}; `stepwatch parse` says what was tried")
+        raise NoRunError(f"found no training progress in {name}; `stepwatch parse` says what was tried")
     if len(runs) > 1:
         some = ", ".join(printable(run.files[0]) for run in runs[:NAMES_SHOWN]) + ", ..." * (len(runs) > NAMES_SHOWN)
         raise UserError(f"{name} holds {len(runs):,} runs; name one of them: {some}")

@@ -3,12 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from math import inf, isfinite
-from statistics import fmean
+from statistics import fmean, pvariance
 from typing import Literal, NamedTuple
 
-from stepwatch.comparison.noise import Difference, difference_of_means
+from stepwatch.comparison.noise import Difference, difference_by_variance, difference_of_means
 from stepwatch.comparison.series import Part, Series
 from stepwatch.comparison.step_time import StepTimes, mean_seconds, measure, with_usual_steps
+from stepwatch.stacks.sampling import SAMPLES
 from stepwatch.views import RunView
 
 Kind = Literal["seconds", "bytes", "ratio", "number", "count"]
@@ -16,6 +17,7 @@ Kind = Literal["seconds", "bytes", "ratio", "number", "count"]
 LOSS_MARKS = (1 / 3, 2 / 3, 1)  # shares of the steps that both runs have, at which their losses are compared
 LOSS_WINDOW = 0.1  # the share of those steps that leads up to a mark, over which the loss is averaged
 LEAST_ACTIVITY = 0.01  # the share of a step, in either run, from which an activity is shown
+SAMPLING_SCATTER = 0.07  # of an activity's share from one sampling to the next, beside that of its samples
 LEAST_CHANGE = 0.001  # of a figure; a smaller one is rounding, even where a run shows no noise
 
 
@@ -141,10 +143,21 @@ def _shares(side: Side, activity: str) -> list[float]:
 
 def _activity(a: Side, b: Side, name: str) -> Figure:
     """In seconds, since every other activity's share falls when one grows."""
+    title, of_a, of_b = f"Sampled: {name}", _shares(a, name), _shares(b, name)
     if not (a.seconds and b.seconds):
-        return _of_values(f"activity_ratios.{name}", f"Sampled: {name}", "ratio", _shares(a, name), _shares(b, name))
-    of_a, of_b = [share * a.seconds for share in _shares(a, name)], [share * b.seconds for share in _shares(b, name)]
-    return _of_values(f"activities.{name}", f"Sampled: {name}", "seconds", of_a, of_b)
+        return _of_values(f"activity_ratios.{name}", title, "ratio", of_a, of_b)
+    seconds_a, seconds_b = [share * a.seconds for share in of_a], [share * b.seconds for share in of_b]
+    if not (of_a and of_b):
+        return _of_values(f"activities.{name}", title, "seconds", seconds_a, seconds_b)
+    variance = a.seconds**2 * _variance_of_share(of_a) + b.seconds**2 * _variance_of_share(of_b)
+    difference = difference_by_variance(fmean(seconds_a), fmean(seconds_b), variance)
+    return _measured(f"activities.{name}", title, "seconds", difference)
+
+
+def _variance_of_share(shares: Sequence[float]) -> float:
+    """Of their mean. A short run has too few samplings to show how they scatter, so some scatter is assumed."""
+    assumed = (mean := fmean(shares)) * (1 - mean) / SAMPLES + SAMPLING_SCATTER**2
+    return max(assumed, pvariance(shares)) / len(shares)
 
 
 def _sizes(a: Side, b: Side) -> Iterator[Figure]:

@@ -85,6 +85,12 @@ def difference_of_means(a: Sequence[float], b: Sequence[float]) -> Difference:
     return difference_of(fmean(a), fmean(b), [fmean(of_b) - fmean(of_a) for of_a, of_b in paired_blocks(a, b)])
 
 
+def difference_by_variance(a: float, b: float, variance: float) -> Difference:
+    """For two means whose difference has a known variance."""
+    likely, sure = _STUDENT[max(_STUDENT)]
+    return Difference(a, b, likely * sqrt(variance), sure * sqrt(variance))
+
+
 def paired_blocks(a: Sequence[T], b: Sequence[T], most: int = MAX_BLOCKS) -> list[tuple[Sequence[T], Sequence[T]]]:
     """Cuts both into equally many blocks. What the runs share, such as a ramp, cancels within each pair."""
     count = min(len(a), len(b), most)

@@ -1,18 +1,21 @@
 """Says in plain sentences what a comparison found, what would help, and what to bear in mind."""
 
 from collections.abc import Iterator, Mapping
-from math import ceil, isfinite
+from math import ceil, inf, isfinite, isnan
 
 from stepwatch.comparison.figures import Figure, Side, batches_differ, gpus_differ, sizes_differ
 from stepwatch.comparison.judgement import Judgement, Reason, must_rule_out
 from stepwatch.comparison.noise import LEAST_BLOCKS, Difference
 from stepwatch.comparison.step_time import Episode
 from stepwatch.findings.titles import title_of
+from stepwatch.runs.stretches import SPIKE_RATIO
 from stepwatch.units import duration
 
 MAIN_SHARE = 0.3  # of the extra time, which a part of the step must explain to be named
 MOST_CAUSES = 2
 SPIKE_SHARE = 0.7  # of the extra time, from which it is put down to spikes
+LEAST_SHOWN = 0.001  # a smaller share would be printed as 0
+LEAST_WORTH_SAYING = 0.01  # of a difference that does not count
 DECIMAL_BELOW = 0.0995  # a smaller share is printed with a decimal
 ERRORS_TO_TELL = 2.5  # times the likely error, which the slowdown to rule out must be for most pairs to get an answer
 MOST_TIMES_LONGER = 50  # beyond this, longer runs are no advice
@@ -56,8 +59,8 @@ class Wording:
         return f"{duration(times.b)} {self._each} against {duration(times.a)}" + (", spikes aside" if is_usual else "")
 
     def _not_slower(self, times: Difference) -> str:
-        if not times.is_beyond_noise or abs(times.ratio) < min(self._threshold, 0.01):
-            most = percent(max(times.highest_ratio, 0.001))
+        if not times.is_beyond_noise or abs(times.ratio) < min(self._threshold, LEAST_WORTH_SAYING):
+            most = percent(max(times.highest_ratio, times.likely_error / times.a, LEAST_SHOWN))
             return f"B is not slower than A ({self._times(times)}); their noise could hide at most {most}."
         if times.ratio < 0:
             return f"B is not slower than A: it takes {percent(-times.ratio)} less time ({self._times(times)})."
@@ -71,10 +74,15 @@ class Wording:
         wait = self._figures.get("usual_data_seconds" if times is usual else "data_seconds")
         printed = [one for name, one in self._figures.items() if one is wait or name.startswith("phases.")]
         sampled = [one for name, one in self._figures.items() if name.startswith("activities.")]
-        for parts in printed, sampled:
+        for parts, about in (printed, ""), (sampled, "about "):
             grown = [one for one in parts if one.is_beyond_noise and (one.difference or 0) > MAIN_SHARE * times.amount]
             if causes := sorted(grown, key=lambda one: -(one.difference or 0))[:MOST_CAUSES]:
-                places = (f"{duration(one.difference or 0)} more {_place_of(one)}" for one in causes)
+                # A sampled figure is rough, and may come out above the whole difference.
+                amounts = (min(one.difference or 0, times.amount if about else inf) for one in causes)
+                places = (
+                    f"{about}{duration(amount)} more {_place_of(one)}"
+                    for amount, one in zip(amounts, causes, strict=True)
+                )
                 return f": it spends {' and '.join(places)}"
         if usual and times is not usual and usual.amount < (1 - SPIKE_SHARE) * times.amount:
             return f": the extra time is in occasional slow {self._unit}s"
@@ -133,7 +141,7 @@ class Wording:
         for name, side in self._sides.items():
             run = side.run
             if run.loss is not None and not isfinite(run.loss):
-                yield f"{name}'s loss ended as {'NaN' if run.loss != run.loss else 'infinite'}."
+                yield f"{name}'s loss ended as {'NaN' if isnan(run.loss) else 'infinite'}."
             if run.state == "failed":
                 yield f"{name} failed at {run.position}" + (
                     f": {title_of(cause, {})}." if (cause := run.root_cause) else "."
@@ -178,6 +186,8 @@ class Wording:
         what = f"{spans[1]} of both runs" if is_at_equal_steps else f"{spans[0]} of A and {spans[1]} of B"
         pauses = ", evaluations and checkpoints" * (self._unit == "step")
         yield f"Times are of {what}, without warm-up{pauses}."
+        if self._judgement.times.usual:
+            yield f"Spikes take over {SPIKE_RATIO:g} times the usual. A pause that is not announced is one too."
         for name, side in self._sides.items():
             if side.run.attempt > 1:
                 yield f"{name} has {side.run.attempt:,} attempts. Of work that was done twice, only the later counts."

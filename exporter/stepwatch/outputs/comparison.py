@@ -6,7 +6,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from stepwatch.comparison.compare import Comparison
-from stepwatch.comparison.figures import Figure, Kind, Side
+from stepwatch.comparison.figures import LEAST_CHANGE, Figure, Kind, Side
 from stepwatch.comparison.judgement import Verdict
 from stepwatch.comparison.wording import percent
 from stepwatch.text.quoting import printable
@@ -56,13 +56,14 @@ def row_of(figure: Figure) -> Row:
     a, b = (UNKNOWN if value is None else word(value) for value in (figure.a, figure.b))
     if (difference := figure.difference) is None:
         return Row(printable(figure.title), a, b, "", "", False)
-    amount = f"{100 * abs(difference):.0f} points" if figure.kind == "ratio" else word(abs(difference))
+    amount = f"{100 * abs(difference):.1f} points" if figure.kind == "ratio" else word(abs(difference))
     share = f" ({percent(figure.ratio, '+')})" if figure.ratio is not None and figure.kind != "ratio" else ""
     change = "none" if a == b and not figure.is_beyond_noise else f"{'-' if difference < 0 else '+'}{amount}{share}"
     noise = ""
     if figure.margin is not None:
         noise = f"{'beyond' if figure.is_beyond_noise else 'within'} noise"
-        noise += f" of {word(figure.margin)}" if word(figure.margin) not in (word(0), "0") else ""
+        margin = word(float(f"{figure.margin:.2g}"))
+        noise += f" (±{margin})" if figure.margin > LEAST_CHANGE * abs(figure.a or 0) and margin != word(0) else ""
     return Row(printable(figure.title), a, b, change, noise, bool(figure.is_beyond_noise))
 
 
