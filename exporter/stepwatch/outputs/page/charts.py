@@ -12,9 +12,12 @@ from stepwatch.units import duration, size
 from stepwatch.views import FindingView, RunView
 
 SPARKLINE_POINTS = 60  # at most, which keeps a table of many runs small
+CARD_READINGS = 40  # at most, on the small chart of a card, since a page has several
 NUMBER_WIDTH = 6  # percent of a chart's width that a mark's number covers on a phone
 MINUTES_FROM = 200  # seconds; longer times get their ticks at round minutes
 BREAK_DIVISOR = 20  # a line is broken where more than 1/20 of the points are missing in a row
+
+PlacedValue = tuple[Placed, float]
 
 
 def number(value: float) -> str:
@@ -84,7 +87,8 @@ class Charts:
 
     def __init__(self, run: RunView, findings: Sequence[FindingView]) -> None:
         self._axis, self._records = StepAxis(run), run.records
-        self._capacity = _capacity(run, findings)
+        capacity = _capacity(run, findings)
+        self._columns = {"capacity": [(placed, capacity) for placed in self._axis.placed]}
         self.counts = self._axis.counts
         in_full = findings[: sum(is_unresolved(finding, run) for finding in findings) + MAX_ENDED]
         numbers = {finding: number for number, finding in enumerate(in_full, 1)}
@@ -98,15 +102,16 @@ class Charts:
         """The chart on which this finding can be seen. A crash has none."""
         for subject in SUBJECTS:
             if _shows_on(subject, finding) and len(self._known(subject.column)) > 1:
-                chart = self._chart(subject, has_all_marks=True)
+                chart = self._chart(subject, has_all_marks=True, most_readings=CARD_READINGS)
                 return chart._replace(marks=[Mark(*mark[:3]) for mark in chart.marks if mark.finding is finding])
         return None
 
-    def _chart(self, subject: Subject, has_all_marks: bool) -> Chart:
-        values, label = self._known(subject.column), subject.label
+    def _chart(self, subject: Subject, has_all_marks: bool, most_readings: int | None = None) -> Chart:
+        known, label = self._known(subject.column), subject.label
+        values = [value for _, value in known]
         scale = subject.scale(values)
         if subject.reference and (others := self._known(subject.reference[1])):
-            scale = max(scale, subject.scale(others), key=lambda scale: scale.high)
+            scale = max(scale, subject.scale([value for _, value in others]), key=lambda scale: scale.high)
         kept, redone = self._segments(subject.column, scale), self._segments(subject.column, scale, is_redone=True)
         return Chart(
             subject,
@@ -120,18 +125,19 @@ class Charts:
             f"least {label(min(values))}, most {label(max(values))}.",
             readings=[
                 Reading(placed.x, f"{label(value)} at {self._axis.in_words(placed)}", scale.at(value))
-                for placed, value in self._column(subject.column)
-                if is_drawable(value)
+                for placed, value in _thinned(known, most_readings or len(known))
             ],
             redone=svg_path(redone),
             resumes=self._axis.resumes(),
         )
 
-    def _known(self, column: str) -> list[float]:
-        return [value for _, value in self._column(column) if is_drawable(value)]
+    def _known(self, column: str) -> list[PlacedValue]:
+        return [pair for pair in self._column(column) if is_drawable(pair[1])]
 
-    def _column(self, name: str) -> list[tuple[Placed, float]]:
-        return [(one, self._capacity if name == "capacity" else getattr(one.point, name)) for one in self._axis.placed]
+    def _column(self, name: str) -> list[PlacedValue]:
+        if name not in self._columns:
+            self._columns[name] = [(placed, getattr(placed.point, name)) for placed in self._axis.placed]
+        return self._columns[name]
 
     def _segments(self, column: str, scale: Scale, is_redone: bool = False) -> list[list[tuple[float, float]]]:
         """The points of a line, split between attempts and where values are missing for long."""
@@ -173,6 +179,11 @@ def _capacity(run: RunView, findings: Sequence[FindingView]) -> float:
     """The memory of the run's smallest card, as NVML or an out-of-memory message gives it."""
     totals = [*(gpu.total_bytes for gpu in run.gpus), *(finding.details.get("capacity_bytes") for finding in findings)]
     return min(filter(None, totals), default=nan)
+
+
+def _thinned(values: list[PlacedValue], most: int) -> list[PlacedValue]:
+    """Every n-th, so that the latest is among them."""
+    return values[:: -ceil(len(values) / most)][::-1]
 
 
 def _stacked(marks: list[Mark]) -> list[Mark]:

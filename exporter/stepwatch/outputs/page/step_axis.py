@@ -35,8 +35,7 @@ class StepAxis:
         self.placed = self._place()
 
     def x(self, value: float) -> float:
-        share = (value - self._low) / (self._high - self._low or 1)
-        return round(min(max(100 * share, 0), 100), 1)
+        return round(100 * (min(max(value, self._low), self._high) - self._low) / (self._high - self._low or 1), 1)
 
     def x_of_report(self, report: float) -> float | None:
         """None for a report from before the history that is kept."""
