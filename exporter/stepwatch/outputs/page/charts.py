@@ -124,7 +124,9 @@ class Charts:
             description=f"{subject.title}: first {label(values[0])}, last {label(values[-1])}, "
             f"least {label(min(values))}, most {label(max(values))}.",
             readings=[
-                Reading(placed.x, f"{label(value)} at {self._axis.in_words(placed)}", scale.at(value))
+                Reading(
+                    placed.x, f"{label(value)} at {self._axis.in_words(placed)}", scale.at(value) if redone else None
+                )
                 for placed, value in _thinned(known, most_readings or len(known))
             ],
             redone=svg_path(redone),
