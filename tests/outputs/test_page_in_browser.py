@@ -147,9 +147,11 @@ def test_a_runs_charts_carry_its_findings_and_give_their_values(browser, daemon)
 def test_it_is_legible_and_fits_a_phone(browser, daemon, scheme):
     long_name = f"{'very_long_experiment_name_' * 6}/train.log"
     having(daemon, {long_name: SLOWING, "dead.log": steps(1, 40) + OUT_OF_MEMORY, f"{long_name}2.log": steps(1, 40)})
-    for name in None, long_name, "dead.log":
+    eventually(lambda: "dead.log" in daemon.get("/history"), "the failed run to be stored")
+    runs = [url_of(daemon, name) for name in (None, long_name, "dead.log")]
+    for url in *runs, url_of(daemon) + "history", url_of(daemon) + f"pick?a={long_name}":
         for width in 340, 800:
-            browser.show(url_of(daemon, name), width, scheme=scheme)
+            browser.show(url, width, scheme=scheme)
             assert browser.execute_script("return document.documentElement.scrollWidth") == width
         texts = browser.execute_script(COLOURS)
         assert (luminance(texts[0][1]) < 0.1) == (scheme == "dark")

@@ -108,7 +108,7 @@ def test_a_cards_chart_is_read_by_keyboard_too(browser, site):
     assert press(browser, Keys.TAB) == "500 ms at step 60"
 
 
-@pytest.mark.parametrize("width", [380, 790, 900, 1010, 1100, 1400])
+@pytest.mark.parametrize("width", [380, 790, 900, 1010, 1100, 1240, 1400])
 def test_the_table_is_readable_at_any_width(browser, site, width):
     simulation = sweep(10, steps(1, 40, total=100_000) + OUT_OF_MEMORY, LONG_NAME)
     browser.show(site(sweep(2, steps(1, 40, total=100_000), f"other/{LONG_NAME}", simulation)).url, width)

@@ -8,7 +8,7 @@ from stepwatch.outputs.page.scales import Reading, Tick, round_interval, spaced
 from stepwatch.time_use.account import USE_NAMES, USES, Period, TimeAccount, Use
 from stepwatch.units import duration
 
-INTERVALS = 5  # between the ticks of the time axis, at most
+INTERVALS = 6  # between the ticks of the time axis, at most
 UNITS = (86400, "days"), (3600, "h"), (60, "min"), (1, "s")
 LEAST_UNITS = 3  # of the wall time, for a unit to be that of the axis
 LEAST_ATTEMPT_DISTANCE = 22  # percent of the width; the labels of closer attempts would overlap on a phone
