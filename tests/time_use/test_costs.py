@@ -70,7 +70,7 @@ def loses_much(job, seconds_to_save):
         ),
         (begun().evaluate(300).train(200), "Evaluation takes 21% of the time. Evaluating half as often, or on half "),
         (begun(dialect="timed", wait=0.5), "Waiting for data takes 49% of the time. A loader that keeps up"),
-        (begun().train(1000, slower=1.0), "Slow steps took 39% of the time."),
+        (begun().train(1000, slower=1.0), "Slowdowns took 39% of the time."),
         (begun().time_out(1000), "Stalls took 48% of the time."),
         (begun().save(1).crash().down(3000).start().train(200), "The run was down between attempts for 71% of the"),
         (begun(total=2000).down(3000).start(1).train(2000), None),

@@ -175,3 +175,8 @@ def test_bars_of_single_epochs_do_not_show_the_wall_time(label):
 
 def test_printed_step_times_alone_do_not_show_it_either():
     assert check(steps(1, 200)).run.keys().isdisjoint({"time", "goodput_ratio"})
+
+
+def test_a_slow_second_report_takes_nothing_from_the_start_up():
+    job = ScriptedJob(noise=0).start(60).train(10).spend("other", 40).train(990)
+    assert time_of(job) == {"training": 500, "startup": 60, "other": 40}

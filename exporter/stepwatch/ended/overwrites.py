@@ -81,5 +81,5 @@ def _account_after(account: TimeAccount, attempts: int) -> TimeAccount | None:
         seconds={use: ledger.seconds[use] for use in USES if use in ledger.seconds},
         timeline=tuple(ledger.periods),
         started_at=account.started_at and account.started_at + account.wall_seconds - ledger.wall_seconds,
-        advice=advice_on(Books(ledger, resumes=restarts, interruptions=restarts)),
+        advice=advice_on(Books(ledger, resumes=restarts, interruptions=restarts), ledger),
     )

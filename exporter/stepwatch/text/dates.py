@@ -39,6 +39,11 @@ class Dates:
     def __init__(self) -> None:
         self._series: dict[str, _Series] = {}  # by shape, since a job and its launcher each print their own
 
+    def copy(self) -> "Dates":
+        other = Dates()
+        other._series = {shape: series.copy() for shape, series in self._series.items()}
+        return other
+
     def read(self, text: str, year: int | None, written: date) -> tuple[date, bool]:
         """Returns the date, and whether it shows that those before it were read too early.
 
@@ -65,6 +70,12 @@ class _Series:
         self._fields: list[str] = []  # of the last date
         self._readings: dict[str, date] = {}  # of the last date, by order
         self._chosen = ""
+
+    def copy(self) -> "_Series":
+        other = _Series(self._rarities)
+        other._jumps.update(self._jumps)
+        other._fields, other._readings, other._chosen = self._fields, self._readings, self._chosen
+        return other
 
     def read(self, fields: list[str], year: int | None, written: date) -> tuple[date, bool]:
         if fields == self._fields:

@@ -1,7 +1,6 @@
 """Converts the times that loggers print to Unix seconds. A time without a zone is taken as local time."""
 
 import re
-from copy import copy, deepcopy
 from datetime import datetime, timedelta, timezone
 
 from stepwatch.text.dates import MONTHS, Dates
@@ -41,8 +40,8 @@ class Timestamps:
         self._unknown_minutes = 0
 
     def copy(self) -> "Timestamps":
-        other = copy(self)
-        other._dates = deepcopy(self._dates)
+        other = Timestamps()
+        other.written, other._last, other._dates = self.written, self._last, self._dates.copy()
         return other
 
     def read(self, text: str) -> float | None:

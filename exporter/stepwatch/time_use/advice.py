@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from math import sqrt
+from typing import NamedTuple
 
 from stepwatch.time_use.account import Use
 from stepwatch.time_use.books import Books
-from stepwatch.time_use.ledger import STEP_USES
+from stepwatch.time_use.ledger import STEP_USES, Ledger
 from stepwatch.units import duration, roughly
 
 LEAST_SHARE, LEAST_SECONDS = 0.05, 10.0  # of the wall time; a smaller loss is not worth a sentence
@@ -14,90 +15,98 @@ INTERVALS = tuple(60 * minutes for minutes in (1, 2, 5, 10, 15, 20, 30, 60, 120,
 SAVES_IN_LOSS = 3  # where the cost of a checkpoint is not known, this many are advised within a usual loss
 
 
-def advice_on(books: Books) -> str:
-    seconds, wall = books.ledger.seconds, books.ledger.wall_seconds
-    for use in sorted(_ADVICE.keys() & seconds.keys(), key=lambda use: -seconds[use]):
-        if seconds[use] < max(LEAST_SHARE * wall, LEAST_SECONDS):
-            break
-        if advice := _ADVICE[use](books, seconds[use], f"{seconds[use] / wall:.0%} of the time"):
+class Loss(NamedTuple):
+    seconds: float
+    share: str  # such as "14% of the time"
+    books: Books
+    ledger: Ledger
+
+
+def advice_on(books: Books, ledger: Ledger) -> str:
+    """`ledger` is that of the books, with the time up to now."""
+    least = max(LEAST_SHARE * ledger.wall_seconds, LEAST_SECONDS)
+    losses = [(seconds, use) for use, seconds in ledger.seconds.items() if seconds >= least and use in _ADVICE]
+    for seconds, use in sorted(losses, reverse=True):
+        if advice := _ADVICE[use](Loss(seconds, f"{seconds / ledger.wall_seconds:.0%} of the time", books, ledger)):
             return advice
     return ""
 
 
-def _data_wait(books: Books, lost: float, share: str) -> str:
+def _data_wait(loss: Loss) -> str:
     return (
-        f"Waiting for data takes {share}. A loader that keeps up, with more workers or faster storage, "
-        f"would give back up to {duration(lost)}."
+        f"Waiting for data takes {loss.share}. A loader that keeps up, with more workers or faster storage, "
+        f"would give back up to {duration(loss.seconds)}."
     )
 
 
-def _slowdown(books: Books, lost: float, share: str) -> str:
-    return f"Slow steps took {share}. Removing the cause that their finding names would give back {duration(lost)}."
+def _slowdown(loss: Loss) -> str:
+    return f"Slowdowns took {loss.share}. Removing their cause would give back {duration(loss.seconds)}."
 
 
-def _stall(books: Books, lost: float, share: str) -> str:
+def _stall(loss: Loss) -> str:
     return (
-        f"Stalls took {share}. An alert, or a timeout that restarts the job, "
-        f"would give back most of those {duration(lost)}."
+        f"Stalls took {loss.share}. An alert, or a timeout that restarts the job, "
+        f"would give back most of those {duration(loss.seconds)}."
     )
 
 
-def _evaluation(books: Books, lost: float, share: str) -> str:
+def _evaluation(loss: Loss) -> str:
     return (
-        f"Evaluation takes {share}. Evaluating half as often, or on half the data, "
-        f"would give back {duration(lost / 2)}."
+        f"Evaluation takes {loss.share}. Evaluating half as often, or on half the data, "
+        f"would give back {duration(loss.seconds / 2)}."
     )
 
 
-def _checkpoint(books: Books, lost: float, share: str) -> str:
-    each = f", {duration(lost / books.checkpoints)} each" if books.checkpoints else ""
+def _checkpoint(loss: Loss) -> str:
+    each = f", {duration(loss.seconds / loss.books.checkpoints)} each" if loss.books.checkpoints else ""
     # Saving less often loses more at each resume.
-    less_often = "" if books.resumes else f", and saving half as often {duration(lost / 2)}"
+    less_often = "" if loss.books.resumes else f", and saving half as often {duration(loss.seconds / 2)}"
     return (
-        f"Checkpoints take {share}{each}. Saving in the background would give back up to {duration(lost)}{less_often}."
+        f"Checkpoints take {loss.share}{each}. "
+        f"Saving in the background would give back up to {duration(loss.seconds)}{less_often}."
     )
 
 
-def _startup(books: Books, lost: float, share: str) -> str:
-    attempts = books.ledger.periods[-1].attempt
-    if _step_seconds(books) < LEAST_STEPS_SHARE * lost:
+def _startup(loss: Loss) -> str:
+    attempts = loss.ledger.periods[-1].attempt
+    if _step_seconds(loss) < LEAST_STEPS_SHARE * loss.seconds:
         return ""
     over = f", over {attempts} attempts" if attempts > 1 else ""
     return (
-        f"Start-up took {share}{over}. Keeping prepared data and compiled code from one start to the next "
-        f"would give back up to {duration(lost)}."
+        f"Start-up took {loss.share}{over}. Keeping prepared data and compiled code from one start to the next "
+        f"would give back up to {duration(loss.seconds)}."
     )
 
 
-def _down(books: Books, lost: float, share: str) -> str:
-    if not books.interruptions:
+def _down(loss: Loss) -> str:
+    if not loss.books.interruptions:
         return ""  # it was started again after it had finished
     return (
-        f"The run was down between attempts for {share}. Restarting it automatically, and without a new wait "
-        f"in the queue, would give back up to {duration(lost)}."
+        f"The run was down between attempts for {loss.share}. Restarting it automatically, and without a new wait "
+        f"in the queue, would give back up to {duration(loss.seconds)}."
     )
 
 
-def _redone(books: Books, lost: float, share: str) -> str:
+def _redone(loss: Loss) -> str:
     """A failure comes halfway between two checkpoints on average, and the further checkpoints take time too."""
-    resumes, steps, saving = max(books.resumes, 1), _step_seconds(books), books.ledger.seconds.get("checkpoint", 0.0)
-    start = f"{'Resumes' if resumes > 1 else 'A resume'} redid {duration(lost)}, {share}."
-    each = saving / books.checkpoints if books.checkpoints else 0.0
+    resumes, steps, saving = max(loss.books.resumes, 1), _step_seconds(loss), loss.ledger.seconds.get("checkpoint", 0.0)
+    start = f"{'Resumes' if resumes > 1 else 'A resume'} redid {duration(loss.seconds)}, {loss.share}."
+    each = saving / loss.books.checkpoints if loss.books.checkpoints else 0.0
     # Young's formula gives the interval at which checkpoints and redone steps together cost least.
-    best = sqrt(2 * each * steps / resumes) if each else lost / resumes / SAVES_IN_LOSS
+    best = sqrt(2 * each * steps / resumes) if each else loss.seconds / resumes / SAVES_IN_LOSS
     interval = min(INTERVALS, key=lambda one: max(one / best, best / one))
-    kept, further = lost - resumes * interval / 2, max(steps / interval * each - saving, 0.0)
-    if kept - further < LEAST_SHARE * lost:
+    kept, further = loss.seconds - resumes * interval / 2, max(steps / interval * each - saving, 0.0)
+    if kept - further < LEAST_SHARE * loss.seconds:
         return f"{start} Saving more often would cost as much as it keeps, so look to what ended the attempts."
     price = f", for {duration(further)} more of saving" if further >= LEAST_SHARE * kept else ""
     return f"{start} Saving every {roughly(interval)} would have kept about {duration(kept)}{price}."
 
 
-def _step_seconds(books: Books) -> float:
-    return sum(books.ledger.seconds.get(use, 0.0) for use in (*STEP_USES, "redone"))
+def _step_seconds(loss: Loss) -> float:
+    return sum(loss.ledger.seconds.get(use, 0.0) for use in (*STEP_USES, "redone"))
 
 
-_ADVICE: dict[Use, Callable[[Books, float, str], str]] = {
+_ADVICE: dict[Use, Callable[[Loss], str]] = {
     "data_wait": _data_wait,
     "slowdown": _slowdown,
     "startup": _startup,

@@ -129,12 +129,19 @@ class Books:
     def enter(self, pieces: Iterable[Piece], place: Place, wait_share: float | None = None) -> None:
         for use, seconds in pieces:
             if use == "training" and seconds > 0:
-                self.ledger.add(self._divide_steps(seconds, wait_share), place.attempt, place.overall)
+                self.ledger.add(self.divide_steps(seconds, wait_share), place.attempt, place.overall)
+                self.unsampled_seconds += seconds if wait_share is None and self.sampled_wait is None else 0.0
                 self._keep(seconds, place)
             elif seconds > 0:
                 self.ledger.add({use: seconds}, place.attempt, place.overall)
                 if use in RESTART_USES:
                     self._charge(self.restarted_attempt, seconds)
+
+    def divide_steps(self, seconds: float, printed_wait: float | None) -> dict[Use, float]:
+        share = 0.0 if self.is_wait_hidden else self.sampled_wait if printed_wait is None else printed_wait
+        wait = seconds * min(share or 0.0, 1.0)
+        parts: dict[Use, float] = {"training": seconds - wait, "data_wait": wait}
+        return {use: amount for use, amount in parts.items() if amount > 0}
 
     def enter_slowdown(self) -> None:
         """A slowdown is found only after it has begun, so its cost is taken from the steps that were last entered."""
@@ -198,13 +205,6 @@ class Books:
             self.resumes += 1
             self._charge(self.kept_attempt, redone)
         self.saved_seconds = self.kept_seconds
-
-    def _divide_steps(self, seconds: float, wait_share: float | None) -> dict[Use, float]:
-        share = self.sampled_wait if wait_share is None else wait_share
-        if share is None:
-            self.unsampled_seconds += seconds
-        wait = 0.0 if self.is_wait_hidden else seconds * min(share or 0.0, 1.0)
-        return {"training": seconds - wait, "data_wait": wait}
 
     def _keep(self, seconds: float, place: Place) -> None:
         point, self.kept_attempt = Point(place.epoch, place.step, self.kept_seconds + seconds), place.attempt

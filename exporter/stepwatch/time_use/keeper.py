@@ -29,6 +29,7 @@ ALL_OF_SAMPLING = 0.9  # the share of a sampling that an evaluation or a checkpo
 RECENTLY_ALIVE = 30.0  # seconds before the reading that finds its processes gone, for that to date their end
 
 _PAUSES: tuple[tuple[Meaning, Use], ...] = (Meaning.EVALUATION, "evaluation"), (Meaning.CHECKPOINT, "checkpoint")
+_OF_STEPS = (*STEP_USES, "redone")
 _TIMED_OUT = re.compile(r"(?i)timed? ?out")
 
 
@@ -48,18 +49,19 @@ class TimeKeeper(RunDetector):
         self._alive_at: float | None = None  # when its processes were last seen
         self._report_written_at: float | None = None  # judged from the file's time, if it was not seen arriving
         self._death_elsewhere: Sign | None = None  # in a file that was not read in step with the reports
-        self._counted: dict[Use, float] = dict.fromkeys(USES, 0.0)
+        self._counted: dict[Use, float] = dict.fromkeys(USES, 0)
 
     def observe(self, event: Any) -> None:
         if type(event) is Report:
             self._timer.add(event)
             return
-        match event:
+        match event:  # the commonest first
+            case events.LogWritten() | events.LogEnded():
+                if event.log.other_lines or not event.log.live:
+                    self._take_text(event.log)
             case events.Figures(log, record):
                 if log.events and record.held_out_loss is not None:  # an event file has no lines that would say so
                     self._timer.add_sign(Sign(Moment(), "ends", "evaluation"))
-            case events.LogWritten(log) | events.LogEnded(log):
-                self._take_text(log)
             case events.Marked(_, Mark.FINISHED):
                 self._has_finished = True
             case events.ErrorLogged() if event.error.is_sure or _TIMED_OUT.search(event.error.text):
@@ -84,18 +86,24 @@ class TimeKeeper(RunDetector):
 
     def account(self, now: float) -> tuple[TimeAccount | None, dict[Use, float]]:
         """The account up to now, and the same as counters, which never fall."""
-        run = self.run
-        recorder, undecided = self._closed(now)
-        books, seconds, started_at = recorder.books, recorder.books.ledger.seconds, recorder.started_at
+        run, recorder, undecided = self.run, self._timer.recorder, 0.0
+        if self._is_alive and (latest := self._timer.usual_period(now)):
+            ledger = recorder.books.ledger.with_period(latest)
+        else:
+            recorder, undecided = self._closed(now)
+            ledger = recorder.books.ledger
+        seconds, counted = ledger.seconds, self._counted
         # A run that shows no step for long, or finishes without one, may well train without our seeing it.
         is_starting = run.state in ("starting", "failed") and seconds.get("startup", 0.0) < run.thresholds.silent_after
-        if not (seconds and (not seconds.keys().isdisjoint((*STEP_USES, "redone")) or is_starting)):
+        if not (seconds and (is_starting or not seconds.keys().isdisjoint(_OF_STEPS))):
             return None, {}
         for use, amount in seconds.items():
             settled = amount - undecided if use == "other" and not run.is_over else amount
-            self._counted[use] = max(self._counted[use], settled)
+            if settled > counted[use]:
+                counted[use] = round(settled, 3)
         in_order = {use: seconds[use] for use in USES if use in seconds}
-        return TimeAccount(in_order, tuple(books.ledger.periods), started_at, advice_on(books)), self._counted.copy()
+        advice = advice_on(recorder.books, ledger)
+        return TimeAccount(in_order, tuple(ledger.periods), recorder.started_at, advice), counted.copy()
 
     def save(self) -> dict[str, Any]:
         return {
@@ -112,12 +120,17 @@ class TimeKeeper(RunDetector):
             self._has_finished, self._alive_at = saved["has_finished"], saved["alive_at"]
             self._report_written_at, self._counted = saved["report_written_at"], dict(saved["counted"])
 
+    @property
+    def _is_alive(self) -> bool:
+        """Whether the time since its last sign of life is still the run's."""
+        run = self.run
+        return run.awaits_reports and (not run.is_over or run.has_stalled) and not run.has_ended
+
     def _closed(self, now: float) -> tuple[Recorder, float]:
         """A copy of the recorder with all its time entered, and the seconds whose use the next report may tell."""
         run, recorder = self.run, self._timer.catch_up().copy()
         self._timer.enter_stretch(recorder.books)
-        is_alive = run.awaits_reports and (not run.is_over or run.has_stalled) and not run.has_ended
-        until = now if is_alive else self._alive_at if run.has_processes and run.errors.pending else None
+        until = now if self._is_alive else self._alive_at if run.has_processes and run.errors.pending else None
         if self._death_elsewhere:
             recorder.signs.append(self._death_elsewhere)
         if until:

@@ -27,16 +27,15 @@ class Ledger:
         other.wall_seconds, other._lengths = self.wall_seconds, self._lengths.copy()
         return other
 
+    def with_period(self, period: Period) -> "Ledger":
+        """A copy that goes on with this period."""
+        other = self.copy()
+        other._append(period)
+        return other
+
     def add(self, seconds: dict[Use, float], attempt: int, step: float | None) -> None:
-        """Appends a stretch of time with these uses."""
-        if not (seconds := {use: amount for use, amount in seconds.items() if amount > 0}):
-            return
-        length, period = sum(seconds.values()), Period(attempt, step, seconds)
-        self.wall_seconds += length
-        for use, amount in seconds.items():
-            self.seconds[use] = self.seconds.get(use, 0.0) + amount
-        self.periods.append(period)
-        self._lengths.append(length)
+        """Appends a stretch of time with these uses, and merges it with the last period if both are short."""
+        self._append(Period(attempt, step, seconds))
         if len(self.periods) < 2:
             return
         before = self.periods[-2]
@@ -45,7 +44,7 @@ class Ledger:
             self._merge(len(self.periods) - 2)
 
     def thin(self) -> None:
-        """Call after adding. A copy that is made for a view need not."""
+        """Merges the shortest periods if there are too many. Call it after adding."""
         if len(self.periods) > MAX_PERIODS:
             shortest = sorted(range(len(self.periods) - 1), key=self._cost_of_merging)[: MAX_PERIODS // 8]
             merged = len(self.periods)
@@ -79,6 +78,14 @@ class Ledger:
         ledger.periods, ledger.seconds = [Period(*period) for period in saved["periods"]], dict(saved["seconds"])
         ledger._lengths, ledger.wall_seconds = list(saved["lengths"]), saved["wall"]
         return ledger
+
+    def _append(self, period: Period) -> None:
+        if period.seconds:
+            self.periods.append(period)
+            self._lengths.append(length := sum(period.seconds.values()))
+            self.wall_seconds += length
+            for use, amount in period.seconds.items():
+                self.seconds[use] = self.seconds.get(use, 0.0) + amount
 
     def _cost_of_merging(self, index: int) -> float:
         is_across = self.periods[index].attempt != self.periods[index + 1].attempt

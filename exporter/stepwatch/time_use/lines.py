@@ -1,7 +1,6 @@
 """Turns the lines that a log has printed between its reports into signs."""
 
 import re
-from functools import cache
 
 from stepwatch.runs.log_state import LogState
 from stepwatch.text.timestamps import find_timestamp
@@ -25,12 +24,14 @@ class LineReader:
 
     def read(self, log: LogState, signs: list[Sign], is_opening: bool, report_text: str = "") -> None:
         """Takes the log's waiting lines, other than a report's own. `is_opening`: the run has yet to take a step."""
-        timestamps = cache(log.copy_timestamps)
+        if not log.other_lines:
+            return
+        timestamps = log.copy_timestamps()
         for text, received in self._thinned(log.other_lines):
             if text and text is not report_text:
                 moment, message = Moment(None, received or (log.seen if log.live else None)), text
                 if stamp := find_timestamp(text[:STAMP_WITHIN]):
-                    wall = timestamps().read(stamp[0])
+                    wall = timestamps.read(stamp[0])
                     moment = moment._replace(stamped_at=wall and wall - log.wall_offset, layout=layout_of(stamp[0]))
                     message = text[: stamp.start()] + text[stamp.end() :]
                 add_sign(signs, self._by_shape(sign_of(message, moment), message, is_opening))

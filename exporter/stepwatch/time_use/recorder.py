@@ -149,7 +149,9 @@ class Recorder:
     def _enter_held(self, keep: int, limits: Limits) -> None:
         while len(self.held) > keep:
             gap = self.held.pop(0)
-            self.books.enter_gap(gap, self.held[0] if self.held else None, limits)
+            # An attempt's second step may still be compiling, so the quickest of the next gaps gives its pace.
+            following = self.held if gap.opens_attempt else self.held[:1]
+            self.books.enter_gap(gap, min(following, key=lambda one: one.seconds / one.steps, default=None), limits)
         if not self.held:
             self.books.enter_slowdown()
         self.books.ledger.thin()

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from stepwatch.formats.record import Record
 from stepwatch.runs.events import Report
 from stepwatch.runs.facts import SILENT_GAPS, RunFacts
+from stepwatch.time_use.account import Period
 from stepwatch.time_use.books import Books, Gap, Place
-from stepwatch.time_use.gaps import USUAL_RATIO, USUAL_SLACK, Limits
+from stepwatch.time_use.gaps import USUAL_RATIO, USUAL_SLACK, Limits, is_usual
 from stepwatch.time_use.lines import LineReader, layout_in
 from stepwatch.time_use.moments import Moment, seconds_between
 from stepwatch.time_use.recorder import Recorder
@@ -24,10 +25,6 @@ class Stretch(NamedTuple):
     steps: int = 0
     timed_seconds: float = 0.0  # of the steps whose wait for data was printed
     wait_seconds: float = 0.0
-
-    @property
-    def wait_share(self) -> float | None:
-        return self.wait_seconds / self.timed_seconds if self.timed_seconds else None
 
 
 class ReportTimer:
@@ -65,8 +62,8 @@ class ReportTimer:
                 self._add_untimed(report, steps)
             return
         seconds = at - self._at
-        is_usual = at < self._usual_until and 0 <= seconds <= steps * self._longest_step + USUAL_SLACK
-        if not is_usual or log.pauses != self._pauses or position.new_epoch:
+        is_due = at < self._usual_until and 0 <= seconds <= steps * self._longest_step + USUAL_SLACK
+        if not is_due or log.pauses != self._pauses or position.new_epoch:
             self._add_unusual(report, at, arrived)
             return
         self._at, self._latest, self._latest_arrived = at, record, arrived
@@ -104,8 +101,23 @@ class ReportTimer:
 
     def enter_stretch(self, books: Books) -> None:
         if self._steps:
-            books.printed_wait = self._stretch.wait_share if self._timed_seconds else books.printed_wait
+            books.printed_wait = self._wait_share(books)
             books.enter_steps(self._seconds, self._steps, self.recorder.place, books.printed_wait)
+
+    def usual_period(self, now: float) -> Period | None:
+        """All that is not entered yet, if that is only steps and the next report is not late.
+
+        It spares most live runs the copy of their recorder at each scrape.
+        """
+        recorder, books = self.catch_up(), self.recorder.books
+        if recorder.held or recorder.signs or books.slow_seconds or not (recorder.has_stepped and books.pace):
+            return None
+        if not (arrived := recorder.since and recorder.since.arrived_at):
+            return None
+        if not is_usual(silence := max(now - arrived, 0.0), books.pace * recorder.stride):
+            return None
+        seconds = books.divide_steps(self._seconds + silence, self._wait_share(books))
+        return Period(recorder.place.attempt, recorder.place.overall, seconds)
 
     def moment_of(self, report: Report) -> Moment:
         record, log = report.record, report.log
@@ -137,6 +149,9 @@ class ReportTimer:
     @property
     def _stretch(self) -> Stretch:
         return Stretch(self._seconds, self._steps, self._timed_seconds, self._wait_seconds)
+
+    def _wait_share(self, books: Books) -> float | None:
+        return self._wait_seconds / self._timed_seconds if self._timed_seconds else books.printed_wait
 
     def _add_untimed(self, report: Report, steps: int) -> None:
         """Its steps join the open gap, if there is one. They were written while no daemon watched, as a rule."""

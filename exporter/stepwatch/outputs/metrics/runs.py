@@ -122,7 +122,7 @@ def _of_runs(runs: Sequence[RunView]) -> Iterator[Family]:
     yield STACKS, [((name, problem or ""), not problem) for name, problem in tried]
     # While a long log is still being read, its account grows far quicker than time passes.
     timed = [(run, run.time_account) for run in runs if run.time_account and run.history_complete]
-    yield TIME, [((run.name, use), round(seconds, 3)) for run, _ in timed for use, seconds in run.time_counters.items()]
+    yield TIME, [((run.name, use), seconds) for run, _ in timed for use, seconds in run.time_counters.items()]
     yield GOODPUT, [((run.name,), account.goodput_ratio) for run, account in timed]
     exits = [(run.name, run.exit) for run in runs if run.exit]
     yield EXIT_CODE, [((name,), exit.code) for name, exit in exits]
