@@ -1,9 +1,11 @@
 """What the status page says, on a simulated clock."""
 
 import html
+import math
 import re
 import subprocess
 import sys
+from itertools import accumulate
 from urllib.parse import quote
 
 import pytest
@@ -15,11 +17,15 @@ from stepwatch.gpus.readings import GpuProcess, GpuReading, NvmlReading
 from stepwatch.outputs.page import attention, lists, scales
 from stepwatch.outputs.page.charts import Charts
 from stepwatch.outputs.page.standalone import MAX_DETAILED, standalone_page
+from stepwatch.outputs.page.step_axis import StepAxis
+from stepwatch.runs.history import History
+from stepwatch.runs.stretches import Stretch
 from support.core import Simulation, check, log_file
 from support.logs import OUT_OF_MEMORY, steps
 from support.site import fetch, names, words
 from support.stacks import HEALTHY, SampledJob, in_loop
 
+STEADY = check(steps(1, 5)).view
 SLOWING = steps(1, 150) + steps(151, 220, 0.9)
 
 
@@ -156,6 +162,20 @@ def test_the_reports_within_an_epoch_are_spread_over_it():
     places = [reading.x for reading in Charts(view, []).all()[0].readings]
     assert Charts(view, []).counts == "epoch"
     assert places == sorted(set(places))
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 50) | st.just(math.nan) | st.floats(0, 1e18)), max_size=12))
+def test_any_series_of_steps_and_resumes_has_an_axis(reports):
+    attempts = accumulate(is_resume for is_resume, _ in reports)
+    history = History()
+    for report, (attempt, (_, step)) in enumerate(zip(attempts, reports, strict=True), 1):
+        history = history.with_point(Stretch(), (), report, step, 1.0, 1.0, 0.1, 2.0, None, 1 + attempt)
+    axis = StepAxis(STEADY._replace(history=history, records=len(reports)))
+
+    assert all(0 <= placed.x <= 100 for placed in axis.placed)
+    assert [tick.at for tick in axis.ticks()] == sorted(tick.at for tick in axis.ticks())
+    kept = [placed.x for placed in axis.placed if not placed.is_redone]
+    assert kept == sorted(kept)
 
 
 def test_a_slow_first_step_does_not_flatten_the_chart():

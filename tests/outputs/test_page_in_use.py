@@ -88,7 +88,7 @@ def test_the_way_back_keeps_the_search_and_the_page_and_the_pager_counts_every_r
 
 def test_a_chart_is_reached_and_read_by_keyboard_and_an_update_does_not_disturb_that(browser, site):
     served = site(Simulation().write(steps(1, 50, 0.3) + steps(51, 60, 0.35)))
-    browser.show(served.url + "/run?name=train.log")
+    browser.show_paused(served.url + "/run?name=train.log")
     browser.execute_script("document.querySelector('.ways .action').focus()")
     readings = (press(browser, Keys.TAB) for _ in range(3))  # the timeline may come first
 

@@ -44,7 +44,7 @@ def sweep(count, failed=0):
 )
 def test_focus_and_selection_stay_with_their_runs_when_one_fails(browser, site, failed, focused, selected, fails):
     served = site(sweep(12, failed))
-    browser.show(served.url)
+    browser.show_paused(served.url)
     browser.execute_script("document.querySelector(arguments[0]).focus()", f"{of_run(focused)} a")
     browser.execute_script(SELECT, of_run(selected), selected[3:])
     served.publish(served.simulation.write(OUT_OF_MEMORY, fails).wait(1).snapshot)
@@ -58,7 +58,7 @@ def test_focus_and_selection_stay_with_their_runs_when_one_fails(browser, site, 
 
 def test_the_other_rows_move_around_the_one_that_is_in_use(browser, site):
     served = site(sweep(6))
-    browser.show(served.url)
+    browser.show_paused(served.url)
     browser.execute_script(SELECT, of_run("job01.log"), "job01")
     served.publish(served.simulation.write("Training finished\n", "job01.log").wait(1).snapshot)
     browser.update()
@@ -70,7 +70,7 @@ def test_the_other_rows_move_around_the_one_that_is_in_use(browser, site):
 def test_a_selection_survives_new_figures_around_it_and_a_new_finding_above_it(browser, site):
     simulation = Simulation().play(steps(1, 100, total=9000), 0.4).play(steps(101, 130, 0.9, total=9000), 0.9)
     served = site(simulation)
-    browser.show(served.url + "/run?name=train.log")
+    browser.show_paused(served.url + "/run?name=train.log")
     browser.execute_script(SELECT, ".finding", "since step 101")
     simulation.play(steps(131, 200, 2.5, total=9000).replace("1.5000", "nan"), 2.5)
     served.publish()
@@ -83,7 +83,7 @@ def test_a_selection_survives_new_figures_around_it_and_a_new_finding_above_it(b
 
 def test_open_details_stay_open_when_a_finding_appears(browser, site):
     served = site(Simulation().write((steps(1, 40) + OUT_OF_MEMORY) * 6 + steps(1, 40)).wait(1))
-    browser.show(served.url + "/run?name=train.log")
+    browser.show_paused(served.url + "/run?name=train.log")
     browser.find_element(By.TAG_NAME, "summary").click()
     served.publish(served.simulation.write(OUT_OF_MEMORY).wait(1).snapshot)
     browser.update()
@@ -96,7 +96,7 @@ def test_open_details_stay_open_when_a_finding_appears(browser, site):
 @pytest.mark.parametrize("path", ["/", "/run?name=job03.log"])
 def test_an_updated_page_is_the_same_as_a_fresh_one(browser, site, path):
     served = site(simulation := sweep(12, failed=2))
-    browser.show(served.url + path)
+    browser.show_paused(served.url + path)
     is_as_fresh = """
     const done = arguments[0];
     fetchPage().then((page) => done(page.querySelector("main").isEqualNode(document.querySelector("main"))));

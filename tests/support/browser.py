@@ -38,6 +38,13 @@ class Browser(webdriver.Chrome):
         self.complaints()  # of the page before
         self.get(url)
 
+    def show_paused(self, url):
+        """The page takes its tab for hidden, and so changes only when `update` is called."""
+        source = "Object.defineProperty(document, 'hidden', {value: true})"
+        script = self.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": source})
+        self.show(url)
+        self.execute_cdp_cmd("Page.removeScriptToEvaluateOnNewDocument", script)
+
     def texts(self, selector):
         """In one call, so that an update of the page cannot come between finding and reading."""
         return self.execute_script(

@@ -25,7 +25,7 @@ function endOf(node, offset) {
 
 // Returns a function that finds the node or, once that is gone, its like in whatever now has its owner's key.
 function finderOf(node, isAlike) {
-  const key = (node.closest ? node : node.parentElement).closest("[data-key]")?.dataset.key;
+  const key = (node.closest ? node : node.parentElement)?.closest("[data-key]")?.dataset.key;
   return () => {
     if (node.isConnected) return node;
     const owner = key && document.querySelector(`[data-key="${CSS.escape(key)}"]`);
