@@ -23,6 +23,13 @@ def test_thinning_keeps_the_time_of_every_step():
     assert sum(one.usual_data_seconds + one.spike_data_seconds for one in stretches) == pytest.approx(0.1 * last)
 
 
+def test_the_latest_samples_of_a_long_stretch_stand_for_all_of_it(monkeypatch):
+    monkeypatch.setattr("stepwatch.runs.stretches.MAX_SAMPLES", 4)
+    history = history_of(steps(1, 3000, 0.4) + steps(3001, 6000, 0.5))
+    last = history.points()[-1].step
+    assert sum(one.seconds for one in history.stretches()) == pytest.approx(1200 + 0.5 * (last - 3000), rel=0.002)
+
+
 def test_a_stretch_never_spans_two_attempts():
     history = history_of(steps(1, 1003, 0.4) + OUT_OF_MEMORY + steps(801, 2000, 0.5))
     pairs = zip(history.points(), history.stretches(), strict=True)

@@ -9,7 +9,7 @@ from math import isnan, nan
 from struct import Struct
 from typing import Any, NamedTuple
 
-from stepwatch.runs.stretches import TIMING, Stretch, joined
+from stepwatch.runs.stretches import SUMS, TIMING, Stretch, joined
 
 POINTS = 240  # about one for every few pixels of a chart
 
@@ -46,22 +46,28 @@ class History(NamedTuple):
     packed_stretches: bytes = b""  # as floats, which are precise enough and take half the memory
     phase_names: tuple[str, ...] = ()  # of the stretches' phases
 
-    def with_point(self, stretch: Stretch, phase_names: tuple[str, ...], *figures: float | None) -> "History":
-        """`figures` are those of a Point."""
-        point = Point._make(nan if figure is None else figure for figure in figures)
-        packed, stretches = self.packed + _POINT.pack(*point), self.packed_stretches + _pack("f", [stretch])
-        history = History(packed, self.every, int(point.report) + self.every, stretches, phase_names)
+    def with_point(
+        self, stretch: Sequence[float], phase_names: tuple[str, ...], report: int, *figures: float | None
+    ) -> "History":
+        """Takes the figures of a Stretch, and then those of a Point."""
+        packed = self.packed + _POINT.pack(report, *[nan if figure is None else figure for figure in figures])
+        stretches = self.packed_stretches + array("f", stretch).tobytes()
+        history = History(packed, self.every, report + self.every, stretches, phase_names)
         return history._halved() if len(packed) >= POINTS * _POINT.size else history
 
     def _halved(self) -> "History":
-        points, stretches = self.points(), self.stretches()
-        # A stretch never spans two attempts, so that each attempt's warm-up stays in its first one.
-        pairs = (
-            joined(stretches[at - 1], stretches[at]) if points[at - 1].attempt == points[at].attempt else stretches[at]
-            for at in range(1, len(points), 2)
-        )
-        history = self._replace(packed=_pack("d", points[1::2]), packed_stretches=_pack("f", pairs))
-        return history._replace(every=2 * self.every, due=self.due + self.every)
+        """Keeps every second point, and joins the stretches in pairs, a column at a time."""
+        every_second = range(_POINT.size, len(self.packed), 2 * _POINT.size)
+        packed = b"".join(self.packed[start : start + _POINT.size] for start in every_second)
+        old, width, attempts = array("f", self.packed_stretches), _STRETCH_WIDTH, self.column("attempt")
+        for at in range(0, len(attempts), 2):
+            if attempts[at] != attempts[at + 1]:  # each attempt's warm-up must stay in a first stretch of its own
+                old[at * width : (at + 1) * width] = array("f", Stretch())
+        new = old[: len(old) // 2]
+        for index in range(width):
+            first, second = old[index :: 2 * width], old[width + index :: 2 * width]
+            new[index::width] = array("f", joined(first, second, weight=1 if index < SUMS else 0.5))
+        return History(packed, 2 * self.every, self.due + self.every, new.tobytes(), self.phase_names)
 
     def without_step_times(self) -> "History":
         points = (point._replace(step_seconds=nan, data_seconds=nan) for point in self.points())

@@ -17,7 +17,7 @@ from stepwatch.runs.log_state import LogState
 from stepwatch.runs.loss_sample import LossSample
 from stepwatch.runs.readings import Exit, GpuUse, ProcessReading
 from stepwatch.runs.saved import PLAIN_FACTS
-from stepwatch.runs.stretches import BATCH, StretchMeter
+from stepwatch.runs.stretches import StretchMeter
 from stepwatch.runs.timing import restore_samples
 from stepwatch.settings import Settings, Thresholds
 from stepwatch.stacks.summary import StackSummary
@@ -163,9 +163,8 @@ class Run(RunFacts):
         if sample:
             self.samples.append(sample)
         if timed := sample or (record.step is None and not self.samples and report.counter.epochs.fresh):
-            (unsummed := self.stretch.samples).append(timed)
-            if len(unsummed) >= BATCH:
-                self.stretch.add_up(record, self.loss)
+            (stretch := self.stretch).samples.append(timed)
+            stretch.count += 1
         if record.loss is not None:
             self.figures = record
             if report.counter.records >= self.losses.due:

@@ -1,16 +1,17 @@
-"""Sums up all the steps between two points of a run's history, so that thinning it loses nothing of their mean."""
+"""Sums up the steps between two points of a run's history, so that thinning it does not lose their mean."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
 from math import isnan, nan
 from operator import truediv
-from statistics import median_low
 from typing import NamedTuple
 
 from stepwatch.formats.record import Record
 from stepwatch.runs.timing import Sample
 
-BATCH = 48  # samples that are summed together, which is quicker than adding each by itself
-RECENT = 15  # samples, whose median is the typical step time
+# The latest samples of a longer stretch stand for all of it, which keeps reading quick. That begins at 30,000 reports.
+MAX_SAMPLES = 128
+RECENT = 15  # samples at least, whose median is the typical step time
 SPIKE_RATIO = 1.5  # times the typical step time, above which a sample is a spike
 MAX_PHASES = 4  # that are kept, in the order in which the log first names them
 
@@ -28,7 +29,8 @@ class Stretch(NamedTuple):
     spike_seconds: float = 0.0
     usual_data_seconds: float = nan  # the wait in all of those steps together
     spike_data_seconds: float = nan
-    # The rest are means, of one report in each batch. NaN stands for a figure that is not known.
+    # The rest are means, of the last report of each stretch that was joined into this one.
+    # NaN stands for a figure that is not known.
     loss: float = nan
     samples_per_second: float = nan
     tokens_per_second: float = nan
@@ -51,65 +53,65 @@ class Stretch(NamedTuple):
 
 
 TIMING = Stretch._fields[: Stretch._fields.index("usual_data_seconds")]
-_SUMS = Stretch._fields.index("loss")  # how many of the fields are sums
+SUMS = Stretch._fields.index("loss")  # how many of the fields are sums
+_NO_SUMS = Stretch()[:SUMS]
+_NO_PHASES = (nan,) * MAX_PHASES
 
 
-def joined(first: Stretch, second: Stretch, second_share: float = 0.5) -> Stretch:
-    """`second_share` is its weight in the means."""
-    return Stretch._make(
-        b if isnan(a) else a if isnan(b) else a + b if index < _SUMS else a + second_share * (b - a)
-        for index, (a, b) in enumerate(zip(first, second, strict=True))
-    )
+def joined(first: Iterable[float], second: Iterable[float], weight: float) -> list[float]:
+    """Adds figures in pairs, each with this weight. Where one of two is not known, the other stands."""
+    return [b if isnan(a) else a if isnan(b) else weight * (a + b) for a, b in zip(first, second, strict=True)]
 
 
 class StretchMeter:
-    """Gathers the stretch that is still open. Append each sample to `samples`, and call `add_up` at BATCH of them."""
+    """Gathers the stretch that is still open. Append each sample to `samples`, and raise `count`."""
 
-    __slots__ = ("_batches", "_open", "_recent", "phase_names", "samples")
+    __slots__ = ("_recent", "count", "phase_names", "samples")
 
     def __init__(self, phase_names: tuple[str, ...] = ()) -> None:
-        self.samples: list[Sample] = []
+        self.samples: deque[Sample] = deque(maxlen=MAX_SAMPLES)
+        self.count = 0
         self.phase_names = phase_names
-        self._open, self._batches = Stretch(), 0
-        self._recent: list[float] = []
+        self._recent: deque[float] = deque(maxlen=RECENT)
 
-    def add_up(self, record: Record, loss: float | None) -> None:
-        """`record` is the latest report."""
-        phases = record.phases or {}
-        if phases and len(self.phase_names) < MAX_PHASES:
+    def close(self, record: Record, loss: float | None) -> Sequence[float]:
+        """Returns the figures of the Stretch that ends with this report, and opens the next.
+
+        Each of a run's first reports closes one, and bare figures are quicker to make than a Stretch.
+        """
+        sums = self._sum_samples() if self.samples else _NO_SUMS
+        self.samples.clear()
+        self.count = 0
+        rates = record.samples_per_second or nan, record.tokens_per_second or nan
+        phases = self._phases(record.phases) if record.phases else _NO_PHASES
+        return *sums, nan if loss is None else loss, *rates, *phases
+
+    def _phases(self, phases: Mapping[str, float]) -> Sequence[float]:
+        if len(phases) > len(self.phase_names):
             self.phase_names = tuple(dict.fromkeys([*self.phase_names, *phases]))[:MAX_PHASES]
-        means = loss, record.samples_per_second or None, record.tokens_per_second or None
-        figures = (nan if value is None else value for value in (*means, *map(phases.get, self.phase_names)))
-        batch = Stretch(*self._take_samples(), *figures)
-        self._batches += 1
-        self._open = joined(self._open, batch, 1 / self._batches) if self._batches > 1 else batch
+        return *[phases.get(name, nan) for name in self.phase_names], *_NO_PHASES[len(self.phase_names) :]
 
-    def close(self, record: Record, loss: float | None) -> Stretch:
-        """Returns the stretch that ends with this report, and opens the next."""
-        self.add_up(record, loss)
-        self._batches = 0
-        return self._open
-
-    def _take_samples(self) -> Sequence[float]:
-        """Returns the sums of a Stretch."""
-        samples, self.samples = self.samples, []
-        if not samples:
-            return Stretch()[:_SUMS]
+    def _sum_samples(self) -> Sequence[float]:
+        samples, scale = self.samples, self.count / len(self.samples)
         times = [sample.seconds for sample in samples]
-        self._recent = (self._recent + times[-RECENT:])[-RECENT:]
-        limit = SPIKE_RATIO * median_low(self._recent)
-        spikes = [sample for sample in samples if sample.seconds > limit] if max(times) > limit else []
-        steps, seconds, wait = _sums(samples, times)
-        spike_steps, spike_seconds, spike_wait = _sums(spikes, [one.seconds for one in spikes]) if spikes else (0, 0, 0)
+        self._recent.extend(times[-RECENT:])
+        ordered = sorted(times if len(times) > RECENT else self._recent)
+        limit = SPIKE_RATIO * ordered[(len(ordered) - 1) // 2]
+        steps, seconds, wait = _sums(samples, times, scale)
+        if max(times) <= limit:
+            return self.count, steps, seconds, 0.0, 0.0, wait, nan if isnan(wait) else 0.0
+        spikes = [sample for sample in samples if sample.seconds > limit]
+        spike_steps, spike_seconds, spike_wait = _sums(spikes, [spike.seconds for spike in spikes], scale)
         usual = steps - spike_steps, seconds - spike_seconds
-        return len(samples), *usual, spike_steps, spike_seconds, wait - spike_wait, spike_wait
+        return self.count, *usual, spike_steps, spike_seconds, wait - spike_wait, spike_wait
 
 
-def _sums(samples: list[Sample], times: list[float]) -> tuple[float, float, float]:
-    """The steps, the seconds and the wait for data that these samples cover."""
+def _sums(samples: Iterable[Sample], times: list[float], scale: float) -> tuple[float, float, float]:
+    """The steps, the seconds and the wait for data that these samples cover, times `scale`."""
     spans = [sample.span for sample in samples]
-    if 0 in times:
-        return 0.0, 0.0, nan  # a time so short that it was rounded away
-    steps = sum(map(truediv, spans, times))
+    try:
+        steps = scale * sum(map(truediv, spans, times))
+    except ZeroDivisionError:  # a time so short that it was rounded away
+        return 0.0, 0.0, nan
     waits = [wait for sample in samples if (wait := sample.data_seconds) is not None]
-    return steps, sum(spans), steps * sum(waits) / len(waits) if waits else nan
+    return steps, scale * sum(spans), steps * sum(waits) / len(waits) if waits else nan
