@@ -8,7 +8,7 @@ import pytest
 from stepwatch.past_runs.reader import HistoryReader
 from stepwatch.runs.readings import Exit
 from stepwatch.state import Store
-from support import lives
+from support import event_files, lives
 from support.lives import SETTINGS, untimed
 from support.logs import CUDA_FAULT, OUT_OF_MEMORY, steps
 from support.world import World
@@ -184,3 +184,16 @@ def test_runs_that_fail_alike_in_the_same_instant_are_separate(lab):
     for number in range(30):
         lab.write(steps(1, 10) + OUT_OF_MEMORY, f"sweep/{number}.log")
     assert len(lab.wait(30).past) == len(lab.restart_without_state().past) == 30
+
+
+def test_a_rerun_with_an_event_file_of_its_own_beside_the_overwritten_log(lab):
+    for number, seconds in (1, 1), (2, 2):
+        events, began = f"exp/tb/events.out.tfevents.{int(lab.wall)}.node1.{number}.0", lab.wall
+        lab.write(event_files.opening(began), events).overwrite()
+        for step in range(1, 61):
+            loss = event_files.loss_at(step) * number
+            lab.write(event_files.scalars(lab.wall, step, {"train_loss": loss}), events)
+            lab.play(f"step {step}/60 loss {loss:.4f}\n", seconds)
+        assert len(lab.wait(100).runs) == 1
+    assert [(run.attempt, run.records, round(run.median_step_seconds)) for run in lab.past] == [(1, 60, 1), (1, 60, 2)]
+    assert len(lab.restart().restart_without_state().past) == 2

@@ -1,6 +1,7 @@
 """Real daemons and jobs fill the history."""
 
 import json
+import shlex
 import signal
 import sqlite3
 import stat
@@ -13,8 +14,9 @@ from stepwatch.past_runs.reader import HistoryReader
 from stepwatch.past_runs.writer import add_runs
 from support.core import check
 from support.logs import OUT_OF_MEMORY, steps, traceback
+from support.namespace import beside, can_unshare
 from support.programs import STEPWATCH, eventually, free_port, get, stepwatch
-from support.wrapped import Session, environment, script, wrap
+from support.wrapped import QUIET, Session, environment, script, wrap
 
 FAILS = "steps(1, 30); sys.stdout.flush(); wait_for('go'); raise KeyError('label')"
 
@@ -162,3 +164,17 @@ def test_the_demo_stays_out_of_the_real_history(serve, home, tmp_path):
     eventually(lambda: served(daemon)["runs"])
     assert daemon.stop() == 0
     assert list(tmp_path.rglob("history.db")) == []
+
+
+@pytest.mark.skipif(not can_unshare(), reason="needs a process namespace")
+@pytest.mark.parametrize("output", ["> /dev/null 2>&1", "2>&1 | tee job.log > /dev/null"])
+def test_a_job_that_run_and_a_discovering_daemon_both_see_is_stored_once(serve, tmp_path, output):
+    (tmp_path / "libtorch_cpu.so").write_text("It passes for a user of PyTorch by mapping this.")
+    code = "import mmap; file = open('libtorch_cpu.so', 'r+'); library = mmap.mmap(file.fileno(), 0); " + FAILS
+    job = shlex.join(wrap(script(tmp_path, code), "--state-dir", tmp_path / "state"))
+    daemon = serve("--discover", prefix=beside(f"(cd {tmp_path}; {job} {output}; touch over) &"), env=QUIET)
+    eventually(lambda: daemon.samples("stepwatch_run_resident_memory_bytes"))
+    (tmp_path / "go").touch()
+    eventually(lambda: (tmp_path / "over").exists() and daemon.report()["runs"][0]["state"] in ("failed", "unknown"))
+    eventually(lambda: daemon.metric("stepwatch_history_pending") == 0)
+    assert [(one["name"], one["exit_code"]) for one in served(daemon)["runs"]] == [("train.py", 1)]

@@ -1,5 +1,6 @@
 """The history's file: its bound, its version, damage, and writers that run together or are killed."""
 
+import asyncio
 import os
 import random
 import signal
@@ -13,9 +14,13 @@ from contextlib import closing
 import pytest
 
 from stepwatch.errors import UserError
+from stepwatch.monitor import Monitor
 from stepwatch.past_runs.database import VERSION, damaged_files
+from stepwatch.past_runs.identity import Wrapped
 from stepwatch.past_runs.reader import HistoryReader
+from stepwatch.past_runs.recorder import HistoryRecorder
 from stepwatch.past_runs.writer import Limit, write_runs
+from stepwatch.settings import Settings
 from stepwatch.views import EndedRun
 from support.core import START, check
 from support.logs import steps
@@ -106,6 +111,30 @@ def test_a_writer_with_the_default_limit_does_not_shrink_a_larger_history(path):
     assert names(path) == ["9", "8", "7"]
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["run first", "daemon first"])
+@pytest.mark.parametrize(
+    ("pid", "host", "later", "expected"),
+    [
+        (77, "node1", 0, ["run"]),
+        (78, "node1", 0, ["daemon", "run"]),
+        (77, "node2", 0, ["daemon", "run"]),
+        (77, "node1", 3600, ["daemon", "run"]),  # the pid was given out again
+    ],
+)
+def test_of_a_job_that_a_daemon_has_seen_too_what_run_stores_is_kept(path, order, pid, host, later, expected):
+    now, (one,) = time.time(), ended(1)
+
+    def write(name, at, pids, host, job=None):
+        view = one.view._replace(name=name, heard_at=at, reported_at=at)
+        write_runs(path, [EndedRun(name, view, (), pids, None)], host, Limit(10), job)
+
+    for arguments in [("run", now, (), "node1", Wrapped(now - 60, 77, [])), ("daemon", now + later, (pid,), host)][
+        ::order
+    ]:
+        write(*arguments)
+    assert sorted(names(path)) == expected
+
+
 def test_a_newer_file_is_refused_and_not_touched(path):
     write_runs(path, ended(1), "node1", Limit(10))
     query(path, f"PRAGMA user_version = {VERSION + 1}")
@@ -178,3 +207,12 @@ def test_a_writer_that_is_killed_loses_no_earlier_run(path):
     assert query(path, "PRAGMA integrity_check") == [("ok",)]
     assert all(history.open(run.id).view.name == run.name for run in history.listing().runs)
     assert damaged_files(path) == []
+
+
+def test_a_run_that_cannot_be_stored_keeps_no_other_out(path):
+    first, broken, last = ended(1, 2, 3)
+    recorder = HistoryRecorder(monitor := Monitor(Settings()), path)
+    for run in first, broken._replace(view=broken.view._replace(step=10**30)), last:
+        recorder.add(run)
+    asyncio.run(recorder.close())
+    assert (names(path), monitor.error_counters.errors) == (["3", "1"], {"history": 1})

@@ -34,7 +34,7 @@ class Origin(NamedTuple):
     state: str
     attempt: int
     records: int
-    active_at: float  # its last report or, failing that, its last output
+    active_at: float  # its last report or, failing that, its end
     ended_at: float
     details: str  # the rest of what is worth storing again if it changes
     logs: Sequence[LogExtent]
@@ -51,7 +51,7 @@ class Origin(NamedTuple):
             state=view.state,
             attempt=view.attempt,
             records=view.records,
-            active_at=view.reported_at if view.has_stepped and view.reported_at else view.written_at,
+            active_at=view.reported_at if view.has_stepped and view.reported_at else view.heard_at,
             ended_at=view.heard_at,
             details=ascii((view.name, view.exit, [(one.id, one.kind, one.active) for one in view.findings])),
             logs=[log._replace(path=os.path.abspath(log.path)) for log in ended.logs],

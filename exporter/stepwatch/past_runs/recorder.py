@@ -72,14 +72,18 @@ class HistoryRecorder(Service):
 
     async def _write_pending(self) -> bool:
         """Returns whether all were written."""
-        while batch := list(islice(self._pending.values(), BATCH)):
+        size = BATCH
+        while batch := list(islice(self._pending.values(), size)):
             try:
                 self._expired += (await in_thread(partial(self._write, batch), "history")).expired
                 self._is_failing = False
             except (OSError, sqlite3.Error, UserError) as error:
                 self._note_failure(str(getattr(error, "strerror", None) or error))
                 return False
-            except Exception:  # trying these again would only keep all later runs out
+            except Exception:
+                if len(batch) > 1:  # one run that cannot be stored must keep no other out
+                    size = 1
+                    continue
                 self._monitor.error_counters.error("history")
             for run in batch:
                 if self._pending[run.token] is run:
