@@ -1,6 +1,7 @@
 """Usage: .venv/bin/python benchmarks NAME...    docs/performance.md has the figures."""
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -32,5 +33,6 @@ parser.add_argument("names", nargs="+", choices=BENCHMARKS)
 for name in parser.parse_args().names:
     print(f"{name}: {BENCHMARKS[name].__doc__}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_STATE_HOME"] = str(Path(folder, ".state"))  # keeps its jobs out of the user's history
         for line in BENCHMARKS[name](Path(folder)):
             print(f"  {line}", flush=True)
