@@ -66,7 +66,9 @@ class History(NamedTuple):
         new = old[: len(old) // 2]
         for index in range(width):
             first, second = old[index :: 2 * width], old[width + index :: 2 * width]
-            new[index::width] = array("f", joined(first, second, weight=1 if index < SUMS else 0.5))
+            if index < SUMS or first.tobytes() != second.tobytes():  # most logs lack most of the means
+                first = array("f", joined(first, second, weight=1 if index < SUMS else 0.5))
+            new[index::width] = first
         return History(packed, 2 * self.every, self.due + self.every, new.tobytes(), self.phase_names)
 
     def without_step_times(self) -> "History":

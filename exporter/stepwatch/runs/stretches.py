@@ -1,7 +1,7 @@
 """Sums up the steps between two points of a run's history, so that thinning it does not lose their mean."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import isnan, nan
 from operator import truediv
 from typing import NamedTuple
@@ -79,7 +79,7 @@ class StretchMeter:
 
         Each of a run's first reports closes one, and bare figures are quicker to make than a Stretch.
         """
-        sums = self._sum_samples() if self.samples else _NO_SUMS
+        sums = self._sum_one() if self.count == 1 else self._sum_samples() if self.count else _NO_SUMS
         self.samples.clear()
         self.count = 0
         rates = record.samples_per_second or nan, record.tokens_per_second or nan
@@ -91,12 +91,23 @@ class StretchMeter:
             self.phase_names = tuple(dict.fromkeys([*self.phase_names, *phases]))[:MAX_PHASES]
         return *[phases.get(name, nan) for name in self.phase_names], *_NO_PHASES[len(self.phase_names) :]
 
+    def _sum_one(self) -> Sequence[float]:
+        """The same as `_sum_samples`, and quicker, for the stretches of which a short run is made."""
+        sample, recent = self.samples[0], self._recent
+        if not sample.seconds:
+            return _NO_SUMS
+        recent.append(sample.seconds)
+        steps = sample.span / sample.seconds
+        wait, no_wait = (nan, nan) if sample.data_seconds is None else (steps * sample.data_seconds, 0.0)
+        if sample.seconds <= _spike_limit(recent):
+            return 1, steps, sample.span, 0.0, 0.0, wait, no_wait
+        return 1, 0.0, 0.0, steps, sample.span, no_wait, wait
+
     def _sum_samples(self) -> Sequence[float]:
         samples, scale = self.samples, self.count / len(self.samples)
         times = [sample.seconds for sample in samples]
         self._recent.extend(times[-RECENT:])
-        ordered = sorted(times if len(times) > RECENT else self._recent)
-        limit = SPIKE_RATIO * ordered[(len(ordered) - 1) // 2]
+        limit = _spike_limit(times if len(times) > RECENT else self._recent)
         steps, seconds, wait = _sums(samples, times, scale)
         if max(times) <= limit:
             return self.count, steps, seconds, 0.0, 0.0, wait, nan if isnan(wait) else 0.0
@@ -104,6 +115,10 @@ class StretchMeter:
         spike_steps, spike_seconds, spike_wait = _sums(spikes, [spike.seconds for spike in spikes], scale)
         usual = steps - spike_steps, seconds - spike_seconds
         return self.count, *usual, spike_steps, spike_seconds, wait - spike_wait, spike_wait
+
+
+def _spike_limit(times: Collection[float]) -> float:
+    return SPIKE_RATIO * sorted(times)[(len(times) - 1) // 2]
 
 
 def _sums(samples: Iterable[Sample], times: list[float], scale: float) -> tuple[float, float, float]:
