@@ -34,10 +34,10 @@ async function update() {
     const restorePlace = rememberPlace();
     morph(document.querySelector("main"), page.querySelector("main"));
     restorePlace();
-    refreshReading();
     [answeredAt, pageTitle] = [new Date(), page.title];
   }
   showPulse(page !== null);
+  refreshReading();
 }
 
 async function keepCurrent() {
