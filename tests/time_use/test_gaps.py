@@ -180,3 +180,10 @@ def test_printed_step_times_alone_do_not_show_it_either():
 def test_a_slow_second_report_takes_nothing_from_the_start_up():
     job = ScriptedJob(noise=0).start(60).train(10).spend("other", 40).train(990)
     assert time_of(job) == {"training": 500, "startup": 60, "other": 40}
+
+
+def test_short_pauses_between_steps_that_are_far_quicker_than_the_clock():
+    job = ScriptedJob(seconds=0.05, every=1).start(20)
+    for _ in range(20):
+        job.train(400).evaluate(6)
+    assert time_of(job.train(100)) == pytest.approx(job.truth, abs=0.03 * job.now)

@@ -4,9 +4,10 @@ from itertools import pairwise
 
 import pytest
 
+from stepwatch.events import TrainerFound
 from stepwatch.runs.readings import Exit
 from stepwatch.time_use.account import USES
-from support.core import START, Simulation
+from support.core import START, Simulation, log_file
 from support.lives import SETTINGS, untimed
 from support.scripted import ScriptedJob, eventful
 from support.stacks import CHECKPOINT, DATA, EVALUATION, EVALUATION_LOSS, HEALTHY, UPLOAD, SampledJob
@@ -124,3 +125,17 @@ def test_it_does_not_depend_on_how_the_file_is_cut_into_reads(size):
     for start in range(0, len(data), size):
         cut.write(data[start : start + size], live=False)
     assert cut.run["time"] == pytest.approx(whole.write(data, live=False).run["time"])
+
+
+def test_start_up_begins_with_the_first_byte():
+    simulation = Simulation().write("\r").wait(30).play(untimed(1, 20), gap=1)
+    assert simulation.run["time"] == pytest.approx({"training": 20, "startup": 30})
+
+
+def test_a_job_that_prints_nothing_is_timed_by_its_stacks():
+    job = SampledJob()
+    job.prints = False
+    job.feed(TrainerFound(log_file())).pause(20, UPLOAD, cores=1.0).train(600, HEALTHY)
+    assert job.run["time"]["training"] == pytest.approx(550, abs=55)
+    time = job.pause(600, UPLOAD).run["time"]
+    assert time["training"] < 600 < time["stall"] + time.get("other", 0) + time["startup"]

@@ -11,6 +11,7 @@ from stepwatch.units import duration, roughly
 
 LEAST_SHARE, LEAST_SECONDS = 0.05, 10.0  # of the wall time; a smaller loss is not worth a sentence
 LEAST_STEPS_SHARE = 0.5  # of its start-up, that a run must have spent on steps before its start-up is held against it
+LEAST_START_UP = 120.0  # seconds; importing the libraries alone may take much of that
 INTERVALS = tuple(60 * minutes for minutes in (1, 2, 5, 10, 15, 20, 30, 60, 120, 240, 480))  # that people save at
 SAVES_IN_LOSS = 3  # where the cost of a checkpoint is not known, this many are advised within a usual loss
 
@@ -69,7 +70,7 @@ def _checkpoint(loss: Loss) -> str:
 
 def _startup(loss: Loss) -> str:
     attempts = loss.ledger.periods[-1].attempt
-    if _step_seconds(loss) < LEAST_STEPS_SHARE * loss.seconds:
+    if loss.seconds < LEAST_START_UP or _step_seconds(loss) < LEAST_STEPS_SHARE * loss.seconds:
         return ""
     over = f", over {attempts} attempts" if attempts > 1 else ""
     return (

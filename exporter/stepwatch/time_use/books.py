@@ -13,6 +13,7 @@ from stepwatch.time_use.ledger import STEP_USES, Ledger
 from stepwatch.time_use.signs import STARTS
 
 NEW_PACE = 1.25  # if the steps after an unusual gap are slower or quicker by this factor, so were the gap's own
+CLOCK_TICK = 1.0  # seconds by which a coarse clock may overstate a gap
 PACE_MEMORY = 0.5  # the weight that earlier steps keep whenever more are entered
 LONGEST_UNSAMPLED = 120.0  # seconds of steps before a sampling of the stacks, for which it may speak
 MAX_RESTARTS = 100  # whose costs are kept
@@ -99,8 +100,8 @@ class Books:
         is_silence = gap.seconds >= limits.unannounced or (following and following.seconds >= limits.unannounced)
         if following and following.is_quiet and following.seconds and not is_silence:
             expected = (self.pace or 0.0) * following.steps
-            has_changed = following.seconds > NEW_PACE * expected or following.seconds < expected / NEW_PACE
-            if has_changed and not self.is_usual(gap):
+            is_same = self.pace and expected / NEW_PACE <= following.seconds <= NEW_PACE * expected + CLOCK_TICK
+            if not (is_same or self.is_usual(gap)):
                 self.paced_seconds, self.paced_steps = following.seconds, following.steps
         if gap.opens_attempt:
             gap = gap._replace(steps=gap.steps + _first_steps(gap, following))

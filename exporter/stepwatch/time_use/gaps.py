@@ -90,13 +90,14 @@ def after_last_report(placed: Sequence[Placed], seconds: float, work: float, lim
 
 def before_first_report(placed: Sequence[Placed], seconds: float, work: float, limits: Limits) -> list[Piece]:
     """Start-up lasts until the steps of the first report begin, or until the stacks first show steps."""
-    steps_at = next((at for at, sign in placed if sign.use == "training" and at is not None), None)
-    start_up = max(seconds - work, 0.0) if steps_at is None else min(steps_at, max(seconds - work, 0.0))
-    stalls = [(at, sign if sign.kind == "stall" else Sign(sign.moment)) for at, sign in placed if (at or 0) <= start_up]
-    segments = _segments(stalls, start_up, limits, keeps_all=True)
+    first = next((i for i, (at, sign) in enumerate(placed) if sign.use == "training" and at is not None), len(placed))
+    later = placed[first:]
+    start_up = max(min(later[0][0] or 0.0, seconds - work) if later else seconds - work, 0.0)
+    earlier = [(at and min(at, start_up), sign._replace(use=None)) for at, sign in placed[:first]]
+    segments = _segments(earlier, start_up, limits, keeps_all=True)
     pieces: list[Piece] = [("stall" if one.is_stall else "startup", one.seconds) for one in segments]
-    later = [(at - start_up, sign) for at, sign in placed if at is not None and at >= start_up and steps_at is not None]
-    return pieces + _pieces(_segments(later, seconds - start_up, limits), work, limits, is_rest_steps=False)
+    segments = _segments([(at and at - start_up, sign) for at, sign in later], seconds - start_up, limits)
+    return pieces + _pieces(segments, work, limits, is_rest_steps=False)
 
 
 def _segments(placed: Sequence[Placed], seconds: float, limits: Limits, keeps_all: bool = False) -> list[_Segment]:
@@ -113,7 +114,7 @@ def _segments(placed: Sequence[Placed], seconds: float, limits: Limits, keeps_al
         if sign.use:
             under_way = None if sign.kind == "ends" else sign.use
         if at is not None:
-            is_stall |= sign.kind == "timeout" and not uses and at - began >= limits.before_timeout
+            is_stall |= sign.kind == "timeout" and at - began >= limits.before_timeout
             segments.append(_Segment(at - began, frozenset(uses), is_stall))
             under_way = under_way if sign.use else None
             began, is_stall, uses = at, False, {under_way} if under_way else set()

@@ -57,10 +57,10 @@ class TimeKeeper(RunDetector):
             return
         match event:  # the commonest first
             case events.LogWritten() | events.LogEnded():
-                if event.log.other_lines or not event.log.live:
+                if event.log.other_lines or not (event.log.live and self.run.last):
                     self._take_text(event.log)
             case events.Figures(log, record):
-                if log.events and record.held_out_loss is not None:  # an event file has no lines that would say so
+                if record.held_out_loss is not None and (log.events or log.file.is_table):  # they have no wording
                     self._timer.add_sign(Sign(Moment(), "ends", "evaluation"))
             case events.Marked(_, Mark.FINISHED):
                 self._has_finished = True
@@ -150,6 +150,8 @@ class TimeKeeper(RunDetector):
             return
         is_opening = recorder.since is None
         timer.lines.read(log, recorder.signs, is_opening, self.run.last.text if self.run.last else "")
+        if log.live and is_opening and not recorder.signs:  # even a part of a line is a first sign of life
+            recorder.add_sign(Sign(Moment(None, log.seen)))
         if any(sign.use for sign in recorder.signs):
             timer.look_closely()
         if log.live or not (since := recorder.since):
@@ -189,6 +191,8 @@ class TimeKeeper(RunDetector):
                 self._has_finished |= exit.is_clean and exit.is_direct
                 self._note_gone(at)
             case events.Stalled():
+                if not self.run.last:
+                    timer.add_sign(Sign(Moment(None, self.run.alive_at)))
                 timer.add_sign(Sign(Moment(), "stall"))
             case events.StacksSeen():
                 self._take_stacks()
@@ -210,7 +214,9 @@ class TimeKeeper(RunDetector):
             self._timer.close_stretch()
         if not (window := stacks.latest) or window.began < (self.run.reported_at or 0):
             return
-        use: Use | None = "training" if not (self.run.last or stacks.is_without_steps) else None
+        use: Use | None = None
+        if stacks.has_learnt and not self.run.last:  # nothing but the stacks shows its steps
+            use = "other" if stacks.is_without_steps else "training"
         for meaning, pause in _PAUSES:
             if any(share_of(trainer.profile, meaning) >= ALL_OF_SAMPLING for trainer in window.trainers):
                 use = pause
