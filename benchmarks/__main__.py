@@ -16,6 +16,7 @@ import live
 import offline
 import sampler
 import soak
+import time_account
 
 import wrapper
 
@@ -23,7 +24,7 @@ ALL = (
     *(offline.reading, offline.scaling, accuracy.pytorch, soak.soak, discovery.discovery),
     *(sampler.data_share, sampler.sampler_cost, sampler.sampled_speed),
     *(live.latency, live.node, live.notify, live.idle, live.crowd, live.long_log, live.data_set),
-    *(comparing.comparing, history.history),
+    *(comparing.comparing, history.history, time_account.time_account),
     *(wrapper.run_start, wrapper.run_output, wrapper.run_steady),
 )
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in ALL}

@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from support.core import START
+from support.core import START, Simulation
 from support.logs import OUT_OF_MEMORY, traceback
 
 EPOCH_STEPS = 500
@@ -168,3 +168,11 @@ def eventful(dialect, seed):
             rng.choice([job.crash, lambda: job.time_out(600), lambda: None])()
             job.down(rng.choice([15, 300, 3000]))
     return job
+
+
+def watched(job, stamps=False, zone=0, each_line=lambda simulation: None):
+    """The core, once it has seen each of the job's lines arrive. `zone` is by how much the timestamps are off."""
+    simulation = Simulation()
+    for at, line in job.timed_lines(stamps, began=START + zone):
+        each_line(simulation.wait(START + at - simulation.now).write(line))
+    return simulation

@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.core import START, Simulation, check
-from support.scripted import DIALECTS, eventful
+from support.core import check
+from support.scripted import DIALECTS, eventful, watched
 
 TOLERANCE = 0.03  # of the wall time, for each use
 
@@ -27,7 +27,5 @@ def test_each_use_is_right_from_the_timestamps_alone(dialect, seed):
 @pytest.mark.parametrize("stamps", [True, False], ids=["stamped", "by arrival"])
 @pytest.mark.parametrize(("dialect", "seed"), [("plain", 1), ("timed", 2), ("epochs", 4)])
 def test_each_use_is_right_when_the_run_is_watched(dialect, seed, stamps):
-    job, simulation = eventful(dialect, seed), Simulation()
-    for at, line in job.timed_lines(stamps, began=START):
-        simulation.wait(START + at - simulation.now).write(line)
-    assert_is_true(simulation.run["time"], job)
+    job = eventful(dialect, seed)
+    assert_is_true(watched(job, stamps).run["time"], job)

@@ -9,16 +9,9 @@ from stepwatch.runs.readings import Exit
 from stepwatch.time_use.account import USES
 from support.core import START, Simulation, log_file
 from support.lives import SETTINGS, untimed
-from support.scripted import ScriptedJob, eventful
+from support.scripted import ScriptedJob, eventful, watched
 from support.stacks import CHECKPOINT, DATA, EVALUATION, EVALUATION_LOSS, HEALTHY, UPLOAD, SampledJob
 from support.world import World
-
-
-def watch(job, stamps=False, zone=0, each_line=lambda simulation: None):
-    simulation = Simulation()
-    for at, line in job.timed_lines(stamps, began=START + zone):
-        each_line(simulation.wait(START + at - simulation.now).write(line))
-    return simulation
 
 
 def larger_uses(simulation, least=3):
@@ -38,7 +31,7 @@ def test_it_adds_up_to_the_wall_time_at_every_moment_and_its_counters_never_fall
                 counters.append(run.time_counters)
 
     job = ScriptedJob("timed", wait=0.1).start().train(600).evaluate(30).save(20).train(400, slower=0.4).crash()
-    watch(job.down(100).start().train(1200), each_line=look)
+    watched(job.down(100).start().train(1200), each_line=look)
     assert all(before[use] <= after[use] for before, after in pairwise(counters) for use in USES)
     assert counters[-1]["redone"] == pytest.approx(job.truth["redone"], rel=0.03)
     assert counters[-1]["training"] == pytest.approx(job.truth["training"], rel=0.03)
@@ -46,7 +39,7 @@ def test_it_adds_up_to_the_wall_time_at_every_moment_and_its_counters_never_fall
 
 def test_timestamps_in_another_time_zone_change_nothing():
     job = ScriptedJob(noise=0).start().train(400).say("Evaluating", is_stamped=False).spend("evaluation", 40)
-    simulation = watch(job.save(20).train(200), stamps=True, zone=-8 * 3600).wait(3)
+    simulation = watched(job.save(20).train(200), stamps=True, zone=-8 * 3600).wait(3)
     assert simulation.run["time"] == pytest.approx(job.truth | {"training": 303}, abs=1)
 
 
