@@ -277,14 +277,14 @@ class RunAnalyzer:
         self, log: LogState, report: Report | None = None, keeps_errors: bool = False, at: float | None = None
     ) -> None:
         """`at` is given where the processes show the start. Otherwise it is when the log was written."""
-        at = at or (log.seen if log.is_news else None)
+        ended_at = at or (log.seen if log.is_news else None)
         if not keeps_errors:
             self._review_errors()
         failure = self.findings.get(FAILURE)
         for finding in self.findings:
             if finding.active and not (keeps_errors and finding is failure):
-                self.findings.end(finding, at, finding.report if finding is failure else self.run.records)
-                if at is None:
+                self.findings.end(finding, ended_at, finding.report if finding is failure else self.run.records)
+                if ended_at is None:
                     self.findings.release(finding)  # when it happened is not known, only that it is over
         self.is_routine = False
         self.apply(events.AttemptStarted(log, keeps_errors, at, report))

@@ -187,3 +187,10 @@ def test_short_pauses_between_steps_that_are_far_quicker_than_the_clock():
     for _ in range(20):
         job.train(400).evaluate(6)
     assert time_of(job.train(100)) == pytest.approx(job.truth, abs=0.03 * job.now)
+
+
+def test_the_timeline_spreads_a_slowdowns_cost_over_its_steps():
+    timeline = check(begun().train(600, slower=0.5).train(1000).text()).view.time_account.timeline
+    slow = [period for period in timeline if period.seconds.get("slowdown")]
+    assert 1000 <= slow[0].step < slow[-1].step <= 1700
+    assert max(period.seconds["slowdown"] / sum(period.seconds.values()) for period in slow) < 0.6

@@ -15,6 +15,7 @@ from stepwatch.units import duration
 from stepwatch.views import FindingView, RunView
 
 SUMMARY_FINDINGS = 5  # the latest; more would push the job's last lines off the screen
+LEAST_ACCOUNT = 30.0  # seconds; how a shorter job's time was divided is of no interest
 LEAST_SHARE = 0.02  # of the job's time; a smaller activity is not named
 
 
@@ -32,7 +33,7 @@ def summary(run: RunView, exit: Exit | None, seconds: float, machine: tuple[Find
     yield Text.assemble(*_ending(run, exit, seconds))
     if run.has_stepped:
         yield Text.assemble("  ", _figures(run))
-    if (account := run.time_account) and account.goodput_ratio:
+    if (account := run.time_account) and account.goodput_ratio and account.told_seconds >= LEAST_ACCOUNT:
         yield Text.assemble("  Its time, ", time_in_words(run, account), ".")
         if account.advice:
             yield Text.assemble("  ", account.advice)

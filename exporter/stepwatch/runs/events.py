@@ -207,7 +207,7 @@ class LearningReset(NamedTuple):
 class AttemptStarted(NamedTuple):
     log: LogState
     keeps_errors: bool  # they were read early, from another file, and belong to the new attempt
-    at: float | None  # when it was seen to start
+    at: float | None  # when its processes were seen to start, if that is what showed it
     report: Report | None  # its first, if that is what showed it
 
 
@@ -251,6 +251,7 @@ class SlowStepsCounted(NamedTuple):
     """A slowdown has cost this much more than was last said, apart from any longer wait for data."""
 
     seconds: float
+    share: float  # of the slow steps' time that is lost
 
 
 class BufferingChanged(NamedTuple):

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from math import inf
+from typing import Any, Literal
 
-from stepwatch.runs.arrival import is_burst
-from stepwatch.time_use import gaps
+from stepwatch.time_use import division
 from stepwatch.time_use.account import Use
-from stepwatch.time_use.gaps import Limits, Piece, Placed
+from stepwatch.time_use.division import Limits, Piece, Placed
+from stepwatch.time_use.gap import Gap, Place
 from stepwatch.time_use.kept_steps import Point, Points, back_to, with_point
 from stepwatch.time_use.ledger import STEP_USES, Ledger
 from stepwatch.time_use.signs import STARTS
@@ -16,48 +17,19 @@ NEW_PACE = 1.25  # if the steps after an unusual gap are slower or quicker by th
 CLOCK_TICK = 1.0  # seconds by which a coarse clock may overstate a gap
 PACE_MEMORY = 0.5  # the weight that earlier steps keep whenever more are entered
 LONGEST_UNSAMPLED = 120.0  # seconds of steps before a sampling of the stacks, for which it may speak
+SLOW_SHARE_MARGIN = 1.1  # times a slowdown's mean share of the time; no period of the timeline is given more
 MAX_RESTARTS = 100  # whose costs are kept
 RESTART_USES: tuple[Use, ...] = ("down", "startup")
-SLOW_STEPS = 2.5  # by the time of this many steps a gap may be late too, since single steps vary more than their mean
 
 # How an attempt ended: `unfinished` is short of its planned steps, with no error. With `none` the steps only went back,
 # as when several programs write to one log.
 Ending = Literal["finished", "died", "unfinished", "unclear", "none"]
 
 
-class Place(NamedTuple):
-    """Where a run stands."""
-
-    attempt: int
-    epoch: int = 0  # these two are as in a Point
-    step: int = 0
-    overall: float | None = None  # the step over the whole run, or else the epoch
-    counts_steps: bool = True
-
-
-class Gap(NamedTuple):
-    """The time up to a report. Reports that the clock cannot tell from it belong to the same gap."""
-
-    seconds: float
-    steps: int
-    place: Place
-    signs: tuple[Placed, ...] = ()
-    reports: int = 1
-    printed_pace: float | None = None  # seconds a step, by the trainer's own timer
-    wait_share: float | None = None  # of a step, where the trainer prints its wait for data
-    opens_attempt: bool = False  # then `steps` leaves out those of its first report, which are not known yet
-    is_new_epoch: bool = False
-    is_opaque: bool = False  # it holds a restart that nothing dates
-
-    @property
-    def is_quiet(self) -> bool:
-        """Whether nothing speaks of a pause in it."""
-        is_special = self.opens_attempt or self.is_opaque
-        return not (is_special or any(sign.use or sign.kind == "stall" for _, sign in self.signs))
-
-
 @dataclass(slots=True)
 class Books:
+    """It is stored under these field names."""
+
     ledger: Ledger = field(default_factory=Ledger)
     kept: Points = ()
     kept_attempt: int = 1  # that took the last of those steps
@@ -68,6 +40,7 @@ class Books:
     is_wait_hidden: bool = False  # the GPUs work meanwhile, so it costs nothing
     unsampled_seconds: float = 0.0  # of the latest steps, whose wait is not known
     slow_seconds: float = 0.0  # that a slowdown has cost, and that are not yet entered
+    slow_share: float = 1.0  # of the slow steps' time that this is
     checkpoints: int = 0
     saved_seconds: float | None = None  # of the kept steps, up to the last checkpoint
     can_tell_redone: bool = True  # not if the epochs were only inferred, since a resume counts them from the start
@@ -96,36 +69,26 @@ class Books:
         self.enter([("training", seconds)], place, wait_share)
 
     def enter_gap(self, gap: Gap, following: Gap | None, limits: Limits) -> None:
-        """`following` is the next gap, which tells a pause from the beginning of a slowdown."""
-        is_silence = gap.seconds >= limits.unannounced or (following and following.seconds >= limits.unannounced)
-        if following and following.is_quiet and following.seconds and not is_silence:
-            expected = (self.pace or 0.0) * following.steps
-            is_same = self.pace and expected / NEW_PACE <= following.seconds <= NEW_PACE * expected + CLOCK_TICK
-            if not (is_same or self.is_usual(gap)):
-                self.paced_seconds, self.paced_steps = following.seconds, following.steps
+        """`following` is the next gap, which tells a pause from a change of pace."""
+        if following and max(gap.seconds, following.seconds) < limits.unannounced and not self.is_usual(gap):
+            self._take_pace_of(following)
+        work, signs = self._work_in(gap), gap.believed_signs
         if gap.opens_attempt:
-            gap = gap._replace(steps=gap.steps + _first_steps(gap, following))
-        work = self._work_in(gap)
-        signs = _without_burst_times(gap) if is_burst(gap.reports, gap.seconds) else gap.signs
-        if gap.opens_attempt:
-            if work is None and following:  # every gap holds a pause, as where only epochs are reported
-                pieces = gaps.between_reports(following.signs, following.seconds, None, limits)
-                work = sum(seconds for use, seconds in pieces if use == "training") * gap.steps / following.steps
-            self._enter_start_up(gap, signs, work or 0.0, limits)
+            self._enter_start_up(gap.with_first_steps(following), following, limits)
         elif gap.is_opaque:
             steps = min(work or 0.0, gap.seconds)
             self.enter([("other", gap.seconds - steps), ("training", steps)], gap.place, gap.wait_share)
-        elif gap.is_quiet and (work is None or _holds_only_steps(gap, work)):
+        elif gap.holds_only_steps(work or gap.seconds):
             self.enter_steps(gap.seconds, gap.steps, gap.place, gap.wait_share)
         else:
             # Many a run evaluates between epochs without a word, and start-up lines may be a restart's.
             if gap.is_new_epoch or any(sign.kind in STARTS for _, sign in signs):
-                limits = limits._replace(unannounced=float("inf"))
-            self.enter(gaps.between_reports(signs, gap.seconds, work, limits), gap.place, gap.wait_share)
+                limits = limits._replace(unannounced=inf)
+            self.enter(division.between_reports(signs, gap.seconds, work, limits), gap.place, gap.wait_share)
             self.note_checkpoints(signs)
 
     def is_usual(self, gap: Gap) -> bool:
-        return bool(self.pace and gap.is_quiet and _holds_only_steps(gap, self._work_in(gap) or 0.0))
+        return bool(self.pace) and gap.holds_only_steps(self._work_in(gap) or 0.0)
 
     def enter(self, pieces: Iterable[Piece], place: Place, wait_share: float | None = None) -> None:
         for use, seconds in pieces:
@@ -147,7 +110,8 @@ class Books:
     def enter_slowdown(self) -> None:
         """A slowdown is found only after it has begun, so its cost is taken from the steps that were last entered."""
         if self.slow_seconds > 0:
-            self.ledger.move(self.slow_seconds, ["training"], "slowdown", self.kept_attempt)
+            share = min(self.slow_share * SLOW_SHARE_MARGIN, 1.0)
+            self.ledger.move(self.slow_seconds, ["training"], "slowdown", self.kept_attempt, share)
         self.slow_seconds = 0.0
 
     def take_sampled_wait(self, share: float | None) -> None:
@@ -179,6 +143,12 @@ class Books:
         ledger, kept = Ledger.from_saved(saved["ledger"]), tuple(Point(*point) for point in saved["kept"])
         return replace(cls(**saved), ledger=ledger, kept=kept, restart_costs=dict(saved["restart_costs"]))
 
+    def _take_pace_of(self, gap: Gap) -> None:
+        expected = (self.pace or 0.0) * gap.steps
+        is_same = self.pace and expected / NEW_PACE <= gap.seconds <= NEW_PACE * expected + CLOCK_TICK
+        if gap.is_quiet and gap.seconds and not is_same:
+            self.paced_seconds, self.paced_steps = gap.seconds, gap.steps
+
     def _work_in(self, gap: Gap) -> float | None:
         """A trainer that prints its wait for data times each step, so its figure explains a slow one."""
         pace = self.pace or gap.printed_pace
@@ -186,14 +156,17 @@ class Books:
             pace = max(pace, gap.printed_pace)
         return pace and pace * gap.steps
 
-    def _enter_start_up(self, gap: Gap, signs: tuple[Placed, ...], work: float, limits: Limits) -> None:
-        attempt, origin = gap.place.attempt, _origin_of(gap)
+    def _enter_start_up(self, gap: Gap, following: Gap | None, limits: Limits) -> None:
+        attempt, origin, signs, work = gap.place.attempt, gap.origin, gap.believed_signs, self._work_in(gap) or 0.0
+        if following and not work:  # every gap holds a pause, as where only epochs are reported
+            pieces = division.between_reports(following.signs, following.seconds, None, limits)
+            work = sum(seconds for use, seconds in pieces if use == "training") * gap.steps / following.steps
         is_resume = self.kept and (self.ending != "unclear" or origin > self.kept[0][:2])
         if is_resume and self.ending not in ("finished", "none") and self.can_tell_redone:
             self._throw_away(*origin)
         else:
             self.kept, self.saved_seconds = (Point(*origin, 0.0),), None
-        self.enter(gaps.before_first_report(signs, gap.seconds, work, limits), gap.place, gap.wait_share)
+        self.enter(division.before_first_report(signs, gap.seconds, work, limits), gap.place, gap.wait_share)
         # An attempt that printed nothing before this report took its first steps in what seemed to be downtime.
         if early := self.ledger.move(max(work - gap.seconds, 0.0), ["down"], "training", attempt):
             self._charge(self.restarted_attempt, -early)
@@ -218,27 +191,3 @@ class Books:
         self.restart_costs[attempt] = self.restart_costs.get(attempt, 0.0) + seconds
         if len(self.restart_costs) > MAX_RESTARTS:
             del self.restart_costs[min(self.restart_costs)]
-
-
-def _holds_only_steps(gap: Gap, work: float) -> bool:
-    slack = SLOW_STEPS * work / gap.steps if gap.place.counts_steps else 0.0
-    return gaps.is_usual(gap.seconds - slack, work)
-
-
-def _without_burst_times(gap: Gap) -> tuple[Placed, ...]:
-    """A line that a buffer held back was printed at some time before it arrived."""
-    return tuple((None if at == gap.seconds and sign.moment.stamped_at is None else at, sign) for at, sign in gap.signs)
-
-
-def _first_steps(gap: Gap, following: Gap | None) -> int:
-    """Those of an attempt's first report. They are as many as the next report's, unless it counts fewer in all."""
-    if not gap.place.counts_steps:
-        return 0
-    usual = following.steps // following.reports if following else 1
-    return max(min(usual, gap.place.step - gap.steps), 1)
-
-
-def _origin_of(gap: Gap) -> tuple[int, int]:
-    """The epoch and the step at which the steps of this gap began."""
-    place = gap.place
-    return (place.epoch, max(place.step - gap.steps, 0)) if place.counts_steps else (place.epoch - gap.steps, 0)

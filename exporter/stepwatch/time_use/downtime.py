@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from stepwatch.time_use.books import Ending
-from stepwatch.time_use.gaps import Placed
+from stepwatch.time_use.division import Placed
 from stepwatch.time_use.moments import Moment, seconds_between
 from stepwatch.time_use.signs import DEATHS, STARTS, Sign
 

@@ -11,24 +11,19 @@ from stepwatch.formats.record import DetailLevel
 from stepwatch.runs import events
 from stepwatch.runs.events import Report
 from stepwatch.runs.log_state import LogState
-from stepwatch.stacks.meanings import Meaning
-from stepwatch.stacks.profile import share_of
 from stepwatch.time_use.account import USES, TimeAccount, Use
 from stepwatch.time_use.advice import advice_on
 from stepwatch.time_use.books import Ending
 from stepwatch.time_use.costs import write_costs
-from stepwatch.time_use.gaps import seconds_until_last
+from stepwatch.time_use.division import seconds_until_last
 from stepwatch.time_use.ledger import STEP_USES
-from stepwatch.time_use.lines import layout_in
+from stepwatch.time_use.lines import moment_of_error
 from stepwatch.time_use.moments import Moment
+from stepwatch.time_use.processes import ProcessSigns
 from stepwatch.time_use.recorder import Recorder
 from stepwatch.time_use.reports import ReportTimer
 from stepwatch.time_use.signs import Sign
 
-ALL_OF_SAMPLING = 0.9  # the share of a sampling that an evaluation or a checkpoint must fill to show a pause
-RECENTLY_ALIVE = 30.0  # seconds before the reading that finds its processes gone, for that to date their end
-
-_PAUSES: tuple[tuple[Meaning, Use], ...] = (Meaning.EVALUATION, "evaluation"), (Meaning.CHECKPOINT, "checkpoint")
 _OF_STEPS = (*STEP_USES, "redone")
 _TIMED_OUT = re.compile(r"(?i)timed? ?out")
 
@@ -46,7 +41,7 @@ class TimeKeeper(RunDetector):
         self._timer = ReportTimer(self.run)
         self._followed: tuple[LogState, bool] | None = None  # the log, and whether its counter was a bare one
         self._has_finished = False  # the attempt has said so, or has exited with 0
-        self._alive_at: float | None = None  # when its processes were last seen
+        self._processes = ProcessSigns(self.run)
         self._report_written_at: float | None = None  # judged from the file's time, if it was not seen arriving
         self._death_elsewhere: Sign | None = None  # in a file that was not read in step with the reports
         self._counted: dict[Use, float] = dict.fromkeys(USES, 0)
@@ -66,14 +61,18 @@ class TimeKeeper(RunDetector):
                 self._has_finished = True
             case events.ErrorLogged() if event.error.is_sure or _TIMED_OUT.search(event.error.text):
                 self._take_death(event)
-            case events.SlowStepsCounted(seconds):
-                self._timer.recorder.books.slow_seconds += seconds
+            case events.SlowStepsCounted(seconds, share):
+                books = self._timer.recorder.books
+                books.slow_seconds, books.slow_share = books.slow_seconds + seconds, share
             case events.AttemptStarted():
                 self._start_attempt(event)
             case events.CounterChosen():
                 self._follow(event)
+            case events.ExitSeen(exit):
+                self._has_finished |= exit.is_clean and exit.is_direct
+                self._processes.take(event, self._timer)
             case _:
-                self._take_process_event(event)
+                self._processes.take(event, self._timer)
 
     def tick(self, now: float) -> None:
         run, books = self.run, self._timer.recorder.books
@@ -109,7 +108,7 @@ class TimeKeeper(RunDetector):
         return {
             "reports": self._timer.save(),
             "has_finished": self._has_finished,
-            "alive_at": self._alive_at,
+            "alive_at": self._processes.alive_at,
             "report_written_at": self._report_written_at,
             "counted": self._counted,
         }
@@ -117,7 +116,7 @@ class TimeKeeper(RunDetector):
     def restore(self, saved: dict[str, Any]) -> None:
         if saved:
             self._timer.restore(saved["reports"])
-            self._has_finished, self._alive_at = saved["has_finished"], saved["alive_at"]
+            self._has_finished, self._processes.alive_at = saved["has_finished"], saved["alive_at"]
             self._report_written_at, self._counted = saved["report_written_at"], dict(saved["counted"])
 
     @property
@@ -130,7 +129,8 @@ class TimeKeeper(RunDetector):
         """A copy of the recorder with all its time entered, and the seconds whose use the next report may tell."""
         run, recorder = self.run, self._timer.catch_up().copy()
         self._timer.enter_stretch(recorder.books)
-        until = now if self._is_alive else self._alive_at if run.has_processes and run.errors.pending else None
+        dying_at = self._processes.alive_at if run.errors.pending else None
+        until = now if self._is_alive else dying_at
         if self._death_elsewhere:
             recorder.signs.append(self._death_elsewhere)
         if until:
@@ -162,13 +162,8 @@ class TimeKeeper(RunDetector):
             recorder.add_sign(Sign(Moment(None, log.seen)))
 
     def _take_death(self, event: events.ErrorLogged) -> None:
-        log, text = event.log, event.error.text
-        is_stamped = event.timestamp != log.seen
-        moment = Moment(event.timestamp if is_stamped else None, log.seen if log.live else None, None, layout_in(text))
-        if log.other_lines and (received := log.other_lines[-1][1]):
-            moment = moment._replace(stamped_at=None if moment.stamped_at == received else moment.stamped_at)
-            moment = moment._replace(arrived_at=received)
-        sign = Sign(moment, "timeout" if _TIMED_OUT.search(text) else "death")
+        log, moment = event.log, moment_of_error(event.log)
+        sign = Sign(moment, "timeout" if _TIMED_OUT.search(event.error.text) else "death")
         if self._is_in_order(log):
             self._take_text(log)
             signs = self._timer.recorder.signs
@@ -177,61 +172,14 @@ class TimeKeeper(RunDetector):
         if moment.stamped_at and not (log.live or log is self.run.log):
             self._death_elsewhere = sign
 
-    def _take_process_event(self, event: object) -> None:
-        timer = self._timer
-        match event:
-            case events.ProcessesSeen(reading) if reading and reading.pids:
-                self._note_alive(reading.at)
-            case events.TrainerSeen(at):
-                self._note_alive(at)
-            case events.ProcessesSeen(reading) if reading and self._alive_at:
-                is_dated = reading.at < self._alive_at + RECENTLY_ALIVE
-                self._note_gone(reading.at if is_dated else self._alive_at)
-            case events.ExitSeen(exit, at):
-                self._has_finished |= exit.is_clean and exit.is_direct
-                self._note_gone(at)
-            case events.Stalled():
-                if not self.run.last:
-                    timer.add_sign(Sign(Moment(None, self.run.alive_at)))
-                timer.add_sign(Sign(Moment(), "stall"))
-            case events.StacksSeen():
-                self._take_stacks()
-
-    def _note_alive(self, at: float) -> None:
-        """Only the first is a sign. A script that starts the job again lives on while the job is down."""
-        if self._alive_at is None and not self._timer.recorder.has_stepped:
-            self._timer.add_sign(Sign(Moment(None, at), "start"))
-        self._alive_at = at
-
-    def _note_gone(self, at: float) -> None:
-        self._alive_at = None
-        self._timer.add_sign(Sign(Moment(None, at), "death"))
-
-    def _take_stacks(self) -> None:
-        stacks, recorder = self.run.stacks, self._timer.recorder
-        if stacks.data_share != recorder.books.sampled_wait:
-            recorder.books.take_sampled_wait(stacks.data_share)
-            self._timer.close_stretch()
-        if not (window := stacks.latest) or window.began < (self.run.reported_at or 0):
-            return
-        use: Use | None = None
-        if stacks.has_learnt and not self.run.last:  # nothing but the stacks shows its steps
-            use = "other" if stacks.is_without_steps else "training"
-        for meaning, pause in _PAUSES:
-            if any(share_of(trainer.profile, meaning) >= ALL_OF_SAMPLING for trainer in window.trainers):
-                use = pause
-        if use:
-            self._timer.add_sign(Sign(Moment(None, window.began), "within", use))
-
     def _start_attempt(self, event: events.AttemptStarted) -> None:
         timer, log = self._timer, event.log
         recorder = timer.close_stretch()
+        if not (event.report or event.at or log.other_lines):  # a new file shows it, so all signs so far are older
+            recorder.add_sign(Sign(Moment(), "death"))
         if self._is_in_order(log):
             timer.lines.read(log, recorder.signs, False, event.report.record.text if event.report else "")
-        if event.report:
-            moment = timer.moment_of(event.report)
-        else:
-            moment = Moment(None, event.at) if event.at and (log.live or not log.is_news) else Moment()
+        moment = timer.moment_of(event.report) if event.report else Moment(None, event.at)
         recorder.restart(self.run.attempt, moment, timer.limits, self._ending())
         timer.start_attempt()
         self._has_finished, self._death_elsewhere = False, None

@@ -52,16 +52,22 @@ class Ledger:
                 if index + 1 < merged:
                     self._merge(merged := index)
 
-    def move(self, amount: float, sources: Collection[Use], target: Use, since_attempt: int = 0) -> float:
-        """Gives the latest seconds of some uses to another, and returns how many there were."""
+    def move(
+        self, amount: float, sources: Collection[Use], target: Use, since_attempt: int = 0, most: float = 1.0
+    ) -> float:
+        """Gives the latest seconds of some uses to another, and returns how many there were.
+
+        In no period does the target get more than the share `most` of what it and the sources have.
+        """
         left = amount
         for index in reversed(range(len(self.periods))):
             period = self.periods[index]
             if left <= 0 or period.attempt < since_attempt:
                 break
-            if not (available := sum(period.seconds.get(use, 0.0) for use in sources)):
+            held, given = sum(period.seconds.get(use, 0.0) for use in sources), period.seconds.get(target, 0.0)
+            if (available := min(held, most * (held + given) - given)) <= 0:
                 continue
-            share, seconds = min(left / available, 1.0), dict(period.seconds)
+            share, seconds = min(left, available) / held, dict(period.seconds)
             for use in sources:
                 if use in seconds:
                     _transfer(self.seconds, use, target, seconds[use] * share)

@@ -3,11 +3,12 @@
 import re
 
 from stepwatch.runs.log_state import LogState
-from stepwatch.text.timestamps import find_timestamp
+from stepwatch.text.timestamps import Timestamps, find_timestamp
 from stepwatch.time_use.moments import Moment, layout_of
 from stepwatch.time_use.signs import Sign, add_sign, shape_of, sign_of
 
 STAMP_WITHIN = 80  # characters from the start of a line; a date further on is more likely part of the message
+STAMP_IN_ERROR = 300  # the same in an error, since a scheduler gives the time in mid-sentence
 MAX_LINES = 192  # that are read at once; of more, a third from each end and an even spread of the rest
 OPENING_LINES = 3  # of a run, by which its next attempt is recognised
 
@@ -29,11 +30,7 @@ class LineReader:
         timestamps = log.copy_timestamps()
         for text, received in self._thinned(log.other_lines):
             if text and text is not report_text:
-                moment, message = Moment(None, received or (log.seen if log.live else None)), text
-                if stamp := find_timestamp(text[:STAMP_WITHIN]):
-                    wall = timestamps.read(stamp[0])
-                    moment = moment._replace(stamped_at=wall and wall - log.wall_offset, layout=layout_of(stamp[0]))
-                    message = text[: stamp.start()] + text[stamp.end() :]
+                moment, message = _dated((text, received), log, timestamps, STAMP_WITHIN)
                 add_sign(signs, self._by_shape(sign_of(message, moment), message, is_opening))
         log.other_lines.clear()
 
@@ -61,3 +58,20 @@ class LineReader:
 def layout_in(text: str) -> str:
     stamp = find_timestamp(text[:STAMP_WITHIN])
     return layout_of(stamp[0]) if stamp else ""
+
+
+def moment_of_error(log: LogState) -> Moment:
+    """Of the line that has just been read."""
+    line = log.other_lines[-1] if log.other_lines else ("", None)
+    return _dated(line, log, log.copy_timestamps(), STAMP_IN_ERROR)[0]
+
+
+def _dated(line: Line, log: LogState, timestamps: Timestamps, within: int) -> tuple[Moment, str]:
+    """When the line was written, and its text without the timestamp."""
+    text, received = line
+    arrived_at = received or (log.seen if log.live else None)
+    if not (stamp := find_timestamp(text[:within])):
+        return Moment(None, arrived_at), text
+    wall = timestamps.read(stamp[0])
+    moment = Moment(wall and wall - log.wall_offset, arrived_at, None, layout_of(stamp[0]))
+    return moment, text[: stamp.start()] + text[stamp.end() :]

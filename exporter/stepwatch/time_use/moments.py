@@ -5,7 +5,7 @@ from typing import NamedTuple
 from stepwatch.runs.log_state import STAMPED_AFTER, STAMPED_BEFORE
 from stepwatch.runs.standing import WIDEST_ZONES, ZONE_STEP
 
-ZONE_SLACK = 300.0  # seconds by which a difference may miss a whole number of half hours, and still be a time zone's
+ZONE_SLACK = 120.0  # seconds by which a difference may miss a whole number of half hours, and still be a time zone's
 
 _TO_LAYOUT = str.maketrans("123456789", "0" * 9, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
 

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from stepwatch.time_use import downtime, gaps
-from stepwatch.time_use.books import Books, Ending, Gap, Place
-from stepwatch.time_use.gaps import Limits, Piece, Placed
+from stepwatch.time_use import division, downtime
+from stepwatch.time_use.books import Books, Ending
+from stepwatch.time_use.division import Limits, Piece, Placed
+from stepwatch.time_use.gap import Gap, Place
 from stepwatch.time_use.ledger import STEP_USES
 from stepwatch.time_use.moments import Moment, seconds_between
-from stepwatch.time_use.signs import MAX_SIGNS, Sign, add_sign
+from stepwatch.time_use.signs import Sign, add_sign
 
 HELD_GAPS = 2  # a gap is entered once the one after it is complete
 
@@ -24,7 +25,8 @@ class Recorder:
     place: Place = field(default_factory=lambda: Place(attempt=1))
     stride: int = 1  # the steps in the last gap
     has_stepped: bool = False  # in this attempt
-    is_opaque: bool = False  # the open gap holds a restart that nothing dates
+    is_down: bool = False  # the open gap begins at the end of an attempt, and nothing dates the next one's start yet
+    is_opaque: bool = False  # and that attempt has already taken steps
     started_at: float | None = None
 
     def copy(self) -> "Recorder":
@@ -40,18 +42,18 @@ class Recorder:
         if not (self.has_stepped or moment.stamped_at or moment.arrived_at):
             self.signs = [Sign(Moment(elapsed=0.0), "within", "training")]  # a bar is drawn once start-up is over
         seconds = max(seconds_between(self.since, moment) or 0.0, 0.0) if self.since else 0.0
-        signs = tuple(gaps.place(self.signs, self.since, moment, seconds))
+        signs = tuple(division.place(self.signs, self.since, moment, seconds))
         opens_attempt = not (self.has_stepped or self.is_opaque)
         gap = gap._replace(seconds=seconds, signs=signs, opens_attempt=opens_attempt, is_opaque=self.is_opaque)
         if self.since is None:  # the steps so far were not timed, so the account begins here
             self.started_at = moment.stamped_at or moment.arrived_at
         elif self.held and not seconds and self.has_stepped:
-            self._add_to_last_gap(gap)
+            self.held[-1] = self.held[-1].with_report(gap)
         else:
             self.held.append(gap._replace(steps=0) if opens_attempt and gap.place.counts_steps else gap)
             self._enter_held(0 if self.books.is_usual(gap) else HELD_GAPS, limits)
         self.since, self.signs, self.place, self.stride = moment, [], gap.place, gap.steps
-        self.has_stepped, self.is_opaque = True, False
+        self.has_stepped, self.is_down, self.is_opaque = True, False, False
 
     def restart(self, attempt: int, moment: Moment, limits: Limits, ending: Ending) -> None:
         """Ends the attempt. The next had begun by `moment`."""
@@ -80,12 +82,12 @@ class Recorder:
         unknown = self.books.ledger.seconds.get("other", 0.0)
         if self.since and self.signs:
             since = self.since if self.since.arrived_at else self.since._replace(arrived_at=written_at)
-            seconds = gaps.seconds_until_last(since, self.signs)
-            self._enter_open(gaps.place(self.signs, since, None, seconds), seconds, limits, has_steps_left)
+            seconds = division.seconds_until_last(since, self.signs)
+            self._enter_open(division.place(self.signs, since, None, seconds), seconds, limits, has_steps_left)
         return self.books.ledger.seconds.get("other", 0.0) - unknown
 
     def save(self) -> dict[str, Any]:
-        held = [gap._asdict() | {"signs": [(at, sign.save()) for at, sign in gap.signs]} for gap in self.held]
+        held = [gap.save() for gap in self.held]
         plain = {name: getattr(self, name) for name in self.__slots__}
         signs, since = [sign.save() for sign in self.signs], self.since and self.since._asdict()
         return plain | {"books": self.books.save(), "held": held, "since": since, "signs": signs}
@@ -95,18 +97,22 @@ class Recorder:
         return replace(
             cls(**saved),
             books=Books.from_saved(saved["books"]),
-            held=[_gap_from_saved(gap) for gap in saved["held"]],
+            held=[Gap.from_saved(gap) for gap in saved["held"]],
             since=saved["since"] and Moment(**saved["since"]),
             signs=[Sign.from_saved(sign) for sign in saved["signs"]],
             place=Place(*saved["place"]),
         )
 
     def _begin(self, end: Moment | None) -> None:
-        """Opens the account at the first sign of life before this moment, unless it is open or cannot be."""
+        """Opens the account or the attempt at its first sign of life, which is `end` at the latest."""
+        if self.is_down and self.since and end and not self.is_opaque:
+            first = next((sign.moment for sign in self.signs if sign.moment.is_timed), end)
+            self.books.enter([("down", seconds_between(self.since, first) or 0.0)], self.place)
+            self.since, self.is_down = first, False
         if self.since or self.has_stepped or not end:
             return
         if end.stamped_at or end.arrived_at:
-            self.since = _earlier(end, gaps.seconds_since_first(self.signs, end))
+            self.since = _earlier(end, division.seconds_since_first(self.signs, end))
             self.started_at = self.since.stamped_at or self.since.arrived_at
         else:
             self.since = Moment(elapsed=0.0)
@@ -122,7 +128,7 @@ class Recorder:
         """The first `length` signs lead up to the restart, which is the last of them."""
         books, since, signs = self.books, self.since, self.signs[:length]
         self._enter_held(0, limits)
-        placed = gaps.place(signs, since, None, gaps.seconds_until_last(since, signs) if since else 0.0)
+        placed = division.place(signs, since, None, division.seconds_until_last(since, signs) if since else 0.0)
         ended, began, first = downtime.longest_silence(placed)
         ending = downtime.judge_ending(ending, signs, down_seconds=began - ended)
         self._enter_open(placed[:first], ended, limits, has_steps_left=ending not in ("finished", "none"))
@@ -132,19 +138,13 @@ class Recorder:
         books.enter([("other" if ending == "none" else "down", began - ended)], self.place)
         self.signs[length - 1] = Sign(signs[-1].moment, "start")  # so that it shows no further restart
         del self.signs[:first]
-        self.has_stepped = self.is_opaque = False
+        self.has_stepped = self.is_down = self.is_opaque = False
         if since and not (since.stamped_at or since.arrived_at):
             self.since = Moment(elapsed=0.0)
         elif first < length:
             self.since = signs[first].moment
         else:
-            self.is_opaque = since is not None
-
-    def _add_to_last_gap(self, gap: Gap) -> None:
-        last = self.held[-1]
-        signs = (*last.signs, *((last.seconds, sign) for _, sign in gap.signs if sign.use))[:MAX_SIGNS]
-        steps, reports = last.steps + gap.steps, last.reports + 1
-        self.held[-1] = last._replace(steps=steps, place=gap.place, signs=signs, reports=reports)
+            self.is_down = since is not None
 
     def _enter_held(self, keep: int, limits: Limits) -> None:
         while len(self.held) > keep:
@@ -161,9 +161,9 @@ class Recorder:
         pieces: list[Piece] = [("other", seconds)]
         if self.has_stepped:
             work = (books.pace or 0.0) * self.stride if has_steps_left else 0.0
-            pieces = gaps.after_last_report(placed, seconds, work, limits)
+            pieces = division.after_last_report(placed, seconds, work, limits)
         elif not self.is_opaque:
-            pieces = gaps.before_first_report(placed, seconds, 0.0, limits)
+            pieces = division.before_first_report(placed, seconds, 0.0, limits)
         # Steps after the last report lie beyond it, so a resume from that report throws them away.
         books.enter(pieces, self.place._replace(step=self.place.step + self.stride), books.printed_wait)
         if self.has_stepped:
@@ -177,8 +177,3 @@ def _last_timed(signs: list[Sign]) -> Moment | None:
 def _earlier(moment: Moment, seconds: float) -> Moment:
     stamped_at, arrived_at = (at and at - seconds for at in (moment.stamped_at, moment.arrived_at))
     return Moment(stamped_at, arrived_at, None, moment.layout)
-
-
-def _gap_from_saved(saved: dict[str, Any]) -> Gap:
-    signs = tuple((at, Sign.from_saved(sign)) for at, sign in saved["signs"])
-    return Gap(**saved)._replace(signs=signs, place=Place(*saved["place"]))

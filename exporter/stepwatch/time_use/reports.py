@@ -7,8 +7,9 @@ from stepwatch.formats.record import Record
 from stepwatch.runs.events import Report
 from stepwatch.runs.facts import SILENT_GAPS, RunFacts
 from stepwatch.time_use.account import Period
-from stepwatch.time_use.books import Books, Gap, Place
-from stepwatch.time_use.gaps import USUAL_RATIO, USUAL_SLACK, Limits, is_usual
+from stepwatch.time_use.books import Books
+from stepwatch.time_use.division import USUAL_RATIO, USUAL_SLACK, Limits, is_usual
+from stepwatch.time_use.gap import Gap, Place
 from stepwatch.time_use.lines import LineReader, layout_in
 from stepwatch.time_use.moments import Moment, seconds_between
 from stepwatch.time_use.recorder import Recorder
@@ -162,6 +163,7 @@ class ReportTimer:
             report.log.other_lines.clear()
         else:
             self._untimed_steps += steps
+            recorder.is_opaque = recorder.is_down
             self.lines.read(report.log, recorder.signs, is_opening=False, report_text=report.record.text)
 
     def _add_unusual(self, report: Report, at: float, arrived: float | None) -> None:
