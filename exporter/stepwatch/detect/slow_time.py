@@ -17,6 +17,7 @@ class SlowTime:
     lost: float = 0.0  # the part of that above the baseline
     uncounted: float = 0.0  # the part of that which is no longer wait for data, and which the time account lacks
     latest_step: float = 0.0
+    share: float = 0.0  # of the time that is lost, by the mean or by the latest sample if that is more
 
     def add(self, sample: Sample, baseline: Level) -> None:
         step = min(sample.seconds, STEEPEST_RISE * max(self.latest_step, baseline.seconds))
@@ -25,6 +26,7 @@ class SlowTime:
             longer_wait = sample.data_seconds - baseline.data_seconds
         self.lasted, self.lost, self.latest_step = self.lasted + sample.span, self.lost + steps * excess, step
         self.uncounted += steps * (excess - longer_wait)
+        self.share = max(self.lost / self.lasted, excess / step)
 
     def take_uncounted(self) -> float:
         """Scatter can make it negative, and then it is set against the next samples."""

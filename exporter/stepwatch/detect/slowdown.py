@@ -216,7 +216,7 @@ class Slowdown(RunDetector):
         """The time account has the wait for data from the stacks already, where the log does not print it."""
         finding.details["lost_seconds"], seconds = self._time.lost, self._time.take_uncounted()
         if seconds and not (finding.details.get("cause") == "data" and self.run.data_seconds is None):
-            self.conclude(SlowStepsCounted(seconds, self._time.lost / self._time.lasted))
+            self.conclude(SlowStepsCounted(seconds, self._time.share))
 
     def _return_to_opening(self) -> bool:
         """If an early rise that was let pass has never stopped, makes the time before it the baseline again."""

@@ -17,7 +17,7 @@ NEW_PACE = 1.25  # if the steps after an unusual gap are slower or quicker by th
 CLOCK_TICK = 1.0  # seconds by which a coarse clock may overstate a gap
 PACE_MEMORY = 0.5  # the weight that earlier steps keep whenever more are entered
 LONGEST_UNSAMPLED = 120.0  # seconds of steps before a sampling of the stacks, for which it may speak
-SLOW_SHARE_MARGIN = 1.1  # times a slowdown's mean share of the time; no period of the timeline is given more
+SLOW_SHARE_MARGIN = 1.1  # times a slowdown's share of the time; no period of the timeline is given more
 MAX_RESTARTS = 100  # whose costs are kept
 RESTART_USES: tuple[Use, ...] = ("down", "startup")
 
