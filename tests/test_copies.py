@@ -1,4 +1,4 @@
-"""One job is one run, whatever accounts it leaves of itself."""
+"""One job is one run, whatever file sets it leaves of itself."""
 
 import math
 

@@ -36,7 +36,7 @@ class RunCandidate:
         self.is_replaced = False  # by a later pod of its name
         self.job_id: str | None = None  # of the latest job that was found to train it
         self.entry = HistoryEntry(new_token(key, now))  # in the history
-        self.group: Group | None = None  # with the other accounts of its job
+        self.group: Group | None = None  # with the other file sets of its job
 
     @property
     def current(self) -> RunAnalyzer:
@@ -56,7 +56,7 @@ class RunCandidate:
 
     @property
     def is_copy(self) -> bool:
-        """Whether it is shown only as a part of another account's run."""
+        """Whether it is shown only as a part of another file set's run."""
         return self.group is not None and self.group.holder is not self
 
     @property
@@ -64,13 +64,13 @@ class RunCandidate:
         return self.group.holder.is_shown if self.group else self.is_shown
 
     @property
-    def accounts(self) -> list["RunCandidate"]:
+    def file_sets(self) -> list["RunCandidate"]:
         """Itself, and any others of its job."""
         return self.group.members if self.group else [self]
 
     @property
     def pacer(self) -> "RunCandidate":
-        """The account that the run's figures come from."""
+        """The file set that the run's figures come from."""
         return self.group.pacer if self.group else self
 
     def is_joined_with(self, other: "RunCandidate") -> bool:

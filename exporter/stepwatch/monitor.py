@@ -185,7 +185,7 @@ class Monitor:
     def _labels_of(self, candidate: RunCandidate) -> dict[str, str]:
         """The run's pod or Slurm job."""
         workload = self.settings.workload
-        labels = {key: value for one in reversed(candidate.accounts) for key, value in one.run.labels.items()}
+        labels = {key: value for one in reversed(candidate.file_sets) for key, value in one.run.labels.items()}
         return labels | dict(workload_labels(workload)) if workload else labels
 
     def _publishable_findings(self) -> Iterator[tuple[Owner, Finding]]:

@@ -32,7 +32,7 @@ class RunRegistry:
 
     def admit(self, candidate: RunCandidate, now: float) -> bool:
         """Gives the run its name, which never changes, and a place among the runs. False if it gets none."""
-        if self.settings.local_only and not any(one.run.processes for one in candidate.accounts):
+        if self.settings.local_only and not any(one.run.processes for one in candidate.file_sets):
             return False
         if len(self.by_name) >= self.settings.limits.runs and not self._make_room(candidate, now):
             return False
@@ -46,12 +46,12 @@ class RunRegistry:
             analyzer.configure(name, self.settings)
             analyzer.apply(BaselineRestored(self.restored_baselines.get(name)))
         candidate.is_shown, candidate.shown_at = True, now
-        for one in candidate.accounts:
+        for one in candidate.file_sets:
             self._take_regrouping(one)
         return True
 
     def remove(self, key: str, with_copies: bool = False) -> None:
-        for candidate in self.candidates[key].accounts if with_copies else [self.candidates[key]]:
+        for candidate in self.candidates[key].file_sets if with_copies else [self.candidates[key]]:
             self._hide(self.candidates.pop(candidate.key))
             self.joiner.remove(candidate)
 

@@ -265,9 +265,9 @@ class RunSet:
         tells_ending = candidate.is_copy and run.main_log.file.is_discovered and run.own_ending
         if (idle > KEEP_DELETED or candidate.has_moved) and _is_deleted(candidate) and not tells_ending:
             return True
-        if candidate.is_copy or any(one.is_behind or one.run.has_processes for one in candidate.accounts):
+        if candidate.is_copy or any(one.is_behind or one.run.has_processes for one in candidate.file_sets):
             return False
-        idle = now - max(one.touched_at for one in candidate.accounts)
+        idle = now - max(one.touched_at for one in candidate.file_sets)
         if not candidate.is_shown and not candidate.is_run:
             return now - run.written_at > (retention if run.records else KEEP_UNPROVEN)
         return idle > retention and (run.is_over or not candidate.is_shown)

@@ -20,7 +20,7 @@ from stepwatch.runs.readings import ProcessReading
 from stepwatch.runs.standing import standing_of
 from stepwatch.views import AlertsView, FindingView, GpuView, HarmlessView, MachineView, RunView
 
-# Where the account with the best clock lacks one of these, another's is taken.
+# Where the file set with the best clock lacks one of these, another's is taken.
 _BORROWED = (
     *("planned_steps", "share_done", "epoch", "epoch_seconds", "data_seconds", "loss", "learning_rate"),
     *("gradient_norm", "memory_bytes", "samples_per_second", "tokens_per_second", "mfu_ratio"),
@@ -124,7 +124,7 @@ def _is_long_wait_hidden(run: RunFacts) -> bool:
 
 
 def group_view(group: Group, labels: dict[str, str], now: Instant) -> RunView:
-    """One run from all the accounts of a job."""
+    """One run from all the file sets of a job."""
     view, *others = views = [run_view(one.current, labels, now) for one in group.present]
     borrowed: dict[str, Any] = {
         name: next((value for one in views if (value := getattr(one, name)) is not None), None) for name in _BORROWED

@@ -1,4 +1,4 @@
-"""Finds the runs that may be accounts of the same job as a given one, without comparing every run with every other."""
+"""Finds the runs that may be file sets of the same job as a given one, without comparing every run with every other."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator

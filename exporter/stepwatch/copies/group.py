@@ -1,4 +1,4 @@
-"""The accounts of one job, and which of them speaks for it on what."""
+"""The file sets of one job, and which of them speaks for it on what."""
 
 from collections.abc import Iterator
 
@@ -9,16 +9,16 @@ from stepwatch.findings.finding import Finding
 from stepwatch.runs.events import CopiesReviewed, VanishingExplained
 from stepwatch.runs.facts import EVENT_DELAY, Copies, RunFacts
 
-OUTLIVED_SECONDS = 30.0  # by which a report must follow an account's last line, to show that the job went on without it
-LEFT_BEHIND_REPORTS = 3  # by which an account must trail another, and for longer than any writer waits, to be given up
-# An account without the best clock may be late or coarse, so it has no say on these.
+OUTLIVED_SECONDS = 30.0  # by which a report must follow a file set's last line, to show that the job went on without it
+LEFT_BEHIND_REPORTS = 3  # by which a file set must trail another, and for longer than any writer waits, to be given up
+# A file set without the best clock may be late or coarse, so it has no say on these.
 _OF_PACE = ("slowdown", "stall", "output_buffered")
 
 
 class Group:
     def __init__(self, holder: RunCandidate) -> None:
         self.holder = holder  # which has the run's name, and its place among the runs
-        self.members = [holder]  # the fullest account first
+        self.members = [holder]  # the fullest file set first
         self.links: list[Link] = []
         self.present = [holder]  # those that tell of the job's present attempt, the best clock first
         self._failing: RunCandidate | None = None  # whose failures are the run's
@@ -67,7 +67,7 @@ class Group:
                 one.current.apply(VanishingExplained())
 
     def findings(self, publishable: bool) -> Iterator[tuple[RunCandidate, Finding]]:
-        """Each kind of trouble as one account tells it."""
+        """Each kind of trouble as one file set tells it."""
         told: set[str] = set()
         for one in dict.fromkeys([*self.present, *self.members]):
             own = one.current.publishable_findings() if publishable else one.current.shown_findings()
@@ -81,7 +81,7 @@ class Group:
             told.update(finding.kind for finding in one.current.findings)
 
     def _choose_failing(self, ended: list[RunCandidate], now: float) -> None:
-        """Once a failure is published its account is kept, since another may call the same death something else."""
+        """Once a failure is published its file set is kept, since another may call the same death something else."""
         deaths = {one: [finding for finding in one.current.findings if _is_death(finding)] for one in self.members}
         dying = [
             one
@@ -97,7 +97,7 @@ class Group:
 
 
 def fullness(candidate: RunCandidate) -> tuple[bool, bool, bool, int, str]:
-    """A sort key that puts first the account that is likeliest to be the whole console."""
+    """A sort key that puts first the file set that is likeliest to be the whole console."""
     file = candidate.run.main_log.file
     return candidate.is_table, file.is_events, file.is_wandb_output, file.path.count("/"), file.path
 
@@ -144,5 +144,5 @@ def _clock_rank(run: RunFacts) -> tuple[bool, bool, int, float]:
 
 
 def _ending_rank(run: RunFacts) -> tuple[bool, bool, bool]:
-    """A death that has a cause comes first. One account may have reached its last step before the job died."""
+    """A death that has a cause comes first. One file set may have reached its last step before the job died."""
     return run.root_cause == "vanished" and not run.exit, run.own_ending == "finished", run.is_unexplained

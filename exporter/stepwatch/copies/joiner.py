@@ -1,4 +1,4 @@
-"""Joins the accounts of one job into a group, and parts those that turn out to be different jobs."""
+"""Joins the file sets of one job into a group, and parts those that turn out to be different jobs."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -12,7 +12,7 @@ from stepwatch.runs.events import CopiesReviewed
 
 MAX_MEMBERS = 32  # of a group; a job that is restarted leaves some files anew each time
 SENIOR_SECONDS = 60.0  # a name that has been shown for this much longer than another is kept, whichever file it is of
-# After a restart, seconds for which an account waits for its partners to be found, and to be read.
+# After a restart, seconds for which a file set waits for its partners to be found, and to be read.
 FIND_SECONDS, READ_SECONDS = 5.0, 60.0
 
 SavedLink = tuple[str, str, Reason]  # by the keys of the two
@@ -119,7 +119,7 @@ class Joiner:
         self._join(link)
 
     def _join(self, link: Link) -> None:
-        members = [*link.one.accounts, *link.other.accounts]
+        members = [*link.one.file_sets, *link.other.file_sets]
         if len(members) <= MAX_MEMBERS:
             self._regroup(members, [*_links(link.one), *_links(link.other), link])
 
@@ -127,7 +127,7 @@ class Joiner:
         for link in list(links):
             if (group := link.one.group) and link in group.links:
                 self._regroup(group.members, [other for other in group.links if other != link])
-                for one in link.one, link.other:  # so that each looks for its own job's accounts again
+                for one in link.one, link.other:  # so that each looks for its own job's file sets again
                     self._finder.forget(one)
 
     def _regroup(self, candidates: list[RunCandidate], links: list[Link], holder: RunCandidate | None = None) -> None:

@@ -1,4 +1,4 @@
-"""The evidence that two runs are accounts of one job."""
+"""The evidence that two runs are file sets of one job."""
 
 from typing import Literal, NamedTuple
 

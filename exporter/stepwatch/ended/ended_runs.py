@@ -15,7 +15,7 @@ from stepwatch.views import EndedRun, LogExtent, RunView
 
 # A run that is over may go on printing. It is handed over again at intervals that double, within these seconds.
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 1.0, 60.0
-MAX_LOGS = 3  # of each of a run's accounts, by which it is known again
+MAX_LOGS = 3  # of each of a run's file sets, by which it is known again
 MAX_PIDS = 16
 
 
@@ -72,7 +72,7 @@ class EndedRuns:
 
     def _is_due(self, holder: RunCandidate, now: float, is_last: bool) -> bool:
         """Also notes that it is handed over."""
-        outcome, heard_at = _outcome(holder), max(one.run.heard_at for one in holder.accounts)
+        outcome, heard_at = _outcome(holder), max(one.run.heard_at for one in holder.file_sets)
         last = self._handovers.get(holder)
         if not last or last.outcome != outcome:
             self._handovers[holder] = Handover(outcome, heard_at, now, now)
@@ -92,8 +92,8 @@ class EndedRuns:
             return  # it is another of the same job's files, or nothing has happened yet
         if run.last and not run.is_over and (ended := self._ended_run(holder, now)):
             self._interrupted[holder] = ended
-        findings = [finding.id for one in holder.accounts for finding in one.analyzer.findings]
-        for one in holder.accounts:
+        findings = [finding.id for one in holder.file_sets for finding in one.analyzer.findings]
+        for one in holder.file_sets:
             one.entry = one.entry._replace(undecided=earlier_part(one.run, findings, now.monotonic))
 
     def _decide(self, holder: RunCandidate, now: Instant) -> None:
@@ -104,7 +104,7 @@ class EndedRuns:
         interrupted = self._interrupted.pop(holder, None)
         if is_new:
             self._hand_over(interrupted)
-        for one in holder.accounts:
+        for one in holder.file_sets:
             if is_new and (earlier := one.entry.undecided):
                 one.entry = HistoryEntry(new_token(one.key, now.monotonic), earlier.overwritten_at, earlier)
                 one.analyzer.apply(EarlierRunParted(earlier.records))
@@ -120,8 +120,8 @@ class EndedRuns:
                 view = without_earlier_run(view, entry.earlier, holder.pacer.entry.earlier)
             except Exception:  # the two runs together are better than none, and the others must still be ticked
                 self._error_counters.error("history")
-        logs = tuple(extent for one in holder.accounts for extent in _extents(one))
-        pids = [pid for one in holder.accounts for pid in (*one.run.attempt_pids, *one.run.known_pids)]
+        logs = tuple(extent for one in holder.file_sets for extent in _extents(one))
+        pids = [pid for one in holder.file_sets for pid in (*one.run.attempt_pids, *one.run.known_pids)]
         return EndedRun(entry.token, view.as_over(), logs, tuple(pids[:MAX_PIDS]), now.to_wall(entry.began_at))
 
     def _hand_over(self, ended: EndedRun | None) -> None:
@@ -135,13 +135,13 @@ def _holder_of(candidate: RunCandidate) -> RunCandidate:
 
 def _is_known(holder: RunCandidate) -> bool:
     """While its logs are still being read, an ending may be that of an early attempt."""
-    return holder.is_shown and not any(one.is_behind for one in holder.accounts)
+    return holder.is_shown and not any(one.is_behind for one in holder.file_sets)
 
 
 def _outcome(holder: RunCandidate) -> object:
     """What is stored at once when it changes."""
-    runs = [(one.run.attempt, one.run.state, one.run.records, one.run.exit) for one in holder.accounts]
-    findings = [(one.id, one.kind, one.active) for account in holder.accounts for one in account.analyzer.findings]
+    runs = [(one.run.attempt, one.run.state, one.run.records, one.run.exit) for one in holder.file_sets]
+    findings = [(one.id, one.kind, one.active) for part in holder.file_sets for one in part.analyzer.findings]
     return holder.entry.token, runs, findings
 
 

@@ -187,7 +187,7 @@ class EarlierRunFound(NamedTuple):
 class CounterChosen(NamedTuple):
     log: LogState
     counter: StepCounter
-    is_next_attempt: bool  # otherwise it is a better account of the same attempt
+    is_next_attempt: bool  # otherwise it is a better counter of the same attempt
 
 
 class StepTimesDiscarded(NamedTuple):

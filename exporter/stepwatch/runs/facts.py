@@ -34,7 +34,7 @@ _WORD = re.compile(r"[^\W\d_]{2}|[^\x00-\x7f]")
 
 
 class Copies(NamedTuple):
-    """What all the accounts of a job know together."""
+    """What all the file sets of a job know together."""
 
     ending: State | None
     root_cause: str | None
@@ -54,7 +54,7 @@ class RunFacts:
     thresholds: Thresholds = field(init=False)
 
     logs: dict[str, LogState] = field(default_factory=dict)  # by path
-    copies: Copies | None = None  # if other runs are accounts of the same job
+    copies: Copies | None = None  # if other runs are file sets of the same job
     generation: int = 0  # of the newest files, where each attempt has its own
     log_tail: bytes = b"\n"  # the end of what has been written; a whole line has a line feed before it
     is_old_copy: bool = False  # its file is far newer than its reports, so it was copied here and is no news
@@ -120,7 +120,7 @@ class RunFacts:
 
     @property
     def stepping(self) -> "RunFacts":
-        """Itself or, for a console that prints no steps, the account of the job that has them."""
+        """Itself or, for a console that prints no steps, the file set of the job that has them."""
         return (not self.last and self.copies and self.copies.pacer) or self
 
     @property

@@ -1,4 +1,4 @@
-"""Keeps a few of an attempt's losses, by which another account of the same job is known."""
+"""Keeps a few of an attempt's losses, by which another file set of the same job is known."""
 
 from math import isfinite
 

@@ -30,7 +30,7 @@ METRICS = (CPU_SECONDS, FAILURES)
 
 
 class SampledRun:
-    """The sampling of one run. Other accounts of the same processes get its results too."""
+    """The sampling of one run. Other file sets of the same processes get its results too."""
 
     def __init__(self, proc: Proc) -> None:
         self.targets, self.budget = Targets(proc), Budget()
@@ -67,14 +67,14 @@ class StackSource(Service):
         yield FAILURES, [((reason,), count) for reason, count in self._failures.items()]
 
     def _start_those_due(self, now: float) -> None:
-        accounts = _by_job([run for run in self._monitor.run_files() if _pids(run)])
-        self._jobs = {key: self._jobs.get(key) or SampledRun(self._proc) for key in accounts}
+        file_sets = _by_job([run for run in self._monitor.run_files() if _pids(run)])
+        self._jobs = {key: self._jobs.get(key) or SampledRun(self._proc) for key in file_sets}
         room = MAX_JOBS - sum(job.task is not None for job in self._jobs.values())
-        attentions = {key: _attention_of(runs) for key, runs in accounts.items()}
+        attentions = {key: _attention_of(runs) for key, runs in file_sets.items()}
         due = [key for key, job in self._jobs.items() if job.is_due(attentions[key], now)]
         for key in sorted(due, key=lambda key: (not attentions[key].is_close, self._jobs[key].due_at))[:room]:
             job = self._jobs[key]
-            job.task = asyncio.create_task(self._sample_guarded(job, accounts[key], attentions[key]))
+            job.task = asyncio.create_task(self._sample_guarded(job, file_sets[key], attentions[key]))
 
     async def _sample_guarded(self, job: SampledRun, runs: list[RunFiles], attention: Attention) -> None:
         job.due_at, job.has_stacks = clock.now().monotonic + LEAST_PAUSE, False
