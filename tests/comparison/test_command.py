@@ -119,3 +119,11 @@ def test_a_log_may_be_compressed_or_piped(tmp_path):
         [*STEPWATCH, "compare", tmp_path / "a.log.gz", "-"], input=SLOW, text=True, capture_output=True
     )
     assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_a_script_whose_code_reads_like_a_step_is_not_taken_for_the_log(compare, tmp_path):
+    views = (check(text).view._replace(name="train.py") for text in (USUAL, SLOW))
+    add_runs(history_file(tmp_path / "state"), views)
+    write(tmp_path / "train.py", 'metrics = {"step": 0, "loss": 0.0, "lr": 3e-4}\n')
+    status, said, _ = compare("train.py", "train.py", "--json")
+    assert (status, json.loads(said)["b"].get("id")) == (1, 7)

@@ -18,6 +18,7 @@ from stepwatch.sources.written_logs import LogReader
 from stepwatch.state_folders import history_file
 from stepwatch.text.quoting import printable
 from stepwatch.views import RunView
+from stepwatch.wrapper.watcher.naming import SCRIPT
 
 STATUS: dict[Verdict, int] = {"not_slower": 0, "slower": 1, "unknown": 2}
 NAMES_SHOWN = 5  # of the runs in a folder that holds several
@@ -76,11 +77,13 @@ def _find(given: str, settings: Settings) -> tuple[RunView, Origin]:
         raise UserError("A and B must each name a log, or a run in the history")
     history = HistoryReader(history_file(settings.state_dir))
     is_glob = any(sign in given for sign in "*?[") and not history.latest(given)
-    if given == "-" or os.path.lexists(given) or is_glob:
+    # `stepwatch run` names a run after its script. That is a file too, and its code may read like a report of a step.
+    is_script = SCRIPT.fullmatch(given) and history.latest(given)
+    if not is_script and (given == "-" or os.path.lexists(given) or is_glob):
         try:
             return _read(given, settings), Origin(given)
         except NoRunError:
-            # `stepwatch run` names a run after its script, which is a file too. But an earlier run must not stand in
+            # It may be another program or a folder after which a run is named. But an earlier run must not stand in
             # for a log that has been overwritten by a job that never took a step.
             namesake = history.latest(given)
             if not namesake or any(Path(given).name in Path(file).parts for file in namesake.view.files):

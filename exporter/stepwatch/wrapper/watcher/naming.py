@@ -8,7 +8,7 @@ from itertools import pairwise
 from stepwatch.text.quoting import printable, truncate
 
 MAX_NAME = 80  # characters
-_SCRIPT = re.compile(r"[\w./+~-]+\.(?:py|sh|bash|ipynb|jl|R|lua)")
+SCRIPT = re.compile(r"[\w./+~-]+\.(?:py|sh|bash|ipynb|jl|R|lua)")
 _MODULE = re.compile(r"[A-Za-z_][\w.]*")
 _LAUNCHER_MODULES = ("torch.distributed.", "accelerate.", "deepspeed.launcher.", "pdb", "ipdb", "cProfile")
 _TAKES_MODULE = re.compile(r"python[\d.]*|torchrun|accelerate|deepspeed|uv")  # `-m` means other things to srun
@@ -19,7 +19,7 @@ def name_of(command: Sequence[str]) -> str:
     takes_module = False
     for before, word in pairwise(["", *words]):
         is_module = takes_module and before in ("-m", "--module") and _MODULE.fullmatch(word)
-        if _SCRIPT.fullmatch(word) or (is_module and not word.startswith(_LAUNCHER_MODULES)):
+        if SCRIPT.fullmatch(word) or (is_module and not word.startswith(_LAUNCHER_MODULES)):
             return _clean(word)
         takes_module |= bool(_TAKES_MODULE.fullmatch(os.path.basename(word)))
     return _clean(command[0])
