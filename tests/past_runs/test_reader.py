@@ -26,6 +26,7 @@ def history(tmp_path):
         (Filter(name="%"), [1]),
         (Filter(name="lr-?.log"), [4, 2]),
         (Filter(name="sweep/*"), [4, 2, 1]),
+        (Filter(name="base*.LOG"), [3]),
         (Filter(name="lr[!-]*"), [1]),
         (Filter(name="Base[1]"), [3]),
         (Filter(name="'\udcff\0"), []),
@@ -57,3 +58,9 @@ def test_a_history_that_does_not_exist_is_empty_and_is_not_made(tmp_path):
     history = HistoryReader(tmp_path / "state/history.db")
     assert (history.listing(), history.find("1")) == (([], 0), None)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("wanted", [Filter(name="über"), Filter(name="ü*"), Filter(words=["модель"])])
+def test_case_does_not_matter_in_any_alphabet(history, wanted):
+    add_runs(history.path, [check(steps(1, 30, total=30)).view._replace(name="Über/Модель.log")])
+    assert [run.id for run in history.listing(wanted).runs] == [6]

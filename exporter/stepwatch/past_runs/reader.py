@@ -22,7 +22,7 @@ _NEWEST_FIRST = "ORDER BY ended_at DESC, id DESC"
 class Filter(NamedTuple):
     """A run must meet all that is given."""
 
-    name: str = ""  # a part of the name in any case, or a glob for all of it or for what follows a `/`
+    name: str = ""  # in any case: a part of the name, or a glob for all of it or for what follows a `/`
     states: Sequence[str] = ()
     since: float | None = None  # it ended then or later
     until: float | None = None  # it ended before then
@@ -92,6 +92,7 @@ class HistoryReader:
         try:
             if self.path.exists():
                 with closing(connect(self.path)) as database:
+                    database.create_function("lower", 1, str.lower, deterministic=True)  # SQLite's knows only ASCII
                     database.execute("BEGIN")
                     if has_tables(database, self.path):
                         yield database
@@ -118,8 +119,9 @@ def _where(wanted: Filter) -> tuple[str, list[object]]:
     """The SQL condition, and the values for its question marks."""
     conditions: list[tuple[str, Sequence[object]]] = []
     if any(sign in wanted.name for sign in "*?["):
-        glob = printable(wanted.name).replace("[!", "[^")
-        conditions.append(("(name GLOB ? OR name GLOB ? OR instr(name, ?))", [glob, f"*/{glob}", glob]))
+        glob = printable(wanted.name).lower().replace("[!", "[^")
+        fits = "('/' || lower(name) GLOB ? OR instr(lower(name), ?))"
+        conditions.append((fits, [f"*/{glob}", glob]))
     elif wanted.name:
         conditions.append(("instr(lower(name), lower(?))", [printable(wanted.name)]))
     if wanted.exact_name:
