@@ -119,8 +119,13 @@ def test_a_bad_call(history, words, reason):
 
 def test_no_runs_is_no_error_and_says_why(history, tmp_path):
     assert "45 runs, but none that meets the filters" in history("--name", "nobody").err
-    empty = history("--json", state_dir=tmp_path / "new")
-    assert (ids(empty), f"this history is {tmp_path}/new/history.db" in empty.err) == ([], True)
+    empty = history("--json", state_dir=tmp_path)
+    assert (ids(empty), f"this history is {tmp_path}/history.db" in empty.err) == ([], True)
+
+
+def test_a_mistyped_state_folder_is_named_as_such(history, folder):
+    assert f"the state folder {folder}/typo does not exist" in history(state_dir=folder / "typo").err
+    assert "history.db is no folder" in history(state_dir=folder / "history.db").err
 
 
 def test_a_file_that_was_set_aside_is_never_passed_over_in_silence(history, tmp_path):

@@ -41,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    history = HistoryReader(history_file(_state_dir(arguments)))
+    state_dir = _state_dir(arguments)
+    history = HistoryReader(history_file(state_dir))
     wanted = Filter(arguments.name, arguments.state, arguments.since, arguments.until)
     is_filtered = wanted._replace(states=tuple(wanted.states)) != EVERY_RUN
     if arguments.run is not None and is_filtered:
@@ -56,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     elif listing.total:
         _show_table(listing, arguments)
     sys.stdout.flush()  # what is missing is said last, where it is seen
-    for note in _notes(history, listing):
+    for note in _notes(history, listing, state_dir):
         print(f"stepwatch: {note}", file=sys.stderr)
     return 0
 
@@ -135,7 +136,7 @@ def _show_run(history: HistoryReader, id: int) -> None:
     facts += [f"{label}: {value}" for label, value in view.labels.items()]
     facts += [f"log: {path}" for path in view.files[:1]]
     if (others := history.listing(Filter(exact_name=view.name), limit=0).total - 1) > 0:
-        facts.append(f"{others:,} other {'runs have' if others > 1 else 'run has'} this name; --name lists them.")
+        facts.append(f"{others:,} other {'runs have' if others > 1 else 'run has'} this name; see --name.")
     console.print()
     for fact in facts:
         console.print(Text(printable(fact), "dim"), soft_wrap=True)
@@ -147,9 +148,12 @@ def _write_page(history: HistoryReader, listing: Listing, path: Path) -> None:
     write_page(path, history_page(history, listing, time.time()))
 
 
-def _notes(history: HistoryReader, listing: Listing) -> Iterator[str]:
+def _notes(history: HistoryReader, listing: Listing, state_dir: Path | None) -> Iterator[str]:
     if not listing.total and (stored := history.listing(limit=0).total):
         yield f"the history has {stored:,} run{'s' * (stored > 1)}, but none that meets the filters"
+    elif not listing.total and state_dir and not os.path.isdir(state_dir):
+        problem = "is no folder" if os.path.exists(state_dir) else "does not exist"
+        yield f"the state folder {printable(str(state_dir))} {problem}"
     elif not listing.total:
         yield f"no run has been stored yet; `stepwatch run` and `serve` add each as it ends, and {_where(history)}"
     for path in damaged_files(history.path):
