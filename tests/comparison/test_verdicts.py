@@ -11,7 +11,7 @@ from stepwatch.comparison.noise import difference_of_means
 from stepwatch.time_use.account import TimeAccount
 from support.core import check
 from support.logs import OUT_OF_MEMORY, steps
-from support.noisy_runs import HARD_KINDS, KINDS, printed, spiky
+from support.noisy_runs import HARD_KINDS, KINDS, printed, spiky, stamped
 
 
 def noisy(first, last, seconds=0.4, data=0.01, **more):
@@ -233,3 +233,15 @@ def test_goodput_and_wall_time_are_shown_where_they_are_known():
     comparison = compare(a, b)
     assert figure(comparison, "goodput_ratio")[3:5] == (1, 0.8)
     assert figure(comparison, "wall_seconds").difference == 100
+
+
+def test_a_run_that_failed_before_its_first_step_is_not_told_to_print_times():
+    comparison = compared(STEADY, OUT_OF_MEMORY)
+    assert (comparison.verdict, comparison.summary) == ("unknown", "Too little to tell: B reported no step.")
+    assert comparison.warnings == ("B failed before its first step: Out of GPU memory.",)
+
+
+def test_more_reports_are_advised_only_where_they_would_give_more_timings():
+    by_coarse_clock = "".join(stamped([0.1] * 150, random.Random(1)))
+    assert "print each step's time" in compared(STEADY, by_coarse_clock).advice
+    assert "report more often" in compared(STEADY, noisy(1, 3)).advice

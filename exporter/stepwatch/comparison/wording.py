@@ -19,6 +19,7 @@ LEAST_WORTH_SAYING = 0.01  # of a difference that does not count
 DECIMAL_BELOW = 0.0995  # a smaller share is printed with a decimal
 ERRORS_TO_TELL = 2.5  # times the likely error, which the slowdown to rule out must be for most pairs to get an answer
 MOST_TIMES_LONGER = 50  # beyond this, longer runs are no advice
+COARSE_CLOCK_REPORTS = 5  # for each timing, from which more reports would give no more timings
 _PLACES = {
     "data": "waiting for data",
     "forward": "in the forward pass",
@@ -93,9 +94,11 @@ class Wording:
 
     def _why_not_measured(self) -> tuple[str, str]:
         reason, sides = self._judgement.reason, self._sides.items()
+        if without_steps := [name for name, side in sides if not side.run.records]:
+            return f"{' and '.join(without_steps)} reported no step", "Compare runs that got as far as training."
         if reason is Reason.NOT_TIMED:
             names = [name for name, side in sides if not side.series.is_timed]
-            advice = "Print a step time or timestamps, or start the job with `stepwatch run`, which times its lines."
+            advice = "Print a step time or timestamps, or let `stepwatch run` time the lines of a job of 10 s or more."
             return (
                 f"{' and '.join(names)} {'have' if len(names) > 1 else 'has'} no series of step times or epoch times",
                 advice,
@@ -105,6 +108,8 @@ class Wording:
             return why, "Let both runs report their progress in the same way."
         name, side = min(sides, key=lambda pair: len(pair[1].compared))
         why = f"past its warm-up, {name} has {len(side.compared)} of the {LEAST_BLOCKS} timings that are needed"
+        if side.run.records >= COARSE_CLOCK_REPORTS * (len(side.compared) + 1):
+            return why, "Let it run longer, or print each step's time. Its clock is too coarse to time single reports."
         return why, "Let it run longer, or report more often."
 
     def _why_in_doubt(self, times: Difference) -> tuple[str, str]:
@@ -143,9 +148,8 @@ class Wording:
             if run.loss is not None and not isfinite(run.loss):
                 yield f"{name}'s loss ended as {'NaN' if isnan(run.loss) else 'infinite'}."
             if run.state == "failed":
-                yield f"{name} failed at {run.position}" + (
-                    f": {title_of(cause, {})}." if (cause := run.root_cause) else "."
-                )
+                when = f"at {run.position}" if run.records else "before its first step"
+                yield f"{name} failed {when}" + (f": {title_of(cause, {})}." if (cause := run.root_cause) else ".")
             if not run.history_complete:
                 yield f"Only a part of {name}'s log has been read."
         if times := self._judgement.times:

@@ -74,7 +74,8 @@ def facts_of(side: Side, origin: Origin) -> list[str]:
     if origin.ended_at:
         facts.append(time.strftime("ended %Y-%m-%d %H:%M", time.localtime(origin.ended_at)))
     facts += [run.state] * (run.state != "unknown")
-    return [*facts, run.position, *[f"attempt {run.attempt}"] * (run.attempt > 1)]
+    facts.append(run.position if run.records else "no step")
+    return facts + [f"attempt {run.attempt}"] * (run.attempt > 1)
 
 
 def comparison_report(comparison: Comparison, origins: tuple[Origin, Origin]) -> dict[str, Any]:
