@@ -127,3 +127,12 @@ def test_a_script_whose_code_reads_like_a_step_is_not_taken_for_the_log(compare,
     write(tmp_path / "train.py", 'metrics = {"step": 0, "loss": 0.0, "lr": 3e-4}\n')
     status, said, _ = compare("train.py", "train.py", "--json")
     assert (status, json.loads(said)["b"].get("id")) == (1, 7)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "is_one"),
+    [("logs/slow", "logs/slow/train.log", True), ("2", "2", True), ("1", "2", False)],
+)
+def test_a_run_that_is_compared_with_itself_is_pointed_out(compare, a, b, is_one):
+    status, said, _ = compare(a, b)
+    assert (status, "Note: A and B are the same run" in said) == (0, is_one)

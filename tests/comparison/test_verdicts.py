@@ -224,7 +224,7 @@ def test_another_batch_size_and_gpu_count_are_pointed_out_with_the_throughput():
 
 
 def test_one_gpus_batch_is_not_set_against_a_global_one():
-    assert not compared(f"global_batch_size: 64\n{STEADY}", f"batch_size: 8\n{STEADY}").warnings
+    assert not compared(f"global_batch_size: 64\n{STEADY}", f"batch_size: 8\n{noisy(1, 1000)}").warnings
 
 
 def test_goodput_and_wall_time_are_shown_where_they_are_known():

@@ -20,6 +20,7 @@ DECIMAL_BELOW = 0.0995  # a smaller share is printed with a decimal
 ERRORS_TO_TELL = 2.5  # times the likely error, which the slowdown to rule out must be for most pairs to get an answer
 MOST_TIMES_LONGER = 50  # beyond this, longer runs are no advice
 COARSE_CLOCK_REPORTS = 5  # for each timing, from which more reports would give no more timings
+SAME_END_SECONDS = 1.0  # by which two readings of one run may differ on when it ended
 _PLACES = {
     "data": "waiting for data",
     "forward": "in the forward pass",
@@ -141,6 +142,8 @@ class Wording:
 
     def warnings(self) -> Iterator[str]:
         """What may matter more than the verdict."""
+        if self._is_one_run():
+            yield "A and B are the same run. For the one before it in the history, give NAME~1 as A."
         if sizes_differ(self._a.run, self._b.run):
             yield self._sizes()
         for name, side in self._sides.items():
@@ -159,6 +162,11 @@ class Wording:
             is_cleared = self._judgement.reason is Reason.NOT_SLOWER
             if is_cleared and times.mean.ratio >= must_rule_out(self._threshold):
                 yield f"With its spikes B takes {percent(times.mean.ratio)} longer, but they are too few to go by."
+
+    def _is_one_run(self) -> bool:
+        """One log or one id was given twice, or a log and its own entry in the history."""
+        a, b = ((side.run.files, side.run.records, side.seconds) for side in (self._a, self._b))
+        return a == b and abs(self._a.run.heard_at - self._b.run.heard_at) < SAME_END_SECONDS
 
     def _when(self, episode: Episode, name: str) -> str:
         axis, first, last = self._sides[name].series.axis, episode.start, episode.end
