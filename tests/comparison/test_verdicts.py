@@ -245,3 +245,10 @@ def test_more_reports_are_advised_only_where_they_would_give_more_timings():
     by_coarse_clock = "".join(stamped([0.1] * 150, random.Random(1)))
     assert "print each step's time" in compared(STEADY, by_coarse_clock).advice
     assert "report more often" in compared(STEADY, noisy(1, 3)).advice
+
+
+def test_an_all_clear_claims_no_more_doubt_than_it_has_ruled_out():
+    kind = HARD_KINDS["independent, 30%"]
+    comparison = compared(kind.log(1, 60), kind.log(3, 60, slowdown=-0.1))
+    assert comparison.decisive.likely_error > 0.045 * comparison.decisive.a
+    assert comparison.summary.endswith("their noise could hide at most 4.5%.")

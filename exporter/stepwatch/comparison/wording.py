@@ -62,7 +62,9 @@ class Wording:
 
     def _not_slower(self, times: Difference) -> str:
         if not times.is_beyond_noise or abs(times.ratio) < min(self._threshold, LEAST_WORTH_SAYING):
-            most = percent(max(times.highest_ratio, times.likely_error / times.a, LEAST_SHOWN))
+            # Where B seems much faster, the noise may be larger than the slowdown that has been ruled out.
+            noise = min(times.likely_error / times.a, must_rule_out(self._threshold))
+            most = percent(max(times.highest_ratio, noise, LEAST_SHOWN))
             return f"B is not slower than A ({self._times(times)}); their noise could hide at most {most}."
         if times.ratio < 0:
             return f"B is not slower than A: it takes {percent(-times.ratio)} less time ({self._times(times)})."
