@@ -46,6 +46,7 @@ def test_the_exit_status_says_whether_b_is_slower(compare):
     assert status == 1
     assert "Data wait 10 ms 70 ms +60 ms (+600%) beyond noise" in " ".join(said.split())
     assert said.splitlines()[-1].startswith("B is 15% slower than A")
+    assert " \n" not in said
 
 
 def test_a_log_without_timing_is_too_little_to_tell(compare, tmp_path):

@@ -1,6 +1,5 @@
 """A comparison as JSON, and its figures in the words that the terminal and the page share."""
 
-import time
 from collections.abc import Callable, Mapping
 from math import isfinite
 from typing import Any, NamedTuple
@@ -9,13 +8,13 @@ from stepwatch.comparison.compare import Comparison
 from stepwatch.comparison.figures import LEAST_CHANGE, Figure, Kind, Side
 from stepwatch.comparison.judgement import Verdict
 from stepwatch.comparison.wording import percent
+from stepwatch.outputs.run_table import UNKNOWN, date_of
 from stepwatch.text.quoting import printable
 from stepwatch.units import duration, size
 
 TONES: Mapping[Verdict, str] = {"not_slower": "good", "slower": "critical", "unknown": "warning"}
 WHOLE_FROM = 1000  # a larger number is printed without decimals
 EXPONENT_FROM = 1e12
-UNKNOWN = "-"
 
 
 class Origin(NamedTuple):
@@ -72,7 +71,7 @@ def facts_of(side: Side, origin: Origin) -> list[str]:
     run = side.run
     facts = [] if origin.id is None else [f"run {origin.id}"]
     if origin.ended_at:
-        facts.append(time.strftime("ended %Y-%m-%d %H:%M", time.localtime(origin.ended_at)))
+        facts.append(f"ended {date_of(origin.ended_at)}")
     facts += [run.state] * (run.state != "unknown")
     facts.append(run.position if run.records else "no step")
     return facts + [f"attempt {run.attempt}"] * (run.attempt > 1)

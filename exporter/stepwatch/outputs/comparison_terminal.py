@@ -1,12 +1,11 @@
-"""Prints a comparison for people. Only Text objects are printed, so that nothing from a log is taken for markup."""
+"""Prints a comparison for people. No string is handed to rich bare, so nothing from a log is taken for markup."""
 
 from rich.console import Console
-from rich.table import Column, Table
 from rich.text import Text
 
 from stepwatch.comparison.compare import Comparison
 from stepwatch.outputs.comparison import TONES, Origin, facts_of, row_of
-from stepwatch.outputs.table import COLOURS
+from stepwatch.outputs.table import COLOURS, print_table
 from stepwatch.text.quoting import printable
 
 
@@ -29,9 +28,8 @@ def show(comparison: Comparison, origins: tuple[Origin, Origin], console: Consol
 
 
 def _show_figures(comparison: Comparison, console: Console) -> None:
-    amounts = (Column(title, justify="right", overflow="fold") for title in ("A", "B", "B - A"))
-    table = Table("", *amounts, "", box=None, pad_edge=False)
+    rows = [[(title, "bold") for title in ("", "A", "B", "B - A", "")]]
     for row in map(row_of, comparison.figures):
         stress = "bold" if row.is_beyond_noise else ""
-        table.add_row(*map(Text, row[:3]), Text(row.difference, stress), Text(row.noise, stress or "dim"))
-    console.print(table)
+        rows.append([(row.title, ""), (row.a, ""), (row.b, ""), (row.difference, stress), (row.noise, stress or "dim")])
+    print_table(rows, console, right_aligned=(1, 2, 3))
