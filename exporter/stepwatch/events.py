@@ -93,6 +93,7 @@ class JobExited(NamedTuple):
 
     key: str  # of the run's files
     exit: Exit
+    seconds_ago: float = 0.0  # where the moment is known, and its last output had to be read first
 
 
 class StacksRead(NamedTuple):

@@ -101,7 +101,7 @@ class RunAnalyzer:
         if isinstance(event, events.ExitSeen):
             self.is_routine = False
             if not event.exit.is_last and event.exit.pid in run.pids_at_start:
-                event = events.EarlierExitSeen(*event)
+                event = events.EarlierExitSeen(event.exit, event.at)
         elif run.has_ended and rule_for(event, run):
             self._start_attempt(run.main_log, at=now)
         self.apply(event)

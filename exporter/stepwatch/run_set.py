@@ -193,7 +193,7 @@ class RunSet:
         has_moved_on = run.write_delay and run.known_pids and not run.processes  # to another event file
         if not has_moved_on:
             for analyzer in {candidate.analyzer, candidate.current}:
-                analyzer.take_process_event(ExitSeen(event.exit, now.monotonic), now.monotonic)
+                analyzer.take_process_event(ExitSeen(event.exit, now.monotonic, event.seconds_ago), now.monotonic)
             candidate.touched_at, candidate.tick_at = now.monotonic, 0.0
 
     def _apply_at_once(self, key: str, event: object) -> None:

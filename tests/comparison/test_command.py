@@ -7,11 +7,11 @@ import subprocess
 import pytest
 
 from stepwatch.cli import main
-from stepwatch.past_runs.writer import add_runs
 from stepwatch.state_folders import history_file
 from support.core import check
 from support.folder import write
 from support.logs import steps
+from support.past_runs import add_runs
 from support.programs import STEPWATCH
 
 USUAL, AGAIN = (steps(1, 600, noise=0.05, seed=seed) for seed in (1, 2))

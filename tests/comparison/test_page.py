@@ -5,10 +5,10 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
 from stepwatch.cli import main
-from stepwatch.past_runs.writer import add_runs
 from support.core import Simulation, check
 from support.folder import write
 from support.logs import steps
+from support.past_runs import add_runs
 from support.site import words
 
 USUAL, SLOW = steps(1, 600, noise=0.05), steps(1, 900, 0.46, 0.07, noise=0.05, seed=1)

@@ -13,9 +13,9 @@ from stepwatch.events import LogGone
 from stepwatch.outputs.page import past
 from stepwatch.outputs.page.standalone import MAX_DETAILED, history_page
 from stepwatch.past_runs.reader import HistoryReader
-from stepwatch.past_runs.writer import add_runs
 from support.core import START, Simulation, check, log_file
 from support.logs import OUT_OF_MEMORY, steps
+from support.past_runs import add_runs
 from support.programs import eventually
 from support.site import names, words
 

@@ -6,9 +6,9 @@ import pytest
 
 from stepwatch.cli import main
 from stepwatch.past_runs.filters import time_in
-from stepwatch.past_runs.writer import add_runs
 from support.core import START, check
 from support.logs import OUT_OF_MEMORY, steps
+from support.past_runs import add_runs
 from support.programs import stepwatch
 from support.scripted import eventful
 

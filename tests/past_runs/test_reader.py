@@ -1,9 +1,9 @@
 import pytest
 
 from stepwatch.past_runs.reader import Filter, HistoryReader
-from stepwatch.past_runs.writer import add_runs
 from support.core import START, check
 from support.logs import OUT_OF_MEMORY, steps
+from support.past_runs import add_runs
 
 NAMES = "sweep/lr_1%.log", "sweep/lr-2.log", "Base[1].log", "sweep/lr-2.log", "2"
 

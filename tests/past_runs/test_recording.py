@@ -11,10 +11,10 @@ from contextlib import closing
 import pytest
 
 from stepwatch.past_runs.reader import HistoryReader
-from stepwatch.past_runs.writer import add_runs
 from support.core import check
 from support.logs import OUT_OF_MEMORY, steps, traceback
 from support.namespace import beside, can_unshare
+from support.past_runs import add_runs
 from support.programs import STEPWATCH, eventually, free_port, get, stepwatch
 from support.wrapped import QUIET, Session, environment, script, wrap
 

@@ -31,7 +31,7 @@ KILLS = 60
 KILLED_WRITERS = """
 import os, sys
 from pathlib import Path
-from stepwatch.past_runs.writer import add_runs
+from support.past_runs import add_runs
 from support.core import check
 from support.logs import steps
 
@@ -49,7 +49,7 @@ for round in sys.stdin:
 WRITERS_AT_ONCE = """
 import os, sys
 from pathlib import Path
-from stepwatch.past_runs.writer import add_runs
+from support.past_runs import add_runs
 from support.core import check
 from support.logs import steps
 

@@ -20,6 +20,12 @@ def test_a_failure_costs_the_downtime_the_next_start_up_and_the_redone_steps():
     assert cost(simulation.view.findings[0]) == "cost 15 min or 2.0 GPU-hours"
 
 
+def test_a_preemption_that_is_resumed_from_its_very_last_step_costs_the_downtime():
+    job = begun().save(1).say("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT now DUE TO PREEMPTION ***")
+    (finding,) = check(job.down(2500).start(100).train(400).text()).run["findings"]
+    assert finding["details"]["lost_seconds"] == pytest.approx(2600, abs=2)
+
+
 def test_until_it_is_resumed_it_costs_the_steps_since_the_last_checkpoint():
     (finding,) = check(begun().save(10).train(400).crash().text()).run["findings"]
     assert finding["details"]["lost_seconds"] == pytest.approx(200, abs=6)
@@ -57,7 +63,7 @@ def loses_much(job, seconds_to_save):
         (
             saves_often(begun()),
             "Checkpoints take 12% of the time, 50 s each. Saving in the background would give back up to 3.33 min, "
-            "and saving half as often 1.67 min.",
+            "and saving half as often would give back half of that.",
         ),
         (
             loses_much(begun(), 0),
@@ -65,8 +71,8 @@ def loses_much(job, seconds_to_save):
         ),
         (
             loses_much(begun(), 30),
-            "Resumes redid 2 h, 46% of the time. Saving every 10 min would have kept about 1.83 h, "
-            "for 12 min more of saving.",
+            "Resumes redid 2 h, 46% of the time. Saving every 10 min would have kept about 1.83 h; "
+            "the further checkpoints would have taken 12 min.",
         ),
         (begun().evaluate(300).train(200), "Evaluation takes 21% of the time. Evaluating half as often, or on half "),
         (begun(dialect="timed", wait=0.5), "Waiting for data takes 49% of the time. A loader that keeps up"),

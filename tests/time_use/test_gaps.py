@@ -162,7 +162,7 @@ def bar(step, seconds, total=2000, label=""):
 def test_a_bar_over_the_whole_run_is_a_clock_without_dates():
     before = "".join(bar(step, step) for step in range(501))
     after = "".join(bar(step, step + 100) for step in range(501, 1001))
-    run = check(before + "\n{'eval_loss': 0.5, 'eval_runtime': 99.0}\n" + after).run
+    run = check(before + "\n{'eval_loss': 0.5, 'eval_runtime': 100.0}\n" + after).run
     assert run["time"] == pytest.approx({"training": 1000, "evaluation": 100}, abs=2)
     assert "started_at" not in run
 
@@ -194,3 +194,59 @@ def test_the_timeline_spreads_a_slowdowns_cost_over_its_steps():
     slow = [period for period in timeline if period.seconds.get("slowdown")]
     assert 1000 <= slow[0].step < slow[-1].step <= 1700
     assert max(period.seconds["slowdown"] / sum(period.seconds.values()) for period in slow) < 0.6
+
+
+def test_a_hang_soon_after_a_checkpoint_that_prints_no_end():
+    job = begun(dialect="timed")
+    for _ in range(3):
+        job.save(5).train(200)
+    job.save(5).train(3).spend("stall", 3000).train(197)
+    assert time_of(job) == {"training": 900, "startup": 60, "checkpoint": 20, "stall": 3000}
+
+
+def test_a_severe_slowdown_that_is_over_in_a_few_reports():
+    job = begun().train(40, slower=5.5).train(400)
+    run = check(job.text()).run
+    assert (run["time"], run["findings"]) == (pytest.approx(job.truth, abs=1), [])
+
+
+def test_an_episode_early_in_a_run_is_no_gradual_rise():
+    job = ScriptedJob().start().train(400).train(80, slower=2.0).train(520)
+    assert check(job.text()).run["findings"] == []
+
+
+def test_undated_lines_that_give_their_pauses_times():
+    job = begun().spend("evaluation", 100).spend("checkpoint", 60).spend("other", 30)
+    job.say("    evaluate .........: (99000.00, 100000.00)", is_stamped=False)
+    job.say("Finished saving the checkpoint in 60.0 seconds", is_stamped=False)
+    assert time_of(job.train(200)) == job.truth
+
+
+def test_an_evaluation_whose_first_line_comes_after_many_batches():
+    job = begun(dialect="epochs").say("Saving checkpoint at 2 epochs").spend("checkpoint", 60).evaluate(100)
+    assert time_of(job.train(200)) == job.truth
+
+
+def test_work_after_the_last_step_is_no_stall():
+    job = begun(total=1000).say("Training finished").spend("other", 2700).say("Uploaded 5 files")
+    assert time_of(job) == job.truth
+
+
+def test_lines_that_come_again_add_no_time():
+    lines = begun().train(1000).text().splitlines(keepends=True)
+    assert time_of("".join(lines[:150] + lines[100:])) == pytest.approx({"training": 1000, "startup": 60}, abs=10)
+
+
+def test_a_launch_that_is_killed_before_its_first_report():
+    job = ScriptedJob(noise=0).start(20).say("Training begins").down(1000).start(60).train(200)
+    assert time_of(job) == job.truth
+
+
+def test_a_bar_takes_its_dates_from_the_trainers_banner():
+    job = ScriptedJob()
+    for first, last in (0, 700), (500, 1000):
+        job.spend("down", first).say("Welcome to the trainer").spend("startup", 60)
+        job.say("***** Running training *****").say("  Total optimization steps = 1,000")
+        job.say("".join(bar(step, step - first, 1000) for step in range(first + 1, last + 1)), is_stamped=False)
+        job.spend("training", last - first)
+    assert time_of(job) == pytest.approx({"training": 1000, "startup": 120, "redone": 200, "down": 500}, abs=2)

@@ -132,3 +132,8 @@ def test_a_job_that_prints_nothing_is_timed_by_its_stacks():
     assert job.run["time"]["training"] == pytest.approx(550, abs=55)
     time = job.pause(600, UPLOAD).run["time"]
     assert time["training"] < 600 < time["stall"] + time.get("other", 0) + time["startup"]
+
+
+def test_start_up_that_was_written_before_the_file_was_found():
+    simulation = Simulation().write("Loading the data\n", live=False, age=4).wait(26).play(untimed(1, 20), gap=1)
+    assert simulation.run["time"] == pytest.approx({"training": 20, "startup": 30})

@@ -3,7 +3,7 @@
 import pytest
 
 from stepwatch.time_use.moments import Moment
-from stepwatch.time_use.signs import sign_of
+from stepwatch.time_use.signs import signs_of
 
 LINES = {
     ("checkpoint", "begins"): [
@@ -11,7 +11,7 @@ LINES = {
         "[INFO|trainer.py:3503] >> Saving model checkpoint to out/checkpoint-500",
         "saving checkpoint at iteration    2000 to ckpt",
         "Snapshotting to binary proto file net_iter_100.caffemodel",
-        "Validation loss decreased (0.52 --> 0.49). Saving model ...",
+        "Saving out/epoch=3-val_loss=0.31.ckpt",
         "Writing checkpoint 12",
         "Save weights to runs/last.pt",
     ],
@@ -21,6 +21,7 @@ LINES = {
         "Finished saving the checkpoint in 12.40 seconds.",
         "Checkpoint written in 3 s",
         "checkpointing took 41 s",
+        '{"event": "checkpoint_saved"}',
     ],
     ("evaluation", "begins"): [
         "Evaluating",
@@ -47,8 +48,10 @@ LINES = {
         " Average Precision  (AP) @[ IoU=0.50 | area= all ] = 0.581",
         " * Acc@1 69.7 Acc@5 89.0",
         "Evaluation done",
+        "Epoch 3 accuracy: 0.712",
         "Epoch 3/10 | Test accuracy: 0.91",
     ],
+    ("other", "ends"): ["val_loss 0.4 (saved best model)", "New best accuracy 0.71, saved model to best.pt"],
     (None, "resume"): ["Resuming from out/last.pt", "resumed epoch: 4, iter: 2000", "Continuing training from epoch 2"],
     (None, "start"): ["Loading the data set", "Namespace(lr=0.1)", "Resuming training"],
     (None, "life"): [
@@ -56,11 +59,18 @@ LINES = {
         "UserWarning: torch.utils.checkpoint: pass use_reentrant explicitly",
         "the value of the interval is 0.5",
         "latest figures: 0.5",
+        "Saved 64 sample images",
+        "train accuracy 0.71",
     ],
 }
 
 
 @pytest.mark.parametrize(("meaning", "line"), [(meaning, line) for meaning, lines in LINES.items() for line in lines])
 def test_a_line_is_understood(meaning, line):
-    sign = sign_of(line, Moment())
+    (sign,) = signs_of(line, Moment())
     assert (sign.use, sign.kind) == meaning
+
+
+def test_a_result_that_leads_to_a_checkpoint_is_two_signs():
+    signs = signs_of("Validation loss decreased (0.52 --> 0.49). Saving model ...", Moment())
+    assert [(sign.use, sign.kind) for sign in signs] == [("evaluation", "ends"), ("checkpoint", "begins")]

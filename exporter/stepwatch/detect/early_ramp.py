@@ -10,6 +10,7 @@ from stepwatch.text.quoting import quote
 EARLY_SAMPLES = 100  # within which a gradual rise is the run settling in
 # A rise is worth a notice from this ratio, and from this many times the scatter. It is looked for every few samples.
 LEAST_RISE, LEAST_SCATTERS, CHECK_EVERY = 1.12, 1.5, 4
+STILL_RISEN = 1.06  # times the opening, at least, in the very latest samples
 # It is a jump instead if this share of a large rise happens between two adjacent groups of samples.
 JUMP_SHARE, LARGE_RISE, JUMP_GROUP = 0.7, 1.25, 4
 MIDDLE_SHARE = 0.3  # of the rise must have come by the middle third, or it did not begin with the first steps
@@ -49,7 +50,8 @@ class EarlyRamp:
         if count < 4 * BLOCK or count % CHECK_EVERY:
             return False
         opening, latest = level_of(self._samples[:BLOCK]), level_of(self._samples[-3 * BLOCK :])
-        return latest.seconds > opening.seconds * max(LEAST_RISE, 1 + LEAST_SCATTERS * opening.scatter)
+        is_over = self.levels[1].seconds < opening.seconds * STILL_RISEN  # it was an episode, and no rise
+        return not is_over and latest.seconds > opening.seconds * max(LEAST_RISE, 1 + LEAST_SCATTERS * opening.scatter)
 
     def is_settling_in(self) -> bool:
         if not self._is_gradual():

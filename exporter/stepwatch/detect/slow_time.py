@@ -7,6 +7,7 @@ from stepwatch.runs.timing import Sample
 
 # A sample that takes this many times as long as the one before may hold a pause, so no more of it is counted.
 STEEPEST_RISE = 5.0
+SEVERE_SAMPLES, SEVERE_SECONDS = 2, 60.0
 
 
 @dataclass(slots=True)
@@ -16,16 +17,29 @@ class SlowTime:
     lasted: float = 0.0
     lost: float = 0.0  # the part of that above the baseline
     uncounted: float = 0.0  # the part of that which is no longer wait for data, and which the time account lacks
-    latest_step: float = 0.0
+    latest_step: float = 0.0  # the latest sample's step time as it was counted, as it was measured, and its steps
+    latest_uncapped: float = 0.0
+    latest_steps: float = 0.0
     share: float = 0.0  # of the time that is lost, by the mean or by the latest sample if that is more
+    far_slower: int = 0  # samples in a row
 
-    def add(self, sample: Sample, baseline: Level) -> None:
+    @property
+    def is_severe(self) -> bool:
+        """Whether the time account should have it, even if it is over in too few reports to become a finding."""
+        return self.far_slower >= SEVERE_SAMPLES and self.lost >= SEVERE_SECONDS
+
+    def add(self, sample: Sample, baseline: Level, is_far_slower: bool) -> None:
+        self.far_slower = self.far_slower + 1 if is_far_slower else 0
         step = min(sample.seconds, STEEPEST_RISE * max(self.latest_step, baseline.seconds))
+        # If this sample is as slow, the one before held no pause after all.
+        confirmed = self.latest_steps * max(min(self.latest_uncapped, sample.seconds) - self.latest_step, 0.0)
+        self.lost, self.uncounted = self.lost + confirmed, self.uncounted + confirmed
         steps, excess, longer_wait = sample.span / sample.seconds, step - baseline.seconds, 0.0
         if sample.data_seconds is not None and baseline.data_seconds is not None:
             longer_wait = sample.data_seconds - baseline.data_seconds
         self.lasted, self.lost, self.latest_step = self.lasted + sample.span, self.lost + steps * excess, step
         self.uncounted += steps * (excess - longer_wait)
+        self.latest_uncapped, self.latest_steps = sample.seconds, steps
         self.share = max(self.lost / self.lasted, excess / step)
 
     def take_uncounted(self) -> float:

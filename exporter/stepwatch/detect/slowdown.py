@@ -170,11 +170,12 @@ class Slowdown(RunDetector):
         self._score = min(max(self._score + clipped - self._allowance, 0), self._limit)
         if self._level and (excess > self._allowance or not self.finding):
             self._slow.append(sample)
-            self._time.add(sample, self._level)
+            self._time.add(sample, self._level, is_far_slower=excess > max(self._clip, log(FAR_SLOWER)))
         if self._unit == "epoch" and not self.finding and self._are_epochs_far_slower():
             self._score = self._limit
-        if self.finding:
+        if self.finding or self._time.is_severe:
             self._count_cost(self.finding)
+        if self.finding:
             if was_slow and self._score <= STILL_SLOW * self._limit:
                 self._describe(self.finding)
             if not (self._score and self.unless_ended(self.finding)):
@@ -212,10 +213,11 @@ class Slowdown(RunDetector):
         self._describe(finding)
         self._count_cost(finding)
 
-    def _count_cost(self, finding: Finding) -> None:
+    def _count_cost(self, finding: Finding | None) -> None:
         """The time account has the wait for data from the stacks already, where the log does not print it."""
-        finding.details["lost_seconds"], seconds = self._time.lost, self._time.take_uncounted()
-        if seconds and not (finding.details.get("cause") == "data" and self.run.data_seconds is None):
+        seconds, details = self._time.take_uncounted(), finding.details if finding else {}
+        details["lost_seconds"] = self._time.lost
+        if seconds and not (details.get("cause") == "data" and self.run.data_seconds is None):
             self.conclude(SlowStepsCounted(seconds, self._time.share))
 
     def _return_to_opening(self) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stepwatch.errors import UserError
 from stepwatch.past_runs.database import SCHEMA, connect, has_tables, is_damage
+from stepwatch.past_runs.filters import MAX_DIGITS
 from stepwatch.past_runs.summary import RunSummary
 from stepwatch.text.quoting import printable
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from stepwatch.past_runs.past_run import PastRun
 
 LARGEST_INTEGER = 2**63 - 1  # that SQLite takes
-MAX_ID_DIGITS = 18
 _NEWEST_FIRST = "ORDER BY ended_at DESC, id DESC"
 
 
@@ -63,7 +63,7 @@ class HistoryReader:
 
     def find(self, name_or_id: str) -> "PastRun | None":
         """For what a user has typed. A number is an id, unless no run has that id."""
-        is_number = name_or_id.isascii() and name_or_id.isdecimal() and len(name_or_id) <= MAX_ID_DIGITS
+        is_number = name_or_id.isascii() and name_or_id.isdecimal() and len(name_or_id) <= MAX_DIGITS
         return (self.open(int(name_or_id)) if is_number else None) or self.latest(name_or_id)
 
     def _open_first(self, condition: str, value: object) -> "PastRun | None":

@@ -3,11 +3,10 @@
 import logging
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
-from uuid import uuid4
 from zlib import crc32
 
 from stepwatch.outputs.report import to_json
@@ -61,12 +60,6 @@ def write_runs(path: Path, runs: Sequence[EndedRun], host: str, limit: Limit, jo
         _set_aside(path, inode, error)
     _make_if_missing(path)
     return _write(path, runs, origins, limit)
-
-
-def add_runs(path: Path, views: Iterable[RunView], host: str = "") -> list[int]:
-    """Adds each as a new run, however many there are, and returns their ids."""
-    runs = [EndedRun(uuid4().hex, view, (), (), None) for view in views]
-    return write_runs(path, runs, host, Limit(2**62)).ids
 
 
 def _make_if_missing(path: Path) -> int:

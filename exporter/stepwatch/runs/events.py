@@ -135,6 +135,7 @@ class TrainerSeen(NamedTuple):
 class ExitSeen(NamedTuple):
     exit: Exit
     at: float
+    seconds_ago: float = 0.0  # that it happened
 
 
 class EarlierExitSeen(NamedTuple):

@@ -41,7 +41,7 @@ def _data_wait(loss: Loss) -> str:
 
 
 def _slowdown(loss: Loss) -> str:
-    return f"Slowdowns took {loss.share}. Removing their cause would give back {duration(loss.seconds)}."
+    return f"Slowdowns took {loss.share}. Removing their cause would give back up to {duration(loss.seconds)}."
 
 
 def _stall(loss: Loss) -> str:
@@ -54,14 +54,14 @@ def _stall(loss: Loss) -> str:
 def _evaluation(loss: Loss) -> str:
     return (
         f"Evaluation takes {loss.share}. Evaluating half as often, or on half the data, "
-        f"would give back {duration(loss.seconds / 2)}."
+        f"would give back about {duration(loss.seconds / 2)}."
     )
 
 
 def _checkpoint(loss: Loss) -> str:
     each = f", {duration(loss.seconds / loss.books.checkpoints)} each" if loss.books.checkpoints else ""
     # Saving less often loses more at each resume.
-    less_often = "" if loss.books.resumes else f", and saving half as often {duration(loss.seconds / 2)}"
+    less_often = "" if loss.books.resumes else ", and saving half as often would give back half of that"
     return (
         f"Checkpoints take {loss.share}{each}. "
         f"Saving in the background would give back up to {duration(loss.seconds)}{less_often}."
@@ -83,8 +83,8 @@ def _down(loss: Loss) -> str:
     if not loss.books.interruptions:
         return ""  # it was started again after it had finished
     return (
-        f"The run was down between attempts for {loss.share}. Restarting it automatically, and without a new wait "
-        f"in the queue, would give back up to {duration(loss.seconds)}."
+        f"The run was down between attempts for {loss.share}. Starting it again at once, with no wait for a person "
+        f"or in a queue, would give back up to {duration(loss.seconds)}."
     )
 
 
@@ -99,7 +99,7 @@ def _redone(loss: Loss) -> str:
     kept, further = loss.seconds - resumes * interval / 2, max(steps / interval * each - saving, 0.0)
     if kept - further < LEAST_SHARE * loss.seconds:
         return f"{start} Saving more often would cost as much as it keeps, so look to what ended the attempts."
-    price = f", for {duration(further)} more of saving" if further >= LEAST_SHARE * kept else ""
+    price = f"; the further checkpoints would have taken {duration(further)}" if further >= LEAST_SHARE * kept else ""
     return f"{start} Saving every {roughly(interval)} would have kept about {duration(kept)}{price}."
 
 

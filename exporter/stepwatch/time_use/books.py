@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from stepwatch.time_use import division
 from stepwatch.time_use.account import Use
-from stepwatch.time_use.division import Limits, Piece, Placed
+from stepwatch.time_use.division import Dated, Limits, Piece
 from stepwatch.time_use.gap import Gap, Place
 from stepwatch.time_use.kept_steps import Point, Points, back_to, with_point
 from stepwatch.time_use.ledger import STEP_USES, Ledger
@@ -19,6 +19,7 @@ PACE_MEMORY = 0.5  # the weight that earlier steps keep whenever more are entere
 LONGEST_UNSAMPLED = 120.0  # seconds of steps before a sampling of the stacks, for which it may speak
 SLOW_SHARE_MARGIN = 1.1  # times a slowdown's share of the time; no period of the timeline is given more
 MAX_RESTARTS = 100  # whose costs are kept
+PAUSE_USES: tuple[Use, ...] = ("evaluation", "checkpoint")
 RESTART_USES: tuple[Use, ...] = ("down", "startup")
 
 # How an attempt ended: `unfinished` is short of its planned steps, with no error. With `none` the steps only went back,
@@ -41,6 +42,7 @@ class Books:
     unsampled_seconds: float = 0.0  # of the latest steps, whose wait is not known
     slow_seconds: float = 0.0  # that a slowdown has cost, and that are not yet entered
     slow_share: float = 1.0  # of the slow steps' time that this is
+    longest_pauses: dict[Use, float] = field(default_factory=dict)  # replaced and not changed, so copies share it
     checkpoints: int = 0
     saved_seconds: float | None = None  # of the kept steps, up to the last checkpoint
     can_tell_redone: bool = True  # not if the epochs were only inferred, since a resume counts them from the start
@@ -70,9 +72,10 @@ class Books:
 
     def enter_gap(self, gap: Gap, following: Gap | None, limits: Limits) -> None:
         """`following` is the next gap, which tells a pause from a change of pace."""
-        if following and max(gap.seconds, following.seconds) < limits.unannounced and not self.is_usual(gap):
+        if following and max(gap.seconds, following.seconds) < limits.unannounced and not self.is_at_pace(gap):
             self._take_pace_of(following)
         work, signs = self._work_in(gap), gap.believed_signs
+        limits = limits._replace(longest_pauses=self.longest_pauses)
         if gap.opens_attempt:
             self._enter_start_up(gap.with_first_steps(following), following, limits)
         elif gap.is_opaque:
@@ -84,10 +87,12 @@ class Books:
             # Many a run evaluates between epochs without a word, and start-up lines may be a restart's.
             if gap.is_new_epoch or any(sign.kind in STARTS for _, sign in signs):
                 limits = limits._replace(unannounced=inf)
-            self.enter(division.between_reports(signs, gap.seconds, work, limits), gap.place, gap.wait_share)
+            pieces = division.between_reports(signs, gap.seconds, work, limits)
+            self.enter(pieces, gap.place, gap.wait_share)
+            self._note_pauses(pieces)
             self.note_checkpoints(signs)
 
-    def is_usual(self, gap: Gap) -> bool:
+    def is_at_pace(self, gap: Gap) -> bool:
         return bool(self.pace) and gap.holds_only_steps(self._work_in(gap) or 0.0)
 
     def enter(self, pieces: Iterable[Piece], place: Place, wait_share: float | None = None) -> None:
@@ -121,7 +126,7 @@ class Books:
         if share is not None:
             self.unsampled_seconds = 0.0
 
-    def note_checkpoints(self, signs: Iterable[Placed]) -> None:
+    def note_checkpoints(self, signs: Iterable[Dated]) -> None:
         if any(sign.use == "checkpoint" for _, sign in signs):
             self.checkpoints, self.saved_seconds = self.checkpoints + 1, self.kept_seconds
 
@@ -142,6 +147,11 @@ class Books:
     def from_saved(cls, saved: dict[str, Any]) -> "Books":
         ledger, kept = Ledger.from_saved(saved["ledger"]), tuple(Point(*point) for point in saved["kept"])
         return replace(cls(**saved), ledger=ledger, kept=kept, restart_costs=dict(saved["restart_costs"]))
+
+    def _note_pauses(self, pieces: list[Piece]) -> None:
+        for pause in PAUSE_USES:
+            if seconds := sum(seconds for use, seconds in pieces if use == pause):
+                self.longest_pauses = self.longest_pauses | {pause: max(seconds, self.longest_pauses.get(pause, 0.0))}
 
     def _take_pace_of(self, gap: Gap) -> None:
         expected = (self.pace or 0.0) * gap.steps
@@ -164,7 +174,7 @@ class Books:
         is_resume = self.kept and (self.ending != "unclear" or origin > self.kept[0][:2])
         if is_resume and self.ending not in ("finished", "none") and self.can_tell_redone:
             self._throw_away(*origin)
-        else:
+        elif not (self.kept and origin >= self.kept[-1][:2]):  # unless its steps simply go on
             self.kept, self.saved_seconds = (Point(*origin, 0.0),), None
         self.enter(division.before_first_report(signs, gap.seconds, work, limits), gap.place, gap.wait_share)
         # An attempt that printed nothing before this report took its first steps in what seemed to be downtime.

@@ -26,8 +26,10 @@ def write_costs(findings: Iterable[Finding], run: RunFacts, books: Callable[[], 
 
 def _cost_of_failure(finding: Finding, run: RunFacts, books: Books) -> float:
     """The downtime, start-up and redone steps that followed it. Until then, the steps since the last checkpoint."""
-    if finding.attempt is not None and finding.attempt < run.attempt:
-        return books.restart_costs.get(finding.attempt, finding.details.get("lost_seconds", 0.0))
+    if finding.attempt in books.restart_costs:
+        return books.restart_costs[finding.attempt]
+    if finding.attempt != run.attempt:
+        return float(finding.details.get("lost_seconds", 0.0))  # it is older than the costs that are kept
     return books.kept_seconds - books.saved_seconds if run.last and books.saved_seconds is not None else 0.0
 
 

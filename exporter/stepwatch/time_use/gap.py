@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 from stepwatch.runs.arrival import is_burst
-from stepwatch.time_use.division import Placed, is_usual
+from stepwatch.time_use.division import Dated, is_usual
 from stepwatch.time_use.signs import MAX_SIGNS, Sign
 
 SLOW_STEPS = 2.5  # by the time of this many steps a gap may be late too, since single steps vary more than their mean
+SLOW_EPOCH = 0.25  # and by this share, where only epochs are reported
 
 
 class Place(NamedTuple):
@@ -28,7 +29,7 @@ class Gap(NamedTuple):
     seconds: float
     steps: int
     place: Place
-    signs: tuple[Placed, ...] = ()
+    signs: tuple[Dated, ...] = ()
     reports: int = 1
     printed_pace: float | None = None  # seconds a step, by the trainer's own timer
     wait_share: float | None = None  # of a step, where the trainer prints its wait for data
@@ -43,7 +44,7 @@ class Gap(NamedTuple):
         return not (is_special or any(sign.use or sign.kind == "stall" for _, sign in self.signs))
 
     @property
-    def believed_signs(self) -> tuple[Placed, ...]:
+    def believed_signs(self) -> tuple[Dated, ...]:
         """A line that a buffer held back was printed at some time before it arrived, so it loses its date."""
         if not is_burst(self.reports, self.seconds):
             return self.signs
@@ -57,7 +58,7 @@ class Gap(NamedTuple):
 
     def holds_only_steps(self, work: float) -> bool:
         """`work` is how long they should have taken."""
-        slack = SLOW_STEPS * work / self.steps if self.place.counts_steps and self.steps else 0.0
+        slack = SLOW_STEPS * work / self.steps if self.place.counts_steps and self.steps else SLOW_EPOCH * work
         return self.is_quiet and is_usual(self.seconds - slack, work)
 
     def with_report(self, instant: "Gap") -> "Gap":

@@ -18,7 +18,7 @@ from stepwatch.time_use.costs import write_costs
 from stepwatch.time_use.division import seconds_until_last
 from stepwatch.time_use.ledger import STEP_USES
 from stepwatch.time_use.lines import moment_of_error
-from stepwatch.time_use.moments import Moment
+from stepwatch.time_use.moments import FILE_TIME, Moment
 from stepwatch.time_use.processes import ProcessSigns
 from stepwatch.time_use.recorder import Recorder
 from stepwatch.time_use.reports import ReportTimer
@@ -150,8 +150,9 @@ class TimeKeeper(RunDetector):
             return
         is_opening = recorder.since is None
         timer.lines.read(log, recorder.signs, is_opening, self.run.last.text if self.run.last else "")
-        if log.live and is_opening and not recorder.signs:  # even a part of a line is a first sign of life
-            recorder.add_sign(Sign(Moment(None, log.seen)))
+        if is_opening and not any(sign.moment.is_timed for sign in recorder.signs):
+            # Even a part of a line is a first sign of life, and a file has often been begun before it is found.
+            recorder.add_sign(Sign(Moment(None, log.seen, None, "" if log.live else FILE_TIME)))
         if any(sign.use for sign in recorder.signs):
             timer.look_closely()
         if log.live or not (since := recorder.since):

@@ -5,7 +5,7 @@ import re
 from stepwatch.runs.log_state import LogState
 from stepwatch.text.timestamps import Timestamps, find_timestamp
 from stepwatch.time_use.moments import Moment, layout_of
-from stepwatch.time_use.signs import Sign, add_sign, shape_of, sign_of
+from stepwatch.time_use.signs import Sign, add_sign, shape_of, signs_of
 
 STAMP_WITHIN = 80  # characters from the start of a line; a date further on is more likely part of the message
 STAMP_IN_ERROR = 300  # the same in an error, since a scheduler gives the time in mid-sentence
@@ -15,6 +15,7 @@ OPENING_LINES = 3  # of a run, by which its next attempt is recognised
 Line = tuple[str, float | None]  # its text, and when a container runtime received it
 
 _MAY_MATTER = re.compile(r":\d\d:|(?i:sav|val|resum)")
+_BEFORE_BAR = re.compile("Total optimization steps|Number of trainable parameters")  # Hugging Face's Trainer
 _RECURS = re.compile(r"(?i)epoch|step|iter")
 _WORD = re.compile(r"[^\W\d]{3}")
 
@@ -22,6 +23,7 @@ _WORD = re.compile(r"[^\W\d]{3}")
 class LineReader:
     def __init__(self) -> None:
         self.opening: list[str] = []  # the shapes of the run's first lines
+        self.before_bar: Moment | None = None  # of the latest line that a trainer prints as it draws its bar
 
     def read(self, log: LogState, signs: list[Sign], is_opening: bool, report_text: str = "") -> None:
         """Takes the log's waiting lines, other than a report's own. `is_opening`: the run has yet to take a step."""
@@ -31,7 +33,10 @@ class LineReader:
         for text, received in self._thinned(log.other_lines):
             if text and text is not report_text:
                 moment, message = _dated((text, received), log, timestamps, STAMP_WITHIN)
-                add_sign(signs, self._by_shape(sign_of(message, moment), message, is_opening))
+                for sign in signs_of(message, moment):
+                    add_sign(signs, self._by_shape(sign, message, is_opening))
+                if moment.stamped_at and _BEFORE_BAR.search(message):
+                    self.before_bar = moment._replace(arrived_at=None)
         log.other_lines.clear()
 
     def _by_shape(self, sign: Sign, message: str, is_opening: bool) -> Sign:

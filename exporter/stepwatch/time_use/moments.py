@@ -6,6 +6,7 @@ from stepwatch.runs.log_state import STAMPED_AFTER, STAMPED_BEFORE
 from stepwatch.runs.standing import WIDEST_ZONES, ZONE_STEP
 
 ZONE_SLACK = 120.0  # seconds by which a difference may miss a whole number of half hours, and still be a time zone's
+FILE_TIME = "file"  # the layout of a moment that is only when its file was last written
 
 _TO_LAYOUT = str.maketrans("123456789", "0" * 9, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
 
@@ -34,7 +35,7 @@ def seconds_between(first: Moment, second: Moment) -> float | None:
     if by_stamps is not None and by_arrival is not None:
         is_believed = by_stamps > -STAMPED_AFTER and abs(by_stamps - by_arrival) < STAMPED_BEFORE
         return by_stamps if is_believed else by_arrival
-    if by_stamps is not None and not (first.layout != second.layout and _may_be_time_zone(by_stamps)):
+    if by_stamps is not None and not (first.layout != second.layout and may_be_time_zone(by_stamps)):
         return by_stamps
     return _difference(first.elapsed, second.elapsed) if by_arrival is None else by_arrival
 
@@ -43,7 +44,7 @@ def _difference(first: float | None, second: float | None) -> float | None:
     return None if first is None or second is None else second - first
 
 
-def _may_be_time_zone(seconds: float) -> bool:
+def may_be_time_zone(seconds: float) -> bool:
     """Two loggers of one job often disagree in this way, as when one of them prints UTC."""
     zones = round(abs(seconds) / ZONE_STEP) * ZONE_STEP
     return 2 * ZONE_STEP <= zones <= WIDEST_ZONES and abs(abs(seconds) - zones) < ZONE_SLACK

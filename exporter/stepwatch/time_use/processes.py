@@ -29,8 +29,8 @@ class ProcessSigns:
             case events.ProcessesSeen(reading) if reading and self.alive_at:
                 is_dated = reading.at < self.alive_at + RECENTLY_ALIVE
                 self._note_gone(reading.at if is_dated else self.alive_at, timer)
-            case events.ExitSeen(_, at):
-                self._note_gone(at, timer)
+            case events.ExitSeen(_, at, seconds_ago):
+                self._note_gone(at - seconds_ago, timer)
             case events.Stalled():
                 if not self._run.last:  # its start-up lasted for as long as the stacks showed work
                     timer.add_sign(Sign(Moment(None, self._run.alive_at)))

@@ -1,22 +1,28 @@
 """Measures the gaps between a run's reports and across its restarts, and hands them to the books."""
 
 from dataclasses import dataclass, field, replace
+from math import inf
 from typing import Any
 
 from stepwatch.time_use import division, downtime
 from stepwatch.time_use.books import Books, Ending
-from stepwatch.time_use.division import Limits, Piece, Placed
+from stepwatch.time_use.division import Dated, Limits, Piece
 from stepwatch.time_use.gap import Gap, Place
 from stepwatch.time_use.ledger import STEP_USES
 from stepwatch.time_use.moments import Moment, seconds_between
 from stepwatch.time_use.signs import Sign, add_sign
 
 HELD_GAPS = 2  # a gap is entered once the one after it is complete
+LONGEST_REPEAT = 3300.0  # seconds; just short of the hour by which clocks are set back
 
 
 @dataclass(slots=True)
 class Recorder:
-    """It is stored under these field names."""
+    """It is stored under these field names.
+
+    The open gap is in one of four states: start-up (no flag), after a report (`has_stepped`), after an attempt that
+    nothing dated has followed (`is_down`), and the same once the next has taken undated steps (also `is_opaque`).
+    """
 
     books: Books = field(default_factory=Books)
     held: list[Gap] = field(default_factory=list)
@@ -25,8 +31,8 @@ class Recorder:
     place: Place = field(default_factory=lambda: Place(attempt=1))
     stride: int = 1  # the steps in the last gap
     has_stepped: bool = False  # in this attempt
-    is_down: bool = False  # the open gap begins at the end of an attempt, and nothing dates the next one's start yet
-    is_opaque: bool = False  # and that attempt has already taken steps
+    is_down: bool = False
+    is_opaque: bool = False
     started_at: float | None = None
 
     def copy(self) -> "Recorder":
@@ -39,10 +45,14 @@ class Recorder:
         """Closes the open gap. `gap` has all that the report tells of it, but for its length and its signs."""
         self._begin(moment)
         self._take_relaunches(limits)
-        if not (self.has_stepped or moment.stamped_at or moment.arrived_at):
-            self.signs = [Sign(Moment(elapsed=0.0), "within", "training")]  # a bar is drawn once start-up is over
+        if self._is_told_again(moment):
+            self.signs = []
+            return
+        if moment.elapsed is not None and not (self.has_stepped or moment.arrived_at):
+            drawn = _earlier(moment, moment.elapsed)._replace(elapsed=0.0)
+            self.signs.append(Sign(drawn, "within", "training"))  # a bar is drawn once start-up is over
         seconds = max(seconds_between(self.since, moment) or 0.0, 0.0) if self.since else 0.0
-        signs = tuple(division.place(self.signs, self.since, moment, seconds))
+        signs = tuple(division.date_signs(self.signs, self.since, moment, seconds))
         opens_attempt = not (self.has_stepped or self.is_opaque)
         gap = gap._replace(seconds=seconds, signs=signs, opens_attempt=opens_attempt, is_opaque=self.is_opaque)
         if self.since is None:  # the steps so far were not timed, so the account begins here
@@ -51,7 +61,7 @@ class Recorder:
             self.held[-1] = self.held[-1].with_report(gap)
         else:
             self.held.append(gap._replace(steps=0) if opens_attempt and gap.place.counts_steps else gap)
-            self._enter_held(0 if self.books.is_usual(gap) else HELD_GAPS, limits)
+            self._enter_held(0 if self.books.is_at_pace(gap) else HELD_GAPS, limits)
         self.since, self.signs, self.place, self.stride = moment, [], gap.place, gap.steps
         self.has_stepped, self.is_down, self.is_opaque = True, False, False
 
@@ -83,7 +93,7 @@ class Recorder:
         if self.since and self.signs:
             since = self.since if self.since.arrived_at else self.since._replace(arrived_at=written_at)
             seconds = division.seconds_until_last(since, self.signs)
-            self._enter_open(division.place(self.signs, since, None, seconds), seconds, limits, has_steps_left)
+            self._enter_open(division.date_signs(self.signs, since, None, seconds), seconds, limits, has_steps_left)
         return self.books.ledger.seconds.get("other", 0.0) - unknown
 
     def save(self) -> dict[str, Any]:
@@ -108,7 +118,7 @@ class Recorder:
         if self.is_down and self.since and end and not self.is_opaque:
             first = next((sign.moment for sign in self.signs if sign.moment.is_timed), end)
             self.books.enter([("down", seconds_between(self.since, first) or 0.0)], self.place)
-            self.since, self.is_down = first, False
+            self.since, self.is_down = self.since if self._is_told_again(first) else first, False
         if self.since or self.has_stepped or not end:
             return
         if end.stamped_at or end.arrived_at:
@@ -116,6 +126,11 @@ class Recorder:
             self.started_at = self.since.stamped_at or self.since.arrived_at
         else:
             self.since = Moment(elapsed=0.0)
+
+    def _is_told_again(self, moment: Moment) -> bool:
+        """Whether its time has been counted, as for a repeated line. Further back, the clock itself has changed."""
+        seconds = (self.since and moment.stamped_at and seconds_between(self.since, moment)) or 0.0
+        return -LONGEST_REPEAT < seconds < -division.OUTSIDE_SLACK
 
     def _take_relaunches(self, limits: Limits, but_last: bool = False) -> None:
         """Finds the restarts that count as no attempt, since no error or earlier step showed that one had ended."""
@@ -128,12 +143,12 @@ class Recorder:
         """The first `length` signs lead up to the restart, which is the last of them."""
         books, since, signs = self.books, self.since, self.signs[:length]
         self._enter_held(0, limits)
-        placed = division.place(signs, since, None, division.seconds_until_last(since, signs) if since else 0.0)
-        ended, began, first = downtime.longest_silence(placed)
+        dated = division.date_signs(signs, since, None, division.seconds_until_last(since, signs) if since else 0.0)
+        ended, began, first = downtime.longest_silence(dated)
         ending = downtime.judge_ending(ending, signs, down_seconds=began - ended)
-        self._enter_open(placed[:first], ended, limits, has_steps_left=ending not in ("finished", "none"))
+        self._enter_open(dated[:first], ended, limits, has_steps_left=ending not in ("finished", "none"))
         books.end_attempt(ending if self.has_stepped else None)
-        if attempt != self.place.attempt:
+        if ending == "died" or attempt != self.place.attempt:
             books.restarted_attempt, self.place = self.place.attempt, self.place._replace(attempt=attempt)
         books.enter([("other" if ending == "none" else "down", began - ended)], self.place)
         self.signs[length - 1] = Sign(signs[-1].moment, "start")  # so that it shows no further restart
@@ -156,18 +171,21 @@ class Recorder:
             self.books.enter_slowdown()
         self.books.ledger.thin()
 
-    def _enter_open(self, placed: list[Placed], seconds: float, limits: Limits, has_steps_left: bool) -> None:
+    def _enter_open(self, dated: list[Dated], seconds: float, limits: Limits, has_steps_left: bool) -> None:
         books = self.books
         pieces: list[Piece] = [("other", seconds)]
         if self.has_stepped:
             work = (books.pace or 0.0) * self.stride if has_steps_left else 0.0
-            pieces = division.after_last_report(placed, seconds, work, limits)
+            # After its last step a job owes no progress, however long it goes on with other things.
+            unannounced = limits.unannounced if has_steps_left else inf
+            limits = limits._replace(unannounced=unannounced, longest_pauses=books.longest_pauses)
+            pieces = division.after_last_report(dated, seconds, work, limits)
         elif not self.is_opaque:
-            pieces = division.before_first_report(placed, seconds, 0.0, limits)
+            pieces = division.before_first_report(dated, seconds, 0.0, limits)
         # Steps after the last report lie beyond it, so a resume from that report throws them away.
         books.enter(pieces, self.place._replace(step=self.place.step + self.stride), books.printed_wait)
         if self.has_stepped:
-            books.note_checkpoints(placed)
+            books.note_checkpoints(dated)
 
 
 def _last_timed(signs: list[Sign]) -> Moment | None:

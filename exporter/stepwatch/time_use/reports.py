@@ -7,7 +7,7 @@ from stepwatch.formats.record import Record
 from stepwatch.runs.events import Report
 from stepwatch.runs.facts import SILENT_GAPS, RunFacts
 from stepwatch.time_use.account import Period
-from stepwatch.time_use.books import Books
+from stepwatch.time_use.books import CLOCK_TICK, Books
 from stepwatch.time_use.division import USUAL_RATIO, USUAL_SLACK, Limits, is_usual
 from stepwatch.time_use.gap import Gap, Place
 from stepwatch.time_use.lines import LineReader, layout_in
@@ -17,6 +17,7 @@ from stepwatch.time_use.signs import Sign
 
 # A stretch of usual reports is entered once it has lasted this share of the run so far, or these seconds if more.
 STRETCH_SHARE, LEAST_STRETCH = 0.01, 5.0
+LITTLE_LATE = 1.1  # times the usual gap
 
 
 class Stretch(NamedTuple):
@@ -65,7 +66,10 @@ class ReportTimer:
         seconds = at - self._at
         is_due = at < self._usual_until and 0 <= seconds <= steps * self._longest_step + USUAL_SLACK
         if not is_due or log.pauses != self._pauses or position.new_epoch:
-            self._add_unusual(report, at, arrived)
+            self._add_unusual(report, at)
+            return
+        if (lines := log.other_lines) and lines[0][0] is not record.text and self._is_a_little_late(seconds, steps):
+            self._add_unusual(report, at)
             return
         self._at, self._latest, self._latest_arrived = at, record, arrived
         self._seconds += seconds
@@ -92,7 +96,7 @@ class ReportTimer:
             overall = place.overall if record.step is None else (place.overall or 0) + step - place.step
             recorder.place, self._latest = place._replace(step=step, overall=overall), None
             elapsed = None if recorder.since.elapsed is None else record.bar_elapsed
-            recorder.since = Moment(record.timestamp, self._latest_arrived, elapsed, recorder.since.layout)
+            recorder.since = self._dated(Moment(record.timestamp, self._latest_arrived, elapsed, recorder.since.layout))
         return recorder
 
     def close_stretch(self) -> Recorder:
@@ -125,7 +129,7 @@ class ReportTimer:
         is_run_long = self.uses_bar and not report.counter.position.has_own_bar(record)
         arrived = record.received or (log.seen if log.live else None)
         layout = layout_in(record.text) if record.timestamp else ""
-        return Moment(record.timestamp, arrived, record.bar_elapsed if is_run_long else None, layout)
+        return self._dated(Moment(record.timestamp, arrived, record.bar_elapsed if is_run_long else None, layout))
 
     def start_attempt(self) -> None:
         self.has_untimed_reports, self._untimed_steps = False, 0
@@ -135,6 +139,7 @@ class ReportTimer:
         return {
             "recorder": self.catch_up().save(),
             "opening_lines": self.lines.opening,
+            "before_bar": self.lines.before_bar and self.lines.before_bar._asdict(),
             "uses_bar": self.uses_bar,
             "untimed": (self.has_untimed_reports, self._untimed_steps),
             "stretch": self._stretch,
@@ -144,12 +149,23 @@ class ReportTimer:
         self.recorder, self.lines.opening = Recorder.from_saved(saved["recorder"]), saved["opening_lines"]
         self.uses_bar, self._latest = saved["uses_bar"], None
         self.has_untimed_reports, self._untimed_steps = saved["untimed"]
+        self.lines.before_bar = saved["before_bar"] and Moment(**saved["before_bar"])
         self._seconds, self._steps, self._timed_seconds, self._wait_seconds = saved["stretch"]
         self.look_closely()
 
     @property
     def _stretch(self) -> Stretch:
         return Stretch(self._seconds, self._steps, self._timed_seconds, self._wait_seconds)
+
+    def _is_a_little_late(self, seconds: float, steps: int) -> bool:
+        """Then the lines before it are worth a look, although the decoder took none of them for a pause."""
+        return seconds > LITTLE_LATE * steps * self._longest_step / USUAL_RATIO + CLOCK_TICK
+
+    def _dated(self, moment: Moment) -> Moment:
+        """Gives a bar's frame a timestamp, if a line just before the bar had one."""
+        if moment.stamped_at or moment.arrived_at or moment.elapsed is None or not (began := self.lines.before_bar):
+            return moment
+        return began._replace(stamped_at=(began.stamped_at or 0.0) + moment.elapsed, elapsed=moment.elapsed)
 
     def _wait_share(self, books: Books) -> float | None:
         return self._wait_seconds / self._timed_seconds if self._timed_seconds else books.printed_wait
@@ -166,22 +182,23 @@ class ReportTimer:
             recorder.is_opaque = recorder.is_down
             self.lines.read(report.log, recorder.signs, is_opening=False, report_text=report.record.text)
 
-    def _add_unusual(self, report: Report, at: float, arrived: float | None) -> None:
+    def _add_unusual(self, report: Report, at: float) -> None:
         record, log, position = report.record, report.log, report.counter.position
-        recorder, moment = self.close_stretch(), self.moment_of(report)
+        recorder = self.close_stretch()
+        self.lines.read(log, recorder.signs, recorder.since is None and not recorder.has_stepped, record.text)
+        moment = self.moment_of(report)
         if self._has_only_clock_of_epoch(moment):
             self.uses_bar, self.recorder = False, Recorder()
             self._add_untimed(report, 1)
             return
-        is_opening = recorder.since is None and not recorder.has_stepped
-        self.lines.read(log, recorder.signs, is_opening, record.text)
         if record.held_out_loss is not None and record.step is not None and "%|" not in record.text:
             recorder.add_sign(Sign(moment, "ends", "evaluation"))
         recorder.add_report(moment, self._gap_to(report), self.limits)
         self.has_untimed_reports, self._untimed_steps = False, 0
         self._at, self._pauses, self._longest_step = at, log.pauses, USUAL_RATIO * (recorder.books.pace or 0.0)
         length = max(STRETCH_SHARE * recorder.books.ledger.wall_seconds, LEAST_STRETCH)
-        self._usual_until = at + length if self._longest_step and not (recorder.held or position.restarted) else -inf
+        is_settled = self._longest_step and recorder.since is moment and not (recorder.held or position.restarted)
+        self._usual_until = at + length if is_settled else -inf
 
     def _has_only_clock_of_epoch(self, moment: Moment) -> bool:
         """A bar that is drawn anew for each epoch does not show the time between epochs."""

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from math import ceil
 from typing import NamedTuple
 
+from stepwatch.past_runs.filters import MAX_DIGITS
 from stepwatch.text.quoting import printable
 
 ROWS_PER_PAGE = 25
 MAX_QUERY = 200  # characters; it bounds the work of filtering
-MAX_DIGITS = 18  # int() is slow on a very long number, or refuses it
 
 # The choices of the two filters on past runs, by their values in the address.
 ENDINGS = {"finished": "Finished", "failed": "Failed", "stopped": "Stopped", "unknown": "No ending"}

@@ -63,7 +63,8 @@ class RelaySource(Service):
 
     def end_job(self) -> None:
         if self.exit:
-            self._monitor.feed(JobExited(self.file.key, self.exit), clock.now())
+            seconds_ago = time.monotonic() - self._start.started_at - self.seconds
+            self._monitor.feed(JobExited(self.file.key, self.exit, seconds_ago), clock.now())
 
     def _take(self, message: Message) -> None:
         match message.kind:
