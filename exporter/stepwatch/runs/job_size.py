@@ -19,29 +19,31 @@ class Batch(NamedTuple):
 
 
 def batch_of(run: RunFacts) -> Batch:
-    if size := _stated(run, "global_batch"):
+    stated = _stated(run)
+    if size := stated.get("global_batch"):
         return Batch(size, is_global=True)
-    return Batch(_stated(run, "device_batch") or _stated(run, "batch") or _by_throughput(run))
+    return Batch(stated.get("device_batch") or stated.get("batch") or _by_throughput(run))
 
 
 def gpu_count_of(run: RunFacts) -> int | None:
     """The GPUs that the whole job is known to hold. Ranks count only once something shows that they are on GPUs."""
     if run.gpus and run.world.nodes:
         return len(run.gpus) * run.world.nodes  # several ranks may share a GPU
-    is_on_gpu = run.gpus or run.stacks.uses_gpu or _stated(run, "is_on_gpu") or run.figure("memory_bytes")
-    return max(len(run.gpus), _stated(run, "gpus"), _ranks(run) if is_on_gpu else 0) or None
+    stated = _stated(run)
+    is_on_gpu = run.gpus or run.stacks.uses_gpu or stated.get("is_on_gpu") or run.figure("memory_bytes")
+    return max(len(run.gpus), stated.get("gpus", 0), _ranks(run, stated) if is_on_gpu else 0) or None
 
 
-def _ranks(run: RunFacts) -> int:
+def _ranks(run: RunFacts, stated: dict[Fact, int]) -> int:
     """One rank that reports says nothing, since the others usually keep quiet."""
     reporting = len({rank for log in run.logs.values() for rank in log.reporting_ranks})
-    return max(run.world.size or _stated(run, "ranks"), reporting if reporting > 1 else 0)
+    return max(run.world.size or stated.get("ranks", 0), reporting if reporting > 1 else 0)
 
 
-def _stated(run: RunFacts, fact: Fact) -> int:
-    """By the newest files that state it, or 0."""
-    stating = [log for log in run.logs.values() if fact in log.asides.sizes.facts]
-    return max(((log.file.generation, log.asides.sizes.facts[fact]) for log in stating), default=(0, 0))[1]
+def _stated(run: RunFacts) -> dict[Fact, int]:
+    """Each fact by the newest files that state it, and the largest of theirs."""
+    found = [(log.file.generation, n, fact) for log in run.logs.values() for fact, n in log.asides.sizes.facts.items()]
+    return {fact: number for _, number, fact in sorted(found)}
 
 
 def _by_throughput(run: RunFacts) -> int | None:

@@ -16,7 +16,7 @@ from stepwatch.time_use.recorder import Recorder
 from stepwatch.time_use.signs import Sign
 
 # A stretch of usual reports is entered once it has lasted this share of the run so far, or these seconds if more.
-STRETCH_SHARE, LEAST_STRETCH = 0.01, 5.0
+STRETCH_SHARE, LEAST_STRETCH = 0.01, 15.0
 LITTLE_LATE = 1.1  # times the usual gap
 
 
