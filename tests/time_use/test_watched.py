@@ -137,3 +137,10 @@ def test_a_job_that_prints_nothing_is_timed_by_its_stacks():
 def test_start_up_that_was_written_before_the_file_was_found():
     simulation = Simulation().write("Loading the data\n", live=False, age=4).wait(26).play(untimed(1, 20), gap=1)
     assert simulation.run["time"] == pytest.approx({"training": 20, "startup": 30})
+
+
+def test_a_first_line_with_a_secret_is_not_saved():
+    simulation = Simulation().play("Namespace(api_key='swordfishswordfish')\nBuilding the model\n" + untimed(1, 5), 1)
+    saved = str(simulation.analyzer.save())
+    assert "Building the model" in saved
+    assert "swordfish" not in saved

@@ -13,6 +13,7 @@ LINES = {
         "Snapshotting to binary proto file net_iter_100.caffemodel",
         "Saving out/epoch=3-val_loss=0.31.ckpt",
         "Writing checkpoint 12",
+        "Saving checkpoint to results/last.pt",
         "Save weights to runs/last.pt",
     ],
     ("checkpoint", "ends"): [
@@ -20,6 +21,7 @@ LINES = {
         "Model weights saved in out/model.safetensors",
         "Finished saving the checkpoint in 12.40 seconds.",
         "Checkpoint written in 3 s",
+        "Model weights saved in results/checkpoint-500",
         "checkpointing took 41 s",
         '{"event": "checkpoint_saved"}',
     ],

@@ -3,6 +3,7 @@
 import re
 
 from stepwatch.runs.log_state import LogState
+from stepwatch.text.quoting import mask
 from stepwatch.text.timestamps import Timestamps, find_timestamp
 from stepwatch.time_use.moments import Moment, layout_of
 from stepwatch.time_use.signs import Sign, add_sign, shape_of, signs_of
@@ -44,7 +45,8 @@ class LineReader:
             return sign
         if (shape := shape_of(message)) in self.opening:
             return sign._replace(kind="launch" if shape == self.opening[0] else "start")
-        if is_opening and len(self.opening) < OPENING_LINES and _WORD.search(shape) and not _RECURS.search(shape):
+        is_wanted = is_opening and len(self.opening) < OPENING_LINES and _WORD.search(shape)
+        if is_wanted and not _RECURS.search(shape) and mask(message) == message:  # these lines are stored
             self.opening.append(shape)
         return sign
 

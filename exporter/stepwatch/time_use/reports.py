@@ -53,10 +53,8 @@ class ReportTimer:
         """Nearly every line of a log comes this way."""
         record, log, position = report.record, report.log, report.counter.position
         arrived = record.received or (log.seen if log.live else None)
-        at, steps = (
-            record.timestamp or arrived or (record.bar_elapsed if self.uses_bar else None),
-            position.advance or 1,
-        )
+        at = record.timestamp or arrived or (record.bar_elapsed if self.uses_bar else None)
+        steps = position.advance or 1
         if at is None:
             if self.has_untimed_reports and not self._untimed_steps:
                 log.other_lines.clear()

@@ -31,6 +31,7 @@ SHAPE_LENGTH = 120  # characters
 _EVALUATION = r"(?<![a-z])(?:eval(?:uat[a-z]+)?|val(?:id(?:at[a-z]+)?)?|test(?:ing)?|dev)(?![a-z])"
 _CHECKPOINT = r"(?:check ?point|ckpt|snapshot)"
 _NO_CHECKPOINT = r"(?:image|sample|figure|plot|prediction|result|metric|video|log\b|logs\b)"
+_ADJECTIVES = r"(?:(?!(?:to|in|into|at|under|model|checkpoint)\b)\S+ ){0,2}"  # and not the way to a folder
 _TIMER = r"\.{3,}: \([\d.]+, "  # Megatron-LM prints the least and the most of its ranks, in milliseconds
 _SCORE = r"\b(?:accuracy|acc|map|miou|f1|auc|bleu|top.?1)\b"
 _IS_OVER = r"(?:done|finish|complet|end(?:ed)?\b|took|written|succe)"
@@ -43,7 +44,7 @@ _AFTER_COUNT = r"\d+(?!\.?\d)"
 _WORDING: tuple[tuple[Use | None, Kind, str], ...] = (
     (None, "resume", rf"(?<!to )\bresum(?:e|ed|ing)\b.{{0,30}}(?:from|{_CHECKPOINT}|epoch|step|iter)"),
     (None, "resume", r"continuing training from"),
-    (None, "life", rf"\b(?:sav(?:ed|ing)|wrote) (?:\S+ ){{0,2}}{_NO_CHECKPOINT}|{_NO_CHECKPOINT}\w* saved"),
+    (None, "life", rf"\b(?:sav(?:ed|ing)|wrote) {_ADJECTIVES}{_NO_CHECKPOINT}|{_NO_CHECKPOINT}\w* saved"),
     ("checkpoint", "ends", r"\b(?:saved|wrote)\b|current checkpoints:|已保存|保存成功"),
     ("checkpoint", "ends", rf"(?:{_CHECKPOINT}|\bsav(?:e|ing))\w*\W+(?:\S+ ){{0,3}}{_IS_OVER}"),
     ("checkpoint", "ends", rf"{_IS_OVER}\w*\W+(?:saving|writing|{_CHECKPOINT})"),
