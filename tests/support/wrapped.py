@@ -114,6 +114,11 @@ class Session:
                     del self._open[file]
 
 
+def _take_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests themselves may run under nohup
+
+
 class TerminalSession(Session):
     """The same on a terminal, whose whole screen is in `output`."""
 
@@ -121,7 +126,7 @@ class TerminalSession(Session):
         self.master, slave = os.openpty()
         self.resize(24, 100)
         ends = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
-        super().__init__(command, folder, env, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0), **ends)
+        super().__init__(command, folder, env, preexec_fn=_take_terminal, **ends)
         os.close(slave)
         self._keyboard = open(self.master, "wb", buffering=0)  # noqa: SIM115
         self._open = {self._keyboard: "output"}
