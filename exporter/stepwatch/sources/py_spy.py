@@ -28,6 +28,9 @@ NOT_UNDERSTOOD = ("python version", "Unsupported version", "python interpreter",
 
 _running: set[int] = set()  # the pids of our own py-spy processes, until just before they are reaped
 
+# They are looked up here, because sysconfig may raise if two threads are the first to call it.
+_SCRIPT_FOLDERS = sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")
+
 
 class Recording(NamedTuple):
     threads: tuple[Counts, ...] = ()  # none if there was a problem, or the process has ended
@@ -38,7 +41,7 @@ class Recording(NamedTuple):
 
 def program() -> str | None:
     """pip puts it beside stepwatch's own command, in a folder that need not be on the PATH."""
-    folders = sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user"), *os.get_exec_path()
+    folders = *_SCRIPT_FOLDERS, *os.get_exec_path()
     return shutil.which("py-spy", path=os.pathsep.join(folders))
 
 
