@@ -69,6 +69,11 @@ class RunCandidate:
         return self.group.members if self.group else [self]
 
     @property
+    def holder(self) -> "RunCandidate":
+        """The file set that has the run's name."""
+        return self.group.holder if self.group else self
+
+    @property
     def pacer(self) -> "RunCandidate":
         """The file set that the run's figures come from."""
         return self.group.pacer if self.group else self

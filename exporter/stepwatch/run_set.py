@@ -231,7 +231,7 @@ class RunSet:
             return
         if not candidate.is_replaced:
             registry.joiner.review(candidate, is_final=False)
-        holder = candidate.group.holder if candidate.group else candidate
+        holder = candidate.holder
         if not holder.is_shown and not holder.is_replaced and not registry.admit(holder, at):
             return
         if group := candidate.group:

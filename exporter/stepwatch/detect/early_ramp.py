@@ -49,8 +49,8 @@ class EarlyRamp:
         """`count` is the number of the run's samples so far."""
         if count < 4 * BLOCK or count % CHECK_EVERY:
             return False
-        opening, latest = level_of(self._samples[:BLOCK]), level_of(self._samples[-3 * BLOCK :])
-        is_over = self.levels[1].seconds < opening.seconds * STILL_RISEN  # it was an episode, and no rise
+        (opening, newest), latest = self.levels, level_of(self._samples[-3 * BLOCK :])
+        is_over = newest.seconds < opening.seconds * STILL_RISEN  # it was an episode, and no rise
         return not is_over and latest.seconds > opening.seconds * max(LEAST_RISE, 1 + LEAST_SCATTERS * opening.scatter)
 
     def is_settling_in(self) -> bool:

@@ -51,11 +51,11 @@ class EndedRuns:
         elif chunk.opens == "overwrite" and not candidate.catch_up:
             is_rewritten_table = chunk.file.is_table and not candidate.run.is_over  # as some trainers do all along
             if not is_rewritten_table:
-                self._note_overwrite(_holder_of(candidate), now)
+                self._note_overwrite(candidate.holder, now)
 
     def review(self, candidate: RunCandidate, now: Instant, is_last: bool = False) -> None:
         """Call after the run's ticks. `is_last`: there will be no other chance."""
-        self._now, holder = now, _holder_of(candidate)
+        self._now, holder = now, candidate.holder
         if not _is_known(holder):
             return
         if holder.entry.undecided:
@@ -127,10 +127,6 @@ class EndedRuns:
     def _hand_over(self, ended: EndedRun | None) -> None:
         if ended:
             self._store(ended)
-
-
-def _holder_of(candidate: RunCandidate) -> RunCandidate:
-    return candidate.group.holder if candidate.group else candidate
 
 
 def _is_known(holder: RunCandidate) -> bool:

@@ -1,9 +1,10 @@
 """Finds the one run of the history that a user means, also among several of the same name."""
 
 import re
-from datetime import datetime, timedelta
+import time
 
 from stepwatch.errors import UserError
+from stepwatch.past_runs.filters import time_in
 from stepwatch.past_runs.past_run import PastRun
 from stepwatch.past_runs.reader import Filter, HistoryReader
 from stepwatch.past_runs.summary import RunSummary
@@ -50,8 +51,7 @@ def _runs_named(history: HistoryReader, name: str) -> list[RunSummary]:
 
 
 def _end_of(day: str) -> float:
-    """By the local clock."""
     try:
-        return (datetime.fromisoformat(day) + timedelta(days=1)).timestamp()
-    except (ValueError, OverflowError):
+        return time_in(day, time.time(), is_end=True)
+    except ValueError:
         raise UserError(f"{day} is no date") from None

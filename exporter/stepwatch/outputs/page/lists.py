@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import ceil
 from typing import NamedTuple
 
-from stepwatch.past_runs.filters import MAX_DIGITS
+from stepwatch.past_runs.filters import MAX_DIGITS, time_in
 from stepwatch.text.quoting import printable
 
 ROWS_PER_PAGE = 25
@@ -13,7 +13,6 @@ MAX_QUERY = 200  # characters; it bounds the work of filtering
 # The choices of the two filters on past runs, by their values in the address.
 ENDINGS = {"finished": "Finished", "failed": "Failed", "stopped": "Stopped", "unknown": "No ending"}
 AGES = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
-_AGE_SECONDS = {"1h": 3600, "24h": 86400, "7d": 7 * 86400, "30d": 30 * 86400}
 
 
 class ListQuery(NamedTuple):
@@ -40,7 +39,7 @@ class ListQuery(NamedTuple):
         return bool(self.q or self.state or self.since)
 
     def earliest_end(self, now: float) -> float | None:
-        return now - _AGE_SECONDS[self.since] if self.since else None
+        return time_in(self.since, now) if self.since else None
 
     def parameters(self, **changes: object) -> dict[str, object]:
         """Those that differ from their defaults."""
